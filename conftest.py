@@ -1,0 +1,31 @@
+"""Settings and closing findings for the suite. The fixtures come from the perfsuite plugin."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from perfsuite.plugin import bridge
+from perfsuite.report.answers import answer_lines
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+os.environ["KERAS_BACKEND"] = "tensorflow"
+
+settings.register_profile(
+    "perfsuite",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=20,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("perfsuite")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_terminal_summary(terminalreporter, config):
+    yield
+    if lines := answer_lines(bridge.measurements(config)):
+        terminalreporter.section("findings from this run")
+        for line in lines:
+            terminalreporter.line(line)

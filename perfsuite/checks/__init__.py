@@ -1,0 +1,1 @@
+"""Checks on pixels, records, splits, graphs and memory. Each returns a list of findings."""

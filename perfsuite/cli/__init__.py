@@ -1,0 +1,41 @@
+"""The `perfsuite` command."""
+
+import sys
+from importlib import metadata
+from typing import Annotated
+
+import typer
+
+from perfsuite.cli.run import run
+from perfsuite.errors import PerfsuiteError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command(context_settings={"ignore_unknown_options": True})(run)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"perfsuite {metadata.version('perfsuite')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """A performance regression suite and gate for TensorFlow image work."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="perfsuite")
+    except PerfsuiteError as error:
+        print(f"perfsuite: {error}", file=sys.stderr)
+        sys.exit(2)

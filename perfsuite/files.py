@@ -1,0 +1,86 @@
+"""Reading users' files within limits, and writing ours atomically."""
+
+import codecs
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from perfsuite.errors import PerfsuiteError
+
+MIB = 1024 * 1024
+
+
+def read_text(path: Path, *, max_bytes: int) -> str:
+    """Read UTF-8, or the UTF-16 that Windows PowerShell's `>` writes; a BOM is dropped."""
+    try:
+        if path.stat().st_size > max_bytes:
+            raise PerfsuiteError(
+                f"{path} is larger than the limit of {max_bytes // MIB} MiB; "
+                "check that it is the right file"
+            )
+        data = path.read_bytes()
+        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return data.decode("utf-16" if wide else "utf-8-sig")
+    except OSError as error:
+        raise PerfsuiteError(
+            f"cannot read {path}: {error.strerror}; check the path and its permissions"
+        ) from None
+    except UnicodeDecodeError as error:
+        raise PerfsuiteError(
+            f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8"
+        ) from None
+
+
+def _beside(path: Path) -> Path:
+    return path.with_name(f".{uuid.uuid4().hex}.tmp")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that becomes `path` only if the block succeeds."""
+    temporary = _beside(path)
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise PerfsuiteError(
+            f"cannot write {path}: {error.strerror}; choose another path or fix its permissions"
+        ) from None
+
+
+def _is_stream(path: Path) -> bool:
+    return path.is_char_device() or path.is_fifo()
+
+
+def write_text(path: Path, text: str) -> None:
+    data = text.encode("utf-8", "backslashreplace")
+    with _writing(path):
+        if _is_stream(path):
+            path.write_bytes(data)
+            return
+        with replacing(path.resolve()) as temporary, temporary.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def require_writable(path: Path) -> None:
+    """Fail now, not after minutes of measuring. An existing file is left as it is."""
+    with _writing(path):
+        if path.is_dir():
+            raise PerfsuiteError(f"cannot write {path}: it is a folder; name a file")
+        if not _is_stream(path):
+            probe = _beside(path.resolve())
+            probe.touch()
+            probe.unlink()

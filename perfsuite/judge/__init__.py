@@ -1,0 +1,1 @@
+"""Samples in, verdicts out. Nothing here reads a clock or a file."""

@@ -1,0 +1,83 @@
+"""The pytest plugin. Loading it imports neither TensorFlow, Keras, OpenCV nor SciPy."""
+
+from typing import Any
+
+import pytest
+
+from perfsuite import settings
+from perfsuite.errors import PerfsuiteError
+from perfsuite.plugin import bridge, placement, selection
+from perfsuite.plugin.comparing import Comparing
+from perfsuite.plugin.fixtures import (
+    perf_classifier,
+    perf_images,
+    perf_scaled_model,
+    perf_segmenter,
+    perf_triples,
+    perf_volumes,
+)
+from perfsuite.plugin.saving import Recording
+from perfsuite.plugin.timing import perf
+from perfsuite.plugin.usage import usage_errors
+
+__all__ = [
+    "perf",
+    "perf_classifier",
+    "perf_images",
+    "perf_scaled_model",
+    "perf_segmenter",
+    "perf_triples",
+    "perf_volumes",
+]
+
+_RULES = pytest.StashKey[list[str]]()
+_PARSER = pytest.StashKey[pytest.Parser]()
+
+
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    group = parser.getgroup("perfsuite")
+    group.addoption(
+        "--perf-device",
+        choices=settings.DEVICES,
+        help="cpu hides every GPU; gpu makes it an error to run without one.",
+    )
+    group.addoption(
+        "--perf-tier",
+        choices=settings.TIERS,
+        default="default",
+        help="full adds the tests marked perf(tier='full').",
+    )
+    config: Any = pluginmanager.get_plugin("pytestconfig")
+    config.stash[_PARSER] = parser
+
+
+def pytest_plugin_registered(manager: pytest.PytestPluginManager) -> None:
+    """Take over compare-fail before pytest parses it, whichever plugin is loaded first."""
+    config: Any = manager.get_plugin("pytestconfig")
+    if _RULES in config.stash or not manager.has_plugin("benchmark"):
+        return
+    config.stash[_RULES] = []
+    try:
+        opted_in = settings.find_table(config.rootpath) is not None
+    except PerfsuiteError:
+        return  # pytest_configure reports it.
+    if opted_in:
+        bridge.collect_rules(config.stash[_PARSER], config.stash[_RULES])
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "perf(device=, tier=): perfsuite's options for one test; see docs/fixtures.md."
+    )
+    config.pluginmanager.register(selection)
+    if not hasattr(config.option, "benchmark_compare"):
+        return
+    with usage_errors():
+        project = settings.load(config.rootpath)
+        if project:
+            config.option.perf_device = config.option.perf_device or project.device
+        placement.select_device(config.option.perf_device)
+        config.pluginmanager.register(Recording(opted_in=project is not None))
+        if project:
+            config.pluginmanager.register(Comparing(config, config.stash.get(_RULES, [])))

@@ -1,0 +1,184 @@
+"""`--benchmark-compare` and saving, in a project that has `[tool.perfsuite]`."""
+
+from collections.abc import Callable, Generator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from perfsuite.errors import PerfsuiteError
+from perfsuite.files import require_writable
+from perfsuite.judge import environments, unpaired
+from perfsuite.plugin import baselines, bridge, saving
+from perfsuite.plugin.usage import usage_errors
+from perfsuite.report import text
+from perfsuite.report.unpaired import breach_table
+from perfsuite.results.saved_run import SavedRun
+from perfsuite.worker import environment
+
+NOT_COMPARED = 2
+
+
+def _is_test_path(config: pytest.Config, word: str) -> bool:
+    """Whether an option with an optional value swallowed a path meant for pytest."""
+    path = Path(config.invocation_params.dir, word.partition("::")[0])
+    return word in config.invocation_params.args and (path.suffix == ".py" or path.is_dir())
+
+
+def _add_test_path(config: pytest.Config, word: str) -> None:
+    given = config.args if config.args_source is config.ArgsSource.ARGS else []
+    config.args, config.args_source = [*given, word], config.ArgsSource.ARGS
+
+
+class Comparing:
+    def __init__(self, config: pytest.Config, words: Sequence[str]) -> None:
+        self.config = config
+        self.wanted = bridge.take_comparison(config)
+        self.rules = [unpaired.parse_rule(w) for w in words if not _is_test_path(config, w)]
+        for word in words:
+            if _is_test_path(config, word):
+                _add_test_path(config, word)
+        self.baselines: list[SavedRun] = []
+        self.breaches: list[unpaired.Breach] = []
+        self.deselected: set[str] = set()
+        self.notes: list[str] = []
+        self.compared_nothing = False
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self.session = session
+        if hasattr(self.config, "workerinput"):
+            return
+        with usage_errors():
+            self._load_baselines()
+            self._require_a_comparison()
+            self._require_outputs()
+        bridge.intercept_saving(self.config, self._save)
+
+    def _load_baselines(self) -> None:
+        config, wanted = self.config, self.wanted
+        if isinstance(wanted, str) and _is_test_path(config, wanted):
+            is_file = Path(wanted.partition("::")[0]).suffix == ".py"
+            if is_file or not baselines.find(config, wanted):
+                _add_test_path(config, wanted)
+                self.wanted = wanted = True
+        if not wanted:
+            return
+        self.baselines = baselines.find(config, wanted)
+        if self.baselines:
+            bridge.show_beside(config, self.baselines)
+        elif self.rules or wanted is not True:
+            raise baselines.not_found(config, wanted)
+        else:
+            self.notes.append("There was no baseline to compare with.")
+            if not bridge.will_save(config):
+                bridge.save_as(config, "baseline")
+
+    def _require_a_comparison(self) -> None:
+        if self.rules and not self.wanted:
+            raise PerfsuiteError("--benchmark-compare-fail needs --benchmark-compare; add it")
+        if self.rules and bridge.timing_is_off(self.config):
+            raise PerfsuiteError(
+                "--benchmark-compare-fail would check nothing, because xdist, --benchmark-disable "
+                "or --benchmark-skip has turned timing off; pass -n0 or remove the flag"
+            )
+
+    def _require_outputs(self) -> None:
+        if isinstance(path := self.config.option.benchmark_json, Path):
+            require_writable(path)
+        if bridge.will_save(self.config) and (folder := bridge.storage_folder(self.config)):
+            require_writable(folder / "run.json")
+
+    def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
+        self.deselected.update(item.nodeid for item in items)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """A regression fails its own test, so the exit code, JUnit and `--lf` all agree."""
+        report = yield
+        if not report.passed:
+            bridge.discard(item)
+        elif report.when == "call" and (lines := self._judge(item)):
+            report.outcome, report.longrepr = "failed", "\n".join(lines)
+        return report
+
+    def _judge(self, item: pytest.Item) -> list[str]:
+        if not self.rules or (head := bridge.measurement_of(item)) is None:
+            return []
+        bases = [run.measurements[head.id] for run in self.baselines if head.id in run.measurements]
+        found = [one for base in bases for one in unpaired.breaches(base, head, self.rules)]
+        self.breaches += found
+        return ["Performance has regressed.", *breach_table(found)] if found else []
+
+    def _ids(self) -> tuple[set[str], set[str]]:
+        """The benchmarks in the baselines, and those measured now."""
+        saved = {test_id for run in self.baselines for test_id in run.measurements}
+        return saved, {one.id for one in bridge.measurements(self.config)}
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        result = yield
+        saved, measured = self._ids()
+        ran = not (self.config.option.collectonly or session.testsfailed)
+        if self.rules and ran and not saved & measured:
+            self.compared_nothing = True
+            message = (
+                "No benchmark measured now is in the baseline, so nothing was checked. "
+                "Run from the same root folder, or save a new baseline with --benchmark-autosave."
+            )
+            location = ("perfsuite", None, "comparison")
+            self.config.hook.pytest_runtest_logreport(
+                report=pytest.TestReport(
+                    "perfsuite::comparison", location, {}, "failed", message, "call"
+                )
+            )
+        return result
+
+    def _save(self, document: Any, name: str, original: Callable[[Any, str], None]) -> None:
+        rejected = self.session.exitstatus != pytest.ExitCode.OK
+        try:
+            self.notes.append(saving.save(self.config, document, name, original, rejected=rejected))
+        except PerfsuiteError as error:
+            self.notes.append(str(error))
+            self.session.exitstatus = self.session.exitstatus or NOT_COMPARED
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self.compared_nothing:
+            session.exitstatus = NOT_COMPARED
+
+    def _differences(self, run: SavedRun) -> list[str]:
+        found = environments.machine_differences(run.machine, bridge.machine(self.config))
+        if run.environment is not None:
+            found += environments.differences(run.environment, environment.describe())
+        return list(dict.fromkeys(map(text.difference, found)))
+
+    def _summary(self) -> list[str]:
+        saved, measured = self._ids()
+        everything = self.config.get_verbosity() > 0
+        lines = []
+        for run in self.baselines:
+            count = text.plural(len(measured & run.measurements.keys()), "benchmark")
+            lines.append(f"Compared {count} with {text.printable(run.path.name)}.")
+            title = "Different from that run, so times may differ too"
+            lines += text.listing(title, self._differences(run), everything=everything)
+            if run.environment is None:
+                lines.append("That run records no device, threads or library versions.")
+        if self.baselines:
+            for title, ids in (
+                ("Not in the baseline, so not checked", measured - saved),
+                ("In the baseline, but not measured now", saved - measured - self.deselected),
+            ):
+                lines += text.listing(title, sorted(ids), everything=everything)
+        if self.wanted and not measured:
+            why = " Timing is off, by xdist or a flag." if bridge.timing_is_off(self.config) else ""
+            lines.append(f"Nothing was measured.{why}")
+        return lines + (breach_table(self.breaches) if self.breaches else [])
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if not self.config.option.collectonly and (lines := self._summary() + self.notes):
+            terminalreporter.section("perfsuite")
+            for line in lines:
+                terminalreporter.line(line)

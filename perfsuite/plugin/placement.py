@@ -1,0 +1,36 @@
+"""`--perf-device`."""
+
+import os
+from collections.abc import Callable
+
+from perfsuite.errors import PerfsuiteError
+from perfsuite.worker import device
+
+
+def select_device(name: str | None) -> None:
+    if name == "cpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+    elif name == "gpu":
+        # Without this, the first process takes all of the GPU's memory.
+        os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"
+        from perfsuite.workloads.devices import visible_gpus
+
+        if not visible_gpus():
+            raise PerfsuiteError(
+                "the device is gpu, but TensorFlow sees no GPU; install perfsuite's gpu extra, "
+                "check nvidia-smi and CUDA_VISIBLE_DEVICES, or pass --perf-device=cpu"
+            )
+
+
+def require_placement(name: str | None, call: Callable[[], object], *, host_only: bool) -> None:
+    """A figure must never be labelled with a device that did not do the work."""
+    if name == "gpu" and not host_only and not device.allocates_on_gpu(call):
+        raise PerfsuiteError(
+            "the device is gpu, but this call ran on the CPU; look for tf.device('CPU') or an op "
+            "with no GPU kernel, or mark the test @pytest.mark.perf(device='cpu')"
+        )
+    if name == "cpu" and device.gpus():
+        raise PerfsuiteError(
+            "the device is cpu, but TensorFlow is using a GPU that could not be hidden; "
+            "call tf.config.set_visible_devices([], 'GPU') at the top of conftest.py"
+        )

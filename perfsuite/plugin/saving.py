@@ -1,0 +1,72 @@
+"""What is saved with a run, and under which name."""
+
+import json
+from collections.abc import Callable
+from importlib import metadata
+from typing import Any
+
+import pytest
+
+from perfsuite.errors import PerfsuiteError
+from perfsuite.files import write_text
+from perfsuite.plugin import baselines, bridge
+from perfsuite.results import saved_run
+from perfsuite.worker import environment
+
+_OPENCV_WHEELS = [
+    f"opencv-{contrib}python{headless}"
+    for contrib in ("", "contrib-")
+    for headless in ("", "-headless")
+]
+
+
+def _installed(name: str) -> bool:
+    return next(iter(metadata.distributions(name=name)), None) is not None
+
+
+class Recording:
+    """Adds the environment to saved runs, in projects that opted in or that use `perf`."""
+
+    def __init__(self, *, opted_in: bool) -> None:
+        self.active = opted_in
+
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        self.active |= any("perf" in getattr(item, "fixturenames", ()) for item in items)
+        wheels = [name for name in _OPENCV_WHEELS if self.active and _installed(name)]
+        if len(wheels) > 1 and items:
+            message = (
+                f"{' and '.join(wheels)} overwrite each other's cv2; uninstall them all, "
+                "then install opencv-python-headless"
+            )
+            items[0].warn(pytest.PytestWarning(message))
+
+    def pytest_benchmark_update_json(self, output_json: dict[str, Any]) -> None:
+        if self.active:
+            added = output_json.setdefault("perfsuite", {})
+            added |= {"format": saved_run.FORMAT, "environment": environment.describe()}
+
+
+def save(
+    config: pytest.Config,
+    document: Any,
+    name: str,
+    save_remotely: Callable[[Any, str], None],
+    *,
+    rejected: bool,
+) -> str:
+    """Save a run, and say what became of it."""
+    folder = bridge.storage_folder(config)
+    if folder is None:
+        if rejected:
+            return "This run failed or regressed, so it was not saved."
+        save_remotely(document, name)
+        return "Saved this run as the next baseline."
+    path = baselines.next_path(config, folder, name, rejected=rejected)
+    text = json.dumps(document, indent=4, default=lambda value: f"UNSERIALIZABLE[{value!r}]")
+    try:
+        write_text(path, text)
+    except PerfsuiteError as error:
+        raise PerfsuiteError(f"This run was not saved: {error}.") from None
+    if rejected:
+        return f"This run failed or regressed, so it is no baseline. It is kept as {path}"
+    return f"Saved this run as the next baseline: {path}"

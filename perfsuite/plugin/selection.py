@@ -1,0 +1,37 @@
+"""The `perf` marker, and the tier it puts a test in."""
+
+from typing import Any
+
+import pytest
+
+from perfsuite import settings
+from perfsuite.plugin.usage import usage_errors
+
+
+def marker_options(item: pytest.Item) -> dict[str, Any]:
+    """All of a test's `perf` markers merged; the closest wins."""
+    options: dict[str, Any] = {}
+    for marker in item.iter_markers("perf"):
+        options = dict(marker.kwargs) | options
+    return settings.parse_marker(options, item.nodeid)
+
+
+def _owns_marker(config: pytest.Config) -> bool:
+    """A project that does not use perfsuite may have a `perf` marker of its own."""
+    return settings.find_table(config.rootpath) is not None
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    with usage_errors():
+        everywhere = _owns_marker(config)
+        left_out = [
+            item
+            for item in items
+            if (everywhere or "perf" in getattr(item, "fixturenames", ()))
+            and marker_options(item).get("tier") == "full"
+            and config.option.perf_tier != "full"
+        ]
+    if left_out:
+        config.hook.pytest_deselected(items=left_out)
+        dropped = set(left_out)
+        items[:] = [item for item in items if item not in dropped]

@@ -1,0 +1,101 @@
+"""The `perf` fixture."""
+
+import functools
+import math
+import numbers
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import pytest
+
+from perfsuite.errors import PerfsuiteError
+from perfsuite.plugin import placement
+from perfsuite.plugin.selection import marker_options
+from perfsuite.plugin.usage import failures
+from perfsuite.worker import device
+from perfsuite.worker.warmup import timed, warm_up
+
+Result = TypeVar("Result")
+
+
+def _amount(name: str, value: Any) -> float:
+    """A plain number, because pytest-benchmark writes NumPy's as text."""
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
+        raise PerfsuiteError(f"{name}={value!r} is not an amount; pass a number, 0 or more")
+    return int(value) if isinstance(value, numbers.Integral) else float(value)
+
+
+def _then_wait(call: Callable[[], Result], wait: Callable[[], object]) -> Callable[[], Result]:
+    def synced() -> Result:
+        result = call()
+        wait()
+        return result
+
+    return synced
+
+
+class Perf:
+    """Times one call with pytest-benchmark, warm and with the device waited for."""
+
+    def __init__(self, benchmark: Any, item: pytest.Item) -> None:
+        self._benchmark = benchmark
+        self._item = item
+
+    def __call__(
+        self,
+        fn: Callable[..., Result],
+        /,
+        *args: Any,
+        items: float | None = None,
+        nbytes: float | None = None,
+        **kwargs: Any,
+    ) -> Result:
+        """Return `fn(*args, **kwargs)`. `items` and `nbytes` are what one call processes."""
+        info = self._benchmark.extra_info
+        with failures():
+            if not callable(fn):
+                raise PerfsuiteError("perf needs the function, not its result: perf(fn, *args)")
+            amounts = {"items": items, "nbytes": nbytes}
+            info |= {key: _amount(key, one) for key, one in amounts.items() if one is not None}
+        call = functools.partial(fn, *args, **kwargs)
+        if self._benchmark.enabled:
+            self._warm_up(call)
+        wait = device.waiter()
+        result: Result = self._benchmark(_then_wait(call, wait) if wait else call)
+        with failures():
+            host_only = marker_options(self._item).get("device") == "cpu"
+            placement.require_placement(
+                self._item.config.option.perf_device, call, host_only=host_only
+            )
+        if self._benchmark.stats and (median := self._benchmark.stats.stats.median):
+            for amount, rate in (("items", "items_per_second"), ("nbytes", "bytes_per_second")):
+                if amount in info:
+                    info[rate] = info[amount] / median
+        return result
+
+    def count(self, **counts: float) -> None:
+        """Record exact amounts with the benchmark, as in `perf.count(bytes_on_disk=size)`."""
+        with failures():
+            checked = {name: _amount(name, value) for name, value in counts.items()}
+        self._benchmark.extra_info.setdefault("counts", {}).update(checked)
+
+    def _warm_up(self, call: Callable[[], object]) -> None:
+        device.sync()
+        warm = warm_up(lambda: timed(_then_wait(call, device.sync)))
+        self._benchmark.extra_info |= {"first_call": warm.first_call, "warm_up_calls": warm.calls}
+        if warm.retracing:
+            message = (
+                f"{warm.retracing[0]} was still being traced after {warm.calls} calls, so the "
+                "times include tracing; create the tf.function once and pass it tensors"
+            )
+            self._item.warn(pytest.PytestWarning(message))
+
+
+@pytest.fixture
+def perf(benchmark: Any, request: pytest.FixtureRequest) -> Perf:
+    """`perf(fn, *args, items=, nbytes=)`: `benchmark`, warmed up and waiting for the device."""
+    if marker_options(request.node).get("device") == "gpu" and (
+        request.config.option.perf_device != "gpu"
+    ):
+        pytest.skip("needs --perf-device=gpu")
+    return Perf(benchmark, request.node)

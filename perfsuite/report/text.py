@@ -1,0 +1,57 @@
+"""Numbers, names and tables as plain text."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from rich.cells import cell_len
+
+from perfsuite.judge.environments import Difference
+
+MAX_LISTED = 20
+
+
+def printable(text: object) -> str:
+    """Escape control characters, so a name cannot start a line or steer the terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+
+
+def duration(seconds: float) -> str:
+    for unit, scale in (("ns", 1e9), ("us", 1e6), ("ms", 1e3)):
+        if abs(seconds) * scale < 999.5:
+            return f"{seconds * scale:.3g} {unit}"
+    return f"{seconds:.3g} s" if seconds < 999.5 else f"{seconds:.0f} s"
+
+
+def change(ratio: float) -> str:
+    return f"{ratio - 1:+.1%}" if math.isfinite(ratio) else "from 0"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def table(rows: Iterable[Sequence[str]]) -> list[str]:
+    """Left-aligned columns that never wrap, so that a test id can be copied whole."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(
+            cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)
+        ).rstrip()
+        for row in cells
+    ]
+
+
+def listing(title: str, entries: Sequence[str], *, everything: bool = False) -> list[str]:
+    if not entries:
+        return []
+    shown = entries if everything else entries[:MAX_LISTED]
+    lines = [f"{title}:", *(f"  {printable(entry)}" for entry in shown)]
+    if len(entries) > len(shown):
+        lines.append(f"  and {len(entries) - len(shown)} more (-v lists all)")
+    return lines
+
+
+def difference(one: Difference) -> str:
+    base, head = ("none" if value is None else value for value in (one.base, one.head))
+    return f"{one.name.removeprefix('packages.')}: {base} -> {head}"

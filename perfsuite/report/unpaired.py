@@ -1,0 +1,14 @@
+"""Breaches of pytest-benchmark's rule."""
+
+from collections.abc import Sequence
+
+from perfsuite.judge.unpaired import Breach
+from perfsuite.report.text import change, duration, table
+
+
+def breach_table(breaches: Sequence[Breach]) -> list[str]:
+    rows = [
+        ("regressed", duration(b.base), duration(b.head), change(b.ratio), b.rule.text, b.id)
+        for b in sorted(breaches, key=lambda breach: -breach.ratio)
+    ]
+    return table([("verdict", "saved", "now", "change", "limit", "benchmark"), *rows])

@@ -1,0 +1,70 @@
+"""The settings and versions that decide how fast the same code runs."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+import sys
+from importlib import metadata
+from typing import Any
+
+from . import device
+
+_VARIABLES = (
+    "MKL_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "OPENCV_FOR_THREADS_NUM",
+    "TF_NUM_INTEROP_THREADS",
+    "TF_NUM_INTRAOP_THREADS",
+)
+
+
+def packages() -> dict[str, str]:
+    """Installed distributions by normalised name. The first on the path wins, as in an import."""
+    found: dict[str, str] = {}
+    for distribution in metadata.distributions():
+        fields: Any = distribution.metadata
+        if fields and fields.get("Name"):
+            name = re.sub(r"[-_.]+", "-", fields["Name"]).lower()
+            found.setdefault(name, fields.get("Version", ""))
+    return dict(sorted(found.items()))
+
+
+def _cores() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _onednn() -> bool | None:
+    port = sys.modules.get("tensorflow.python.util._pywrap_util_port")
+    return bool(port.IsMklEnabled()) if port else None
+
+
+def describe() -> dict[str, Any]:
+    """Call this after measuring: the tests may have imported and configured TensorFlow."""
+    threads: dict[str, Any] = {"cores": _cores()}
+    threads.update({name: os.environ[name] for name in _VARIABLES if name in os.environ})
+    found: dict[str, Any] = {
+        "python": platform.python_version(),
+        "device": "gpu" if device.gpus() else "cpu",
+        "threads": threads,
+        "packages": packages(),
+    }
+    if cv2 := sys.modules.get("cv2"):
+        threads["opencv"] = cv2.getNumThreads()
+    if tf := device.tensorflow():
+        threads["intra_op"] = tf.config.threading.get_intra_op_parallelism_threads()
+        threads["inter_op"] = tf.config.threading.get_inter_op_parallelism_threads()
+        flags = " ".join(os.environ.get(name, "") for name in ("TF_XLA_FLAGS", "XLA_FLAGS"))
+        found["xla"] = {"auto_jit": bool(tf.config.optimizer.get_jit()), "flags": flags.strip()}
+        found["tf32"] = device.uses_tf32()
+        found["onednn"] = _onednn()
+    if device.gpus():
+        found["gpus"] = [
+            tf.config.experimental.get_device_details(gpu).get("device_name", gpu.name)
+            for gpu in tf.config.get_visible_devices("GPU")
+        ]
+    return found

@@ -1,0 +1,1 @@
+"""Synthetic inputs and models, and the operations that the suite measures on them."""

@@ -1,0 +1,97 @@
+"""VALID cross-correlation of one channel with many filters, then a 2x2 max pool.
+
+Every style takes a float32 image (H, W) and filters (K, K, N), and gives float32
+((H - K + 1) // 2, (W - K + 1) // 2, N).
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from scipy import fft, signal
+
+from perfsuite.workloads.images import Array
+
+TENSORFLOW_STYLES = ("eager", "function", "xla", "v1_graph")
+SCIPY_STYLES = ("fft_per_filter", "fft_batched", "direct")
+STYLES = TENSORFLOW_STYLES + SCIPY_STYLES
+
+
+def make_inputs(
+    size: int | tuple[int, int], *, kernel: int = 5, filters: int = 30, seed: int = 0
+) -> tuple[Array, Array]:
+    """Filters are scaled so that outputs have unit variance whatever the kernel size."""
+    rng = np.random.default_rng(seed)
+    image = rng.standard_normal((size, size) if isinstance(size, int) else size, np.float32)
+    return image, rng.standard_normal((kernel, kernel, filters), np.float32) / np.float32(kernel)
+
+
+def _pool(planes: Array) -> Array:
+    """Pool the last two axes; an odd last row or column is dropped."""
+    rows = np.maximum(planes[..., 0:-1:2, :], planes[..., 1::2, :])
+    return np.asarray(np.maximum(rows[..., 0:-1:2], rows[..., 1::2]))
+
+
+def reference(image: Array, filters: Array) -> Array:
+    """The definition, in float64, sharing no code with any style."""
+    windows = np.lib.stride_tricks.sliding_window_view(image.astype(np.float64), filters.shape[:2])
+    height, width = windows.shape[0] // 2, windows.shape[1] // 2
+    pooled = np.empty((height, width, filters.shape[2]))
+    for row in range(height):
+        # einsum, because a matrix product would leave BLAS threads spinning during the timing.
+        patches = windows[2 * row : 2 * row + 2, : 2 * width].reshape(4 * width, -1)
+        sums = np.einsum("pk,kn->pn", patches, filters.reshape(patches.shape[1], -1).astype(float))
+        pooled[row] = sums.reshape(2, width, 2, -1).max(axis=(0, 2))
+    return pooled
+
+
+def _conv_pool(image: Any, filters: Any) -> Any:
+    features = tf.nn.conv2d(image, filters, strides=1, padding="VALID")
+    return tf.nn.max_pool2d(features, ksize=2, strides=2, padding="VALID")[0]
+
+
+def _per_filter(convolve: Callable[..., Array], image: Array, flipped: Array) -> Array:
+    return np.stack([_pool(convolve(image, one, mode="valid")) for one in flipped], axis=-1)
+
+
+def _fft_batched(image: Array, flipped: Array) -> Array:
+    """Transform the image once. Wrap-around spoils only the border, which VALID drops."""
+    shape = [fft.next_fast_len(length, real=True) for length in image.shape]
+    # A filter has only K rows that are not zero, so those alone go through the first pass.
+    spectra = fft.fft(fft.rfft(flipped, shape[1]), shape[0], axis=1, workers=-1)
+    spectra *= fft.rfft2(image, shape)
+    planes = fft.irfft2(spectra, shape, workers=-1, overwrite_x=True)
+    border = flipped.shape[1] - 1
+    return np.moveaxis(_pool(planes[:, border : image.shape[0], border : image.shape[1]]), 0, -1)
+
+
+@contextmanager
+def conv_pool(style: str, image: Array, filters: Array) -> Iterator[Callable[[], Any]]:
+    """Yield a call that runs `style` on inputs that are already where it needs them."""
+    # TensorFlow correlates and SciPy convolves, so SciPy gets the filters flipped.
+    flipped = np.ascontiguousarray(np.moveaxis(filters[::-1, ::-1], -1, 0))
+    batch, bank = image[None, :, :, None], filters[:, :, None, :]
+    if style in SCIPY_STYLES:
+        yield {
+            "fft_per_filter": lambda: _per_filter(signal.fftconvolve, image, flipped),
+            "fft_batched": lambda: _fft_batched(image, flipped),
+            "direct": lambda: _per_filter(signal.convolve2d, image, flipped),
+        }[style]
+    elif style == "v1_graph":
+        with tf.Graph().as_default() as graph:
+            # Fed, because TensorFlow would fold a constant image and time nothing.
+            fed = tf.compat.v1.placeholder(tf.float32, batch.shape)
+            output = _conv_pool(fed, tf.constant(bank))
+        graph.finalize()
+        with tf.compat.v1.Session(graph=graph) as session:
+            yield lambda: session.run(output, {fed: batch})
+    else:
+        tensors = tf.identity(batch), tf.identity(bank)
+        run = {
+            "eager": _conv_pool,
+            "function": tf.function(_conv_pool, autograph=False, jit_compile=False),
+            "xla": tf.function(_conv_pool, autograph=False, jit_compile=True),
+        }[style]
+        yield lambda: run(*tensors)

@@ -1,0 +1,181 @@
+"""Image and target pairs in TFRecord files, written and read the plain way and the tuned way.
+
+A record holds `height`, `width`, `channel`, `image` and `target`. The target is a mask of 8-bit
+class ids, stored as PNG where the image's codec is lossy.
+"""
+
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from perfsuite.errors import PerfsuiteError
+from perfsuite.files import replacing
+from perfsuite.workloads import codecs
+from perfsuite.workloads.codecs import CODECS, Codec
+from perfsuite.workloads.images import Array
+
+Pair = tuple[Array, Array]
+
+PENDING_PER_SHARD = 4
+_DIMENSIONS = ("height", "width", "channel")
+
+
+@dataclass(frozen=True)
+class Shards:
+    """What a reader must know. Record `i` is in shard `i % len(paths)`."""
+
+    paths: tuple[Path, ...]
+    codec: Codec
+    dtype: str
+    count: int
+
+    @property
+    def bytes_on_disk(self) -> int:
+        return sum(path.stat().st_size for path in self.paths)
+
+
+def _target_codec(codec: Codec) -> Codec:
+    return codec if codec.lossless else CODECS["png"]
+
+
+def _serialise(pair: Pair, codec: Codec, dtype: str, *, tuned: bool) -> bytes:
+    image, target = pair
+    if image.dtype != dtype:
+        raise PerfsuiteError(
+            f"a {image.dtype} image would be misread among {dtype} ones; "
+            f"pass dtype={str(image.dtype)!r}, and keep one depth to a set of shards"
+        )
+    if target.shape != (*image.shape[:2], 1) or target.dtype != np.uint8:
+        raise PerfsuiteError(
+            f"a {target.dtype} target of shape {target.shape} is not a mask for an image of shape "
+            f"{image.shape}; pass uint8 class ids shaped (height, width, 1)"
+        )
+    example = tf.train.Example()
+    feature = example.features.feature
+    feature["image"].bytes_list.value.append(codecs.encode(image, codec, tuned=tuned))
+    feature["target"].bytes_list.value.append(
+        codecs.encode(target, _target_codec(codec), tuned=tuned, class_ids=True)
+    )
+    for name, length in zip(_DIMENSIONS, image.shape, strict=True):
+        feature[name].int64_list.value.append(length)
+    return bytes(example.SerializeToString(deterministic=True))
+
+
+def _shard_paths(folder: Path, shards: int) -> tuple[Path, ...]:
+    folder.mkdir(parents=True, exist_ok=True)
+    return tuple(folder / f"pairs-{index:05}-of-{shards:05}.tfrecord" for index in range(shards))
+
+
+def write_plain(
+    pairs: Iterable[Pair], folder: Path, codec: Codec, *, dtype: str = "uint8"
+) -> Shards:
+    """One file, one OpenCV call after another."""
+    paths, count = _shard_paths(folder, 1), 0
+    with replacing(paths[0]) as path, tf.io.TFRecordWriter(str(path), codec.compression) as writer:
+        for pair in pairs:
+            writer.write(_serialise(pair, codec, dtype, tuned=False))
+            count += 1
+    return Shards(paths, codec, dtype, count)
+
+
+def write_tuned(
+    pairs: Iterable[Pair], folder: Path, codec: Codec, *, dtype: str = "uint8", shards: int = 0
+) -> Shards:
+    """One thread a shard, so GZIP and ZLIB compress in parallel too. Memory stays bounded."""
+    paths, count = _shard_paths(folder, shards or min(max(os.cpu_count() or 2, 2), 8)), 0
+    # Level 1 gives up a few percent of size against zlib's default of 6.
+    options = tf.io.TFRecordOptions(codec.compression, compression_level=1)
+
+    def write(writer: Any, pair: Pair) -> None:
+        writer.write(_serialise(pair, codec, dtype, tuned=True))
+
+    with ExitStack() as stack:
+        temporary = [stack.enter_context(replacing(path)) for path in paths]
+        writers = [stack.enter_context(tf.io.TFRecordWriter(str(p), options)) for p in temporary]
+        threads = [stack.enter_context(ThreadPoolExecutor(1)) for _ in paths]
+        pending: deque[Future[None]] = deque()
+        for pair in pairs:
+            shard = count % len(paths)
+            pending.append(threads[shard].submit(write, writers[shard], pair))
+            count += 1
+            if len(pending) >= PENDING_PER_SHARD * len(paths):
+                pending.popleft().result()
+        for future in pending:
+            future.result()
+    return Shards(paths, codec, dtype, count)
+
+
+def _require_count(shards: Shards, count: int) -> None:
+    if count != shards.count:
+        raise PerfsuiteError(
+            f"read {count} records where {shards.count} were written, so a shard in "
+            f"{shards.paths[0].parent} is cut short; copy or write it again"
+        )
+
+
+def read_plain(shards: Shards) -> Iterator[Pair]:
+    """Parse in Python and decode with OpenCV, one record after another."""
+    sources = deque(
+        tf.data.TFRecordDataset(str(path), shards.codec.compression).as_numpy_iterator()
+        for path in shards.paths
+    )
+    count = 0
+    while sources:
+        if (record := next(sources[0], None)) is None:
+            sources.popleft()
+            continue
+        sources.rotate(-1)
+        feature = tf.train.Example.FromString(record).features.feature
+        shape = tuple(feature[name].int64_list.value[0] for name in _DIMENSIONS)
+        image, target = (feature[name].bytes_list.value[0] for name in ("image", "target"))
+        count += 1
+        yield (
+            codecs.decode_with_opencv(image, shards.codec, shape, shards.dtype),
+            codecs.decode_with_opencv(
+                target, _target_codec(shards.codec), (*shape[:2], 1), "uint8"
+            ),
+        )
+    _require_count(shards, count)
+
+
+def parse(record: Any, shards: Shards) -> tuple[Any, Any]:
+    """Turn one serialised record into image and target tensors."""
+    schema = {name: tf.io.FixedLenFeature([], tf.int64) for name in _DIMENSIONS}
+    schema |= {name: tf.io.FixedLenFeature([], tf.string) for name in ("image", "target")}
+    feature = tf.io.parse_single_example(record, schema)
+    height, width, channel = (tf.cast(feature[name], tf.int32) for name in _DIMENSIONS)
+    return (
+        codecs.decode_with_tensorflow(
+            feature["image"], shards.codec, [height, width, channel], shards.dtype
+        ),
+        codecs.decode_with_tensorflow(
+            feature["target"], _target_codec(shards.codec), [height, width, 1], "uint8"
+        ),
+    )
+
+
+def serialised(shards: Shards, *, parallel: bool) -> Any:
+    """The records in written order. The dataset raises if fewer come than were written."""
+    files = tf.data.Dataset.from_tensor_slices([str(path) for path in shards.paths])
+    return files.interleave(
+        lambda path: tf.data.TFRecordDataset(path, shards.codec.compression),
+        cycle_length=len(shards.paths),
+        num_parallel_calls=len(shards.paths) if parallel else None,
+    ).apply(tf.data.experimental.assert_cardinality(shards.count))
+
+
+def read_tuned(shards: Shards, *, batch_size: int = 8) -> Any:
+    """A dataset of batches, read and decoded in parallel. A batch needs images of one shape."""
+    return (
+        serialised(shards, parallel=bool(shards.codec.compression))
+        .map(lambda record: parse(record, shards), num_parallel_calls=os.cpu_count())
+        .batch(batch_size)
+    )
