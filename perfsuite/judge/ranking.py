@@ -12,13 +12,13 @@ DRIFT = 1.10
 
 
 def is_tie(one: Measurement, other: Measurement) -> bool:
-    faster, slower = sorted((one, other), key=lambda measurement: measurement.median)
-    return bool(slower.stats["q1"] <= faster.stats["q3"] * DRIFT)
+    faster, slower = sorted((one, other), key=lambda measurement: measurement.per_item())
+    return slower.per_item("q1") <= faster.per_item("q3") * DRIFT
 
 
 def leaders(field: Mapping[str, Measurement]) -> list[str]:
     """The fastest, then all that tie with it."""
-    ranked = sorted(field, key=lambda name: field[name].median)
+    ranked = sorted(field, key=lambda name: field[name].per_item())
     return [name for name in ranked if is_tie(field[ranked[0]], field[name])]
 
 

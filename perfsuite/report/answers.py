@@ -38,7 +38,11 @@ def _fastest(field: Mapping[str, Measurement]) -> str:
 
 
 def _speed_up(plain: Measurement, tuned: Measurement) -> str:
-    return "a tie" if is_tie(plain, tuned) else f"{plain.median / tuned.median:.1f}x"
+    return "a tie" if is_tie(plain, tuned) else f"{plain.per_item() / tuned.per_item():.1f}x"
+
+
+def size_share(write: Measurement) -> float:
+    return float(write.counts["bytes_on_disk"] / write.extra_info["nbytes"])
 
 
 def _records(run: Run) -> Iterator[str]:
@@ -48,11 +52,10 @@ def _records(run: Run) -> Iterator[str]:
         yield f"Fastest lossless codec to read: {_fastest(reads)}."
     writes = [one for one in _largest_data(run, "test_write") if one.params["codec"] != "jpeg"]
     if len(by("codec", writes)) > 1:
-        smallest = min(writes, key=lambda one: one.counts["bytes_on_disk"])
-        share = smallest.counts["bytes_on_disk"] / smallest.extra_info["nbytes"]
+        smallest = min(writes, key=size_share)
         yield (
             f"Smallest lossless codec: {smallest.params['codec']}, written the "
-            f"{smallest.params['way']} way ({share:.0%} of the raw pixels)."
+            f"{smallest.params['way']} way ({size_share(smallest):.0%} of the raw pixels)."
         )
     for test, verb in (("test_write", "writing"), ("test_read", "reading")):
         found = _largest_data(run, test)

@@ -28,6 +28,9 @@ class Measurement:
     def median(self) -> float:
         return float(self.stats["median"])
 
+    def per_item(self, statistic: str = "median") -> float:
+        return float(self.stats[statistic] / (self.extra_info.get("items") or 1))
+
     @property
     def counts(self) -> Mapping[str, float]:
         return dict(self.extra_info.get("counts", {}))

@@ -4,17 +4,19 @@ Every style takes a float32 image (H, W) and filters (K, K, N), and gives float3
 ((H - K + 1) // 2, (W - K + 1) // 2, N).
 """
 
+import functools
+import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from scipy import fft, signal
+from scipy import fft, ndimage, signal
 
 from perfsuite.workloads.images import Array
 
-TENSORFLOW_STYLES = ("eager", "function", "xla", "v1_graph")
+TENSORFLOW_STYLES = ("eager", "function", "xla", "xla_fused", "v1_graph")
 SCIPY_STYLES = ("fft_per_filter", "fft_batched", "direct")
 STYLES = TENSORFLOW_STYLES + SCIPY_STYLES
 
@@ -52,8 +54,33 @@ def _conv_pool(image: Any, filters: Any) -> Any:
     return tf.nn.max_pool2d(features, ksize=2, strides=2, padding="VALID")[0]
 
 
-def _per_filter(convolve: Callable[..., Array], image: Array, flipped: Array) -> Array:
-    return np.stack([_pool(convolve(image, one, mode="valid")) for one in flipped], axis=-1)
+def _fused(image: Any, filters: Any) -> Any:
+    """Shifted multiplies, which XLA fuses into one pass that never stores the unpooled features."""
+    kernel = filters.shape[0]
+    height, width = ((length - kernel + 1) // 2 * 2 for length in image.shape[1:3])
+    offsets = list(itertools.product(range(kernel + 1), repeat=2))
+    shifted = {(y, x): image[0, y : y + height - 1 : 2, x : x + width - 1 : 2] for y, x in offsets}
+    taps = {(y, x): filters[y, x, 0] for y, x in offsets if max(y, x) < kernel}
+    corners = [
+        tf.add_n([shifted[top + y, left + x] * tap for (y, x), tap in taps.items()])
+        for top, left in itertools.product((0, 1), repeat=2)
+    ]
+    return functools.reduce(tf.maximum, corners)
+
+
+def _fft(image: Array, flipped: Array) -> Array:
+    return np.asarray(signal.fftconvolve(image, flipped, mode="valid"))
+
+
+def _direct(image: Array, flipped: Array) -> Array:
+    """ndimage, because it is several times faster than signal.convolve2d."""
+    before, after = (len(flipped) - 1) // 2, len(flipped) // 2
+    whole = ndimage.convolve(image, flipped)
+    return np.asarray(whole[before : image.shape[0] - after, before : image.shape[1] - after])
+
+
+def _per_filter(convolve: Callable[[Array, Array], Array], image: Array, flipped: Array) -> Array:
+    return np.stack([_pool(convolve(image, one)) for one in flipped], axis=-1)
 
 
 def _fft_batched(image: Array, flipped: Array) -> Array:
@@ -75,9 +102,9 @@ def conv_pool(style: str, image: Array, filters: Array) -> Iterator[Callable[[],
     batch, bank = image[None, :, :, None], filters[:, :, None, :]
     if style in SCIPY_STYLES:
         yield {
-            "fft_per_filter": lambda: _per_filter(signal.fftconvolve, image, flipped),
+            "fft_per_filter": lambda: _per_filter(_fft, image, flipped),
             "fft_batched": lambda: _fft_batched(image, flipped),
-            "direct": lambda: _per_filter(signal.convolve2d, image, flipped),
+            "direct": lambda: _per_filter(_direct, image, flipped),
         }[style]
     elif style == "v1_graph":
         with tf.Graph().as_default() as graph:
@@ -93,5 +120,6 @@ def conv_pool(style: str, image: Array, filters: Array) -> Iterator[Callable[[],
             "eager": _conv_pool,
             "function": tf.function(_conv_pool, autograph=False, jit_compile=False),
             "xla": tf.function(_conv_pool, autograph=False, jit_compile=True),
+            "xla_fused": tf.function(_fused, autograph=False, jit_compile=True),
         }[style]
         yield lambda: run(*tensors)

@@ -146,20 +146,31 @@ def read_plain(shards: Shards) -> Iterator[Pair]:
     _require_count(shards, count)
 
 
-def parse(record: Any, shards: Shards) -> tuple[Any, Any]:
-    """Turn one serialised record into image and target tensors."""
+def _schema() -> dict[str, Any]:
     schema = {name: tf.io.FixedLenFeature([], tf.int64) for name in _DIMENSIONS}
-    schema |= {name: tf.io.FixedLenFeature([], tf.string) for name in ("image", "target")}
-    feature = tf.io.parse_single_example(record, schema)
-    height, width, channel = (tf.cast(feature[name], tf.int32) for name in _DIMENSIONS)
+    return schema | {name: tf.io.FixedLenFeature([], tf.string) for name in ("image", "target")}
+
+
+def _decode(feature: dict[str, Any], shape: list[Any], shards: Shards) -> tuple[Any, Any]:
     return (
+        codecs.decode_with_tensorflow(feature["image"], shards.codec, shape, shards.dtype),
         codecs.decode_with_tensorflow(
-            feature["image"], shards.codec, [height, width, channel], shards.dtype
-        ),
-        codecs.decode_with_tensorflow(
-            feature["target"], _target_codec(shards.codec), [height, width, 1], "uint8"
+            feature["target"], _target_codec(shards.codec), [*shape[:-1], 1], "uint8"
         ),
     )
+
+
+def parse(record: Any, shards: Shards) -> tuple[Any, Any]:
+    """Turn one serialised record into image and target tensors."""
+    feature = tf.io.parse_single_example(record, _schema())
+    return _decode(feature, [tf.cast(feature[name], tf.int32) for name in _DIMENSIONS], shards)
+
+
+def _parse_raw_batch(records: Any, shards: Shards) -> tuple[Any, Any]:
+    feature = tf.io.parse_example(records, _schema())
+    # The reshape to a scalar raises if the images differ in shape.
+    shape = [tf.reshape(tf.unique(feature[name]).y, []) for name in _DIMENSIONS]
+    return _decode(feature, [-1, *shape], shards)
 
 
 def serialised(shards: Shards, *, parallel: bool) -> Any:
@@ -174,8 +185,7 @@ def serialised(shards: Shards, *, parallel: bool) -> Any:
 
 def read_tuned(shards: Shards, *, batch_size: int = 8) -> Any:
     """A dataset of batches, read and decoded in parallel. A batch needs images of one shape."""
-    return (
-        serialised(shards, parallel=bool(shards.codec.compression))
-        .map(lambda record: parse(record, shards), num_parallel_calls=os.cpu_count())
-        .batch(batch_size)
-    )
+    records = serialised(shards, parallel=bool(shards.codec.compression))
+    if shards.codec.image_format == "raw":
+        return records.batch(batch_size).map(lambda batch: _parse_raw_batch(batch, shards), 2)
+    return records.map(lambda record: parse(record, shards), os.cpu_count()).batch(batch_size)

@@ -14,7 +14,7 @@ DATA = ["small", pytest.param("20000", marks=FULL)]
 
 @pytest.fixture
 def triples(perf_triples, data):
-    distinct, repeats = {"small": (12, 4), "20000": (50, 400)}[data]
+    distinct, repeats = {"small": (8, 4), "20000": (50, 400)}[data]
     return perf_triples(distinct, size=(128, 192) if data == "small" else (64, 64)) * repeats
 
 

@@ -25,7 +25,8 @@ def make_pairs(perf_triples, data):
 @pytest.mark.parametrize("codec", CODECS)
 @pytest.mark.parametrize("data", DATA)
 def test_write(perf, make_pairs, tmp_path, codec, way):
-    pairs = make_pairs(8)
+    # OpenCV's lossless WebP is some twenty times slower than the rest, so it gets fewer repeats.
+    pairs = make_pairs(4) * (1 if (codec, way) == ("webp", "plain") else 6)
     nbytes = sum(image.nbytes + mask.nbytes for image, mask in pairs)
 
     shards = perf(WRITERS[way], pairs, tmp_path, CODECS[codec], items=len(pairs), nbytes=nbytes)
@@ -45,7 +46,7 @@ def read_one_by_one(shards):
 @pytest.mark.parametrize("codec", CODECS)
 @pytest.mark.parametrize("data", DATA)
 def test_read(perf, make_pairs, tmp_path, codec, way):
-    pairs = make_pairs(12) * 4
+    pairs = make_pairs(8) * 4
     nbytes = sum(image.nbytes + mask.nbytes for image, mask in pairs)
     shards = records.write_tuned(pairs, tmp_path, CODECS[codec], shards=2)
 

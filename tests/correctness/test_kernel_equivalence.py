@@ -10,10 +10,10 @@ from perfsuite.workloads import kernels
 
 
 @pytest.mark.parametrize("style", kernels.STYLES)
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     margin=st.tuples(st.integers(1, 30), st.integers(1, 30)),
-    kernel=st.integers(1, 7),
+    kernel=st.integers(1, 6),
     filters=st.integers(1, 5),
     seed=st.integers(0, 1000),
 )

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
@@ -22,46 +22,58 @@ WRITERS = pytest.mark.parametrize(
 
 
 @st.composite
-def pairs(draw):
+def pairs(draw, dtype):
     size = draw(st.tuples(st.integers(1, 33), st.integers(1, 33)))
-    channels, dtype = draw(st.sampled_from([1, 3, 4])), draw(st.sampled_from(["uint8", "uint16"]))
+    channels = draw(st.sampled_from([1, 3, 4]))
     return draw(arrays(dtype, (*size, channels))), draw(arrays("uint8", (*size, 1)))
 
 
-def with_mask(image):
-    return image, np.zeros((*image.shape[:2], 1), np.uint8)
+# Several pairs an example, because building a dataset costs far more than reading one.
+SETS = st.sampled_from(["uint8", "uint16"]).flatmap(
+    lambda dtype: st.lists(pairs(dtype), min_size=8, max_size=8)
+)
 
 
-def round_trip(write, pair, codec):
-    """The pair as OpenCV reads it, and as TensorFlow does."""
+def unmasked(dtype, *images):
+    return [(np.array(image, dtype), np.zeros((1, len(image[0]), 1), np.uint8)) for image in images]
+
+
+def round_trips(write, written, codec):
+    """Yield each written pair with what OpenCV read, and again with what TensorFlow read."""
     with tempfile.TemporaryDirectory() as folder:
-        shards = write([pair], Path(folder), CODECS[codec], dtype=str(pair[0].dtype))
-        (by_opencv,) = records.read_plain(shards)
-        ((images, masks),) = records.read_tuned(shards).as_numpy_iterator()
-    return by_opencv, (images[0], masks[0])
+        shards = write(written, Path(folder), CODECS[codec], dtype=str(written[0][0].dtype))
+        yield from zip(written, records.read_plain(shards), strict=True)
+        batches = records.read_tuned(shards, batch_size=1).as_numpy_iterator()
+        yield from zip(written, ((images[0], masks[0]) for images, masks in batches), strict=True)
 
 
 def kinds(findings):
     return [finding.kind for finding in findings]
 
 
-@WRITERS
-@pytest.mark.parametrize("codec", [name for name, codec in CODECS.items() if codec.lossless])
-@given(pair=pairs())
-@example(pair=with_mask(np.array([[[1, 2, 3], [4, 5, 6]]], np.uint8)))
-@example(pair=with_mask(np.array([[[1, 2, 3, 255]]], np.uint8)))
-@example(pair=with_mask(np.array([[[9, 8, 7, 0], [4, 5, 6, 1]]], np.uint8)))
-@example(pair=with_mask(np.array([[[1, 258, 65535, 0]]], np.uint16)))
-def test_lossless_codecs_keep_every_pixel_or_refuse(write, codec, pair):
-    image, mask = pair
+def must_refuse(write, codec, image):
     hidden_colour = image.shape[2] == 4 and image[image[..., 3] == 0].any()
     plain = write is records.write_plain
-    if codec == "webp" and (image.dtype == np.uint16 or (hidden_colour and plain)):
-        with pytest.raises(PerfsuiteError, match="use png"):
-            round_trip(write, pair, codec)
-        return
-    for read_image, read_mask in round_trip(write, pair, codec):
-        assert check_equal(image, read_image) + check_equal(mask, read_mask) == []
+    return codec == "webp" and (image.dtype == np.uint16 or (hidden_colour and plain))
+
+
+@WRITERS
+@pytest.mark.parametrize("codec", [name for name, codec in CODECS.items() if codec.lossless])
+@settings(max_examples=5)
+@given(drawn=SETS)
+@example(drawn=unmasked("uint8", [[[1, 2, 3]]], [[[1, 2, 3, 255]]], [[[9, 8, 7, 0], [4, 5, 6, 1]]]))
+@example(drawn=unmasked("uint16", [[[1, 258, 65535, 0]]], [[[258]]]))
+def test_lossless_codecs_keep_every_pixel_or_refuse(write, codec, drawn):
+    accepted = []
+    for pair in drawn:
+        if must_refuse(write, codec, pair[0]):
+            with pytest.raises(PerfsuiteError, match="use png"):
+                list(round_trips(write, [pair], codec))
+        else:
+            accepted.append(pair)
+
+    for written, read in round_trips(write, accepted, codec) if accepted else ():
+        assert check_equal(written[0], read[0]) + check_equal(written[1], read[1]) == []
 
 
 def test_control_a_bgr_swap_hides_from_opencv_and_shows_to_tensorflow(perf_images):
@@ -86,7 +98,7 @@ def test_control_the_default_png_decode_loses_depth(perf_images):
 def test_jpeg_stays_above_the_psnr_floor_and_keeps_the_mask(perf_images, perf_triples, write, mode):
     (image,), (triple,) = perf_images(1, mode=mode), perf_triples(1)
 
-    for read_image, read_mask in round_trip(write, (image, triple.mask), "jpeg"):
+    for _, (read_image, read_mask) in round_trips(write, [(image, triple.mask)], "jpeg"):
         assert check_psnr(image, read_image) + check_equal(triple.mask, read_mask) == []
 
 

@@ -1,0 +1,79 @@
+"""Draw docs/plots/ from a full-tier run: python scripts/plots.py RUN.json"""
+
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+
+from perfsuite.report.answers import answer_lines, by, select, size_share
+from perfsuite.results import saved_run
+
+PLOTS = Path(__file__).parents[1] / "docs/plots"
+
+
+def rate(measurement):
+    return measurement.extra_info["items_per_second"]
+
+
+def codecs(run, write_axes, read_axes):
+    for way, offset in (("plain", -0.2), ("tuned", 0.2)):
+        for axes, test in ((write_axes, "test_write"), (read_axes, "test_read")):
+            found = by("codec", select(run, test, data="vga", way=way))
+            rows = [row + offset for row in range(len(found))]
+            bars = axes.barh(rows, [rate(one) for one in found.values()], 0.4, label=way)
+            if test == "test_write":
+                sizes = [f"{size_share(one):.0%} size" for one in found.values()]
+                axes.bar_label(bars, sizes, padding=3, fontsize=8)
+            axes.set_yticks(range(len(found)), found)
+            axes.set(title=f"{test[5:].title()} 480x640 pairs", xlabel="pairs a second")
+            axes.margins(x=0.2)
+    read_axes.legend()
+
+
+def crossover(run, *panels):
+    for axes, size in zip(panels, (32, 128, 500), strict=True):
+        for style in by("style", select(run, "test_sweep")):
+            found = by("kernel", select(run, "test_sweep", size=size, style=style))
+            axes.semilogy(found, [1e3 * one.median for one in found.values()], "o-", label=style)
+        axes.set(title=f"{size} square", xlabel="filter side", ylabel="ms")
+    panels[0].legend()
+
+
+def latency(run, *panels):
+    shown = [("test_scaled", style) for style in ("predict", "call", "function")]
+    for axes, (test, style) in zip(
+        panels, [*shown, ("test_dispatch_only", "function")], strict=True
+    ):
+        found = select(run, test, style=style)
+        for layers in sorted({one.counts["layers"] for one in found}):
+            points = [
+                (one.counts["flops"] / 1e9, 1e3 * one.median)
+                for one in found
+                if one.counts["layers"] == layers
+            ]
+            axes.plot(*zip(*points, strict=True), "o-", label=f"{layers} layers")
+        title = style if test == "test_scaled" else f"{style}, dispatch only"
+        axes.set(title=title, xlabel="GFLOPs", ylabel="ms")
+        axes.sharey(panels[0])
+    panels[0].set_ylim(bottom=0)
+    panels[-1].legend()
+
+
+def pipelines(run, *panels):
+    for axes, param in zip(panels, ("source", "step"), strict=True):
+        found = by(param, select(run, f"test_{param}", data="20000"))
+        bars = axes.barh(list(found), [rate(one) for one in found.values()])
+        axes.bar_label(bars, fmt="{:,.0f}", padding=3, fontsize=8)
+        axes.set(title=f"20,000 triples, by {param}", xlabel="images a second")
+        axes.margins(x=0.15)
+        axes.invert_yaxis()
+
+
+if __name__ == "__main__":
+    measurements = list(saved_run.load(Path(sys.argv[1])).measurements.values())
+    PLOTS.mkdir(exist_ok=True)
+    for draw, columns in ((codecs, 2), (crossover, 3), (latency, 4), (pipelines, 2)):
+        figure, row = plt.subplots(1, columns, figsize=(10, 3.4), layout="constrained")
+        draw(measurements, *row)
+        figure.savefig(PLOTS / f"{draw.__name__}.png", dpi=100)
+    print("\n".join(answer_lines(measurements)))
