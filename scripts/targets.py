@@ -43,7 +43,7 @@ def main(folder):
         writers = (partial(write, *job) for write in (records.write_plain, records.write_tuned))
         race(f"write {len(job[0])} pairs, {codec}", 1.6, *writers)
     for codec in CODECS:
-        shards = records.write_tuned(pairs * 12, folder / codec, CODECS[codec], shards=2)
+        shards = records.write_tuned(pairs * 32, folder / codec, CODECS[codec], shards=2)
         tuned = partial(pipelines.fingerprints, records.read_tuned(shards))
         race(f"read {shards.count} pairs, {codec}", 1.5, partial(read_plain, shards), tuned)
     for model in (models.make_classifier(), models.make_segmenter()):

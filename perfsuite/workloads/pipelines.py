@@ -96,7 +96,11 @@ def from_records(shards: records.Shards, *, up_to: str = "prefetch") -> Any:
         dataset = dataset.batch(BATCH_SIZE).map(normalise)
     else:
         dataset = dataset.map(normalise, parallel).batch(BATCH_SIZE)
-    return dataset.prefetch(2) if "prefetch" in applied else dataset
+    # Left alone, tf.data would parallelise and prefetch even the serial pipeline.
+    options = tf.data.Options()
+    options.experimental_optimization.map_parallelization = False
+    options.experimental_optimization.inject_prefetch = False
+    return (dataset.prefetch(2) if "prefetch" in applied else dataset).with_options(options)
 
 
 class LooseFileSequence(keras.utils.PyDataset):  # type: ignore[misc]

@@ -187,5 +187,7 @@ def read_tuned(shards: Shards, *, batch_size: int = 8) -> Any:
     """A dataset of batches, read and decoded in parallel. A batch needs images of one shape."""
     records = serialised(shards, parallel=bool(shards.codec.compression))
     if shards.codec.image_format == "raw":
-        return records.batch(batch_size).map(lambda batch: _parse_raw_batch(batch, shards), 2)
-    return records.map(lambda record: parse(record, shards), os.cpu_count()).batch(batch_size)
+        batches = records.batch(batch_size).map(lambda batch: _parse_raw_batch(batch, shards), 2)
+    else:
+        batches = records.map(lambda one: parse(one, shards), os.cpu_count()).batch(batch_size)
+    return batches.prefetch(2)
