@@ -1,8 +1,10 @@
-"""`[tool.perfsuite]` in pyproject.toml."""
+"""`[tool.perfsuite]` in pyproject.toml, and the options of the `perf` marker."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,10 +17,86 @@ TIERS = ("default", "full")
 
 Parser = Callable[[Any], Any]
 
+_NUMBER = r"(\d{1,9}(?:\.\d*)?|\.\d+)"
+_SECONDS = {"s": 1, "m": 60, "h": 3600}
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    id: str
+    ratio: float
+    reason: str
+
+    def covers(self, test_id: str) -> bool:
+        """Only `*` is special, because ids are full of brackets."""
+        first, *others = self.id.split("*")
+        if not others or not test_id.startswith(first):
+            return test_id == self.id
+        rest = test_id.removeprefix(first)
+        for part in others[:-1]:
+            if part not in rest:
+                return False
+            rest = rest[rest.index(part) + len(part) :]
+        return rest.endswith(others[-1])
+
 
 @dataclass(frozen=True)
 class Settings:
     device: str | None = None
+    limit: float = 0.05
+    budget: float = 600.0
+    timeout: float = 120.0
+    strict: bool = False
+    setup: str | None = None
+    exclusive: bool = False
+    fork: bool = True
+    accept: tuple[Acceptance, ...] = ()
+
+
+def percentage(value: Any) -> float:
+    match = isinstance(value, str) and re.fullmatch(rf"{_NUMBER} *%", value.strip())
+    if not match or not float(match[1]):
+        raise PerfsuiteError(f'{value!r} is not a percentage above 0; write it as in "7.5%"')
+    return float(match[1]) / 100
+
+
+def duration(value: Any) -> float:
+    """Seconds, from `90`, `90s`, `10m` or `1h30m`."""
+    text = str(value).strip().lower()
+    text += "s" if re.fullmatch(_NUMBER, text) else ""
+    parts = re.findall(rf"{_NUMBER}([smh])", text)
+    seconds = sum(float(amount) * _SECONDS[unit] for amount, unit in parts)
+    if not seconds or "".join(map("".join, parts)) != text:
+        raise PerfsuiteError(f'{value!r} is not a duration above 0; write it as in "90s" or "10m"')
+    return seconds
+
+
+def _switch(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise PerfsuiteError(f"{value!r} is neither true nor false; write one, without quotes")
+    return value
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise PerfsuiteError(f"{value!r} is not text; write some, in quotes")
+    return value
+
+
+def _ratio(value: Any) -> float:
+    if not isinstance(value, int | float) or not 1 < value < 1e12:
+        raise PerfsuiteError(f"{value!r} is not a number above 1; 1.3 accepts 30% slower")
+    return float(value)
+
+
+def _acceptances(entries: Any) -> tuple[Acceptance, ...]:
+    if not isinstance(entries, list):
+        raise PerfsuiteError("start each entry with [[tool.perfsuite.accept]]")
+    keys: dict[str, Parser] = {"id": _text, "ratio": _ratio, "reason": _text}
+    tables = [_parse_table(entry, keys, "an entry") for entry in entries]
+    if missing := [key for table in tables for key in keys if key not in table]:
+        raise PerfsuiteError(f"an entry has no {missing[0]}; give id, ratio and reason")
+    return tuple(Acceptance(**table) for table in tables)
 
 
 def one_of(choices: Collection[str]) -> Parser:
@@ -30,8 +108,20 @@ def one_of(choices: Collection[str]) -> Parser:
     return parse
 
 
-_SETTINGS: dict[str, Parser] = {"device": one_of(DEVICES)}
-_MARKER: dict[str, Parser] = {"device": one_of(DEVICES), "tier": one_of(TIERS)}
+_PER_TEST: dict[str, Parser] = {
+    "device": one_of(DEVICES),
+    "limit": percentage,
+    "exclusive": _switch,
+}
+_MARKER = _PER_TEST | {"tier": one_of(TIERS)}
+_SETTINGS = _PER_TEST | {
+    "budget": duration,
+    "timeout": duration,
+    "strict": _switch,
+    "setup": _text,
+    "fork": _switch,
+    "accept": _acceptances,
+}
 
 
 def _parse_table(table: Any, parsers: Mapping[str, Parser], where: str) -> dict[str, Any]:
@@ -50,8 +140,21 @@ def _parse_table(table: Any, parsers: Mapping[str, Parser], where: str) -> dict[
     return parsed
 
 
+def _readable(table: Any, parsers: Mapping[str, Parser]) -> dict[str, Any]:
+    parsed: dict[str, Any] = {}
+    for key, value in table.items() if isinstance(table, Mapping) else ():
+        with suppress(PerfsuiteError):
+            parsed |= _parse_table({key: value}, parsers, key)
+    return parsed
+
+
 def parse_marker(options: Mapping[str, Any], test_id: str) -> dict[str, Any]:
     return _parse_table(options, _MARKER, f"the perf marker on {test_id}")
+
+
+def readable_marker(options: Mapping[str, Any]) -> dict[str, Any]:
+    """For a marker that the user cannot correct, or that may be the project's own."""
+    return _readable(options, _MARKER)
 
 
 def find_table(folder: Path) -> tuple[Path, Any] | None:
@@ -77,3 +180,11 @@ def load(folder: Path) -> Settings | None:
         return None
     path, table = found
     return Settings(**_parse_table(table, _SETTINGS, f"[tool.perfsuite] in {path}"))
+
+
+def load_readable(folder: Path) -> Settings:
+    """For a past revision: a mistake there must not block the change that corrects it."""
+    with suppress(PerfsuiteError):
+        if found := find_table(folder):
+            return Settings(**_readable(found[1], _SETTINGS))
+    return Settings()

@@ -34,7 +34,7 @@ def crossover(run, *panels):
     for axes, size in zip(panels, (32, 128, 500), strict=True):
         for style in by("style", select(run, "test_sweep")):
             found = by("kernel", select(run, "test_sweep", size=size, style=style))
-            axes.semilogy(found, [1e3 * one.median for one in found.values()], "o-", label=style)
+            axes.semilogy([*found], [1e3 * one.median for one in found.values()], "o-", label=style)
         axes.set(title=f"{size} square", xlabel="filter side", ylabel="ms")
     panels[0].legend()
 

@@ -1,11 +1,15 @@
 """The `perfsuite` command."""
 
+import io
 import sys
 from importlib import metadata
 from typing import Annotated
 
 import typer
 
+from perfsuite.cli.calibrate import calibrate
+from perfsuite.cli.gate import gate
+from perfsuite.cli.options import WithPytestArgs
 from perfsuite.cli.run import run
 from perfsuite.errors import PerfsuiteError
 
@@ -16,6 +20,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command(context_settings={"ignore_unknown_options": True})(run)
+app.command(cls=WithPytestArgs)(gate)
+app.command(cls=WithPytestArgs)(calibrate)
 
 
 def _show_version(asked: bool) -> None:
@@ -34,6 +40,9 @@ def _options(
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="perfsuite")
     except PerfsuiteError as error:

@@ -19,6 +19,10 @@ class Rule:
     """A fraction of the saved value if `relative`, and otherwise seconds."""
     relative: bool
 
+    @property
+    def can_be_paired(self) -> bool:
+        return self.relative and self.limit > 0 and self.statistic not in ("stddev", "iqr")
+
 
 @dataclass(frozen=True)
 class Breach:

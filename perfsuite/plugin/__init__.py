@@ -68,12 +68,15 @@ def pytest_plugin_registered(manager: pytest.PytestPluginManager) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
-        "markers", "perf(device=, tier=): perfsuite's options for one test; see docs/fixtures.md."
+        "markers", "perf(limit=, device=, tier=, ...): perfsuite's options for one test."
     )
     config.pluginmanager.register(selection)
     if not hasattr(config.option, "benchmark_compare"):
         return
     with usage_errors():
+        if config.pluginmanager.has_plugin("perfsuite-worker"):
+            placement.select_device(config.option.perf_device)
+            return
         project = settings.load(config.rootpath)
         if project:
             config.option.perf_device = config.option.perf_device or project.device

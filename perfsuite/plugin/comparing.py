@@ -10,6 +10,7 @@ from perfsuite.errors import PerfsuiteError
 from perfsuite.files import require_writable
 from perfsuite.judge import environments, unpaired
 from perfsuite.plugin import baselines, bridge, saving
+from perfsuite.plugin.pairing import Pairing
 from perfsuite.plugin.usage import usage_errors
 from perfsuite.report import text
 from perfsuite.report.unpaired import breach_table
@@ -17,6 +18,10 @@ from perfsuite.results.saved_run import SavedRun
 from perfsuite.worker import environment
 
 NOT_COMPARED = 2
+NOTHING_MATCHED = (
+    "No benchmark measured now is in the baseline, so nothing was checked. "
+    "Run from the same root folder, or save a new baseline with --benchmark-autosave."
+)
 
 
 def _is_test_path(config: pytest.Config, word: str) -> bool:
@@ -42,7 +47,10 @@ class Comparing:
         self.breaches: list[unpaired.Breach] = []
         self.deselected: set[str] = set()
         self.notes: list[str] = []
-        self.compared_nothing = False
+        self.pairing = Pairing(self.rules)
+        self.source: dict[str, str] = {}
+        self.exit_code = 0
+        """In place of pytest's 1, when what failed is that something could not be checked."""
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
@@ -54,6 +62,10 @@ class Comparing:
             self._require_a_comparison()
             self._require_outputs()
         bridge.intercept_saving(self.config, self._save)
+        if bridge.will_save(self.config) and not self.config.option.collectonly:
+            from perfsuite.plugin import replay
+
+            self.source = replay.snapshot(self.config)
 
     def _load_baselines(self) -> None:
         config, wanted = self.config, self.wanted
@@ -107,10 +119,12 @@ class Comparing:
     def _judge(self, item: pytest.Item) -> list[str]:
         if not self.rules or (head := bridge.measurement_of(item)) is None:
             return []
+        rules = self.pairing.unpaired_rules
         bases = [run.measurements[head.id] for run in self.baselines if head.id in run.measurements]
-        found = [one for base in bases for one in unpaired.breaches(base, head, self.rules)]
+        found = [one for base in bases for one in unpaired.breaches(base, head, rules)]
         self.breaches += found
-        return ["Performance has regressed.", *breach_table(found)] if found else []
+        paired = self.pairing.failure(head.id)
+        return paired + (["Performance has regressed.", *breach_table(found)] if found else [])
 
     def _ids(self) -> tuple[set[str], set[str]]:
         """The benchmarks in the baselines, and those measured now."""
@@ -119,25 +133,28 @@ class Comparing:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        runs = not (self.config.option.collectonly or session.testsfailed)
+        if runs and self.baselines and not bridge.timing_is_off(self.config):
+            self.pairing.measure(session, self.baselines)
         result = yield
-        saved, measured = self._ids()
-        ran = not (self.config.option.collectonly or session.testsfailed)
-        if self.rules and ran and not saved & measured:
-            self.compared_nothing = True
-            message = (
-                "No benchmark measured now is in the baseline, so nothing was checked. "
-                "Run from the same root folder, or save a new baseline with --benchmark-autosave."
-            )
-            location = ("perfsuite", None, "comparison")
-            self.config.hook.pytest_runtest_logreport(
-                report=pytest.TestReport(
-                    "perfsuite::comparison", location, {}, "failed", message, "call"
-                )
-            )
+        if self.rules and runs and not session.testsfailed:
+            saved, measured = self._ids()
+            code, message = self.pairing.unreported()
+            if not saved & measured:
+                code, message = NOT_COMPARED, NOTHING_MATCHED
+            if code:
+                self._fail_comparison(code, message)
         return result
 
+    def _fail_comparison(self, code: int, message: str) -> None:
+        self.exit_code = code
+        location = ("perfsuite", None, "comparison")
+        report = pytest.TestReport("perfsuite::comparison", location, {}, "failed", message, "call")
+        self.config.hook.pytest_runtest_logreport(report=report)
+
     def _save(self, document: Any, name: str, original: Callable[[Any, str], None]) -> None:
-        rejected = self.session.exitstatus != pytest.ExitCode.OK
+        rejected = self.session.exitstatus != pytest.ExitCode.OK or self.pairing.regressed
+        document["perfsuite"]["source"] = self.source
         try:
             self.notes.append(saving.save(self.config, document, name, original, rejected=rejected))
         except PerfsuiteError as error:
@@ -145,8 +162,7 @@ class Comparing:
             self.session.exitstatus = self.session.exitstatus or NOT_COMPARED
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self.compared_nothing:
-            session.exitstatus = NOT_COMPARED
+        session.exitstatus = self.exit_code or session.exitstatus
 
     def _differences(self, run: SavedRun) -> list[str]:
         found = environments.machine_differences(run.machine, bridge.machine(self.config))
@@ -174,7 +190,9 @@ class Comparing:
         if self.wanted and not measured:
             why = " Timing is off, by xdist or a flag." if bridge.timing_is_off(self.config) else ""
             lines.append(f"Nothing was measured.{why}")
-        return lines + (breach_table(self.breaches) if self.breaches else [])
+        return (
+            lines + self.pairing.summary() + (breach_table(self.breaches) if self.breaches else [])
+        )
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:

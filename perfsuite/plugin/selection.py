@@ -13,11 +13,15 @@ def marker_options(item: pytest.Item) -> dict[str, Any]:
     options: dict[str, Any] = {}
     for marker in item.iter_markers("perf"):
         options = dict(marker.kwargs) | options
+    if item.config.pluginmanager.has_plugin("perfsuite-worker"):
+        return settings.readable_marker(options)  # The gate reports mistakes.
     return settings.parse_marker(options, item.nodeid)
 
 
 def _owns_marker(config: pytest.Config) -> bool:
     """A project that does not use perfsuite may have a `perf` marker of its own."""
+    if config.pluginmanager.has_plugin("perfsuite-worker"):
+        return True
     return settings.find_table(config.rootpath) is not None
 
 

@@ -58,7 +58,8 @@ class Perf:
             amounts = {"items": items, "nbytes": nbytes}
             info |= {key: _amount(key, one) for key, one in amounts.items() if one is not None}
         call = functools.partial(fn, *args, **kwargs)
-        if self._benchmark.enabled:
+        # Under the gate the worker warms up, so that it sees the first call while it is cold.
+        if self._benchmark.enabled and getattr(self._benchmark, "perfsuite_protocol", 0) != 1:
             self._warm_up(call)
         wait = device.waiter()
         result: Result = self._benchmark(_then_wait(call, wait) if wait else call)

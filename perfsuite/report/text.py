@@ -22,8 +22,37 @@ def duration(seconds: float) -> str:
     return f"{seconds:.3g} s" if seconds < 999.5 else f"{seconds:.0f} s"
 
 
+def span(seconds: float) -> str:
+    minutes, rest = divmod(max(0, round(seconds)), 60)
+    return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
+
+
+def size(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if abs(count) < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:.3g} TB"
+
+
+def amount(value: float | None, unit: str) -> str:
+    if value is None:
+        return ""
+    if unit == "s":
+        return duration(value)
+    if unit.startswith("B"):
+        return size(value) + unit[1:]
+    return (f"{value:,.0f}" if value >= 1000 else f"{value:.3g}") + (f" {unit}" if unit else "")
+
+
 def change(ratio: float) -> str:
-    return f"{ratio - 1:+.1%}" if math.isfinite(ratio) else "from 0"
+    if not math.isfinite(ratio):
+        return "from 0"
+    return f"{ratio - 1:+.1%}" if ratio < 10 else f"{ratio:.3g}x"
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:g}%"
 
 
 def plural(count: int, noun: str) -> str:

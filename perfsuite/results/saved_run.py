@@ -52,6 +52,12 @@ class SavedRun:
         added = self.document.get("perfsuite")
         return added["environment"] if added else None
 
+    @property
+    def source(self) -> Mapping[str, str]:
+        """The `commit` that holds the source, or why it is `missing`."""
+        found = (self.document.get("perfsuite") or {}).get("source")
+        return {key: str(value) for key, value in found.items()} if isinstance(found, dict) else {}
+
 
 def _is_amount(value: object) -> bool:
     return isinstance(value, int | float) and 0 <= value < math.inf

@@ -21,15 +21,28 @@ _VARIABLES = (
 )
 
 
-def packages() -> dict[str, str]:
-    """Installed distributions by normalised name. The first on the path wins, as in an import."""
-    found: dict[str, str] = {}
+def _installed() -> dict[str, Any]:
+    """Distributions by normalised name. The first on the path wins, as in an import."""
+    found: dict[str, Any] = {}
     for distribution in metadata.distributions():
         fields: Any = distribution.metadata
         if fields and fields.get("Name"):
             name = re.sub(r"[-_.]+", "-", fields["Name"]).lower()
-            found.setdefault(name, fields.get("Version", ""))
+            found.setdefault(name, (fields.get("Version", ""), distribution))
     return dict(sorted(found.items()))
+
+
+def packages() -> dict[str, str]:
+    return {name: version for name, (version, _) in _installed().items()}
+
+
+def editable_packages() -> list[str]:
+    return [
+        name
+        for name, (_, distribution) in _installed().items()
+        if re.search(r'"editable": *true', distribution.read_text("direct_url.json") or "")
+        or distribution.read_text("SOURCES.txt")
+    ]
 
 
 def _cores() -> int:

@@ -33,6 +33,28 @@ def pytest_benchmark_generate_machine_info():
 """
 
 
+# A gate starts many interpreters, and each plugin that it need not load saves time.
+LEAN = {
+    "PYTEST_ADDOPTS": "-p no:hypothesispytest -p no:xdist -p no:xdist.looponfail -p no:pytest_cov"
+}
+
+
+@dataclass(frozen=True)
+class Gated:
+    code: int
+    text: str
+    result: dict | None
+
+    def __getitem__(self, name):
+        (found,) = [one for one in self.result["benchmarks"] if one["id"].endswith(name)]
+        return found
+
+    @property
+    def verdicts(self):
+        named = ((one["id"].rpartition("::")[2], one) for one in self.result["benchmarks"])
+        return {name.removeprefix("test_"): one["verdict"] for name, one in named}
+
+
 @dataclass(frozen=True)
 class Project:
     root: Path
@@ -50,6 +72,11 @@ class Project:
             for name, cost in seconds.items()
         ]
         self.write("tests/test_costs.py", "import clock, pytest\n" + "\n".join(tests))
+
+    def tests(self, text, name="tests/test_costs.py"):
+        """Tests whose benchmarks are all timed by the fake clock."""
+        mark = "pytestmark = pytest.mark.benchmark(timer=clock.read, max_time=0.01)"
+        self.write(name, f"import clock, os, pytest\n{mark}\n{textwrap.dedent(text)}")
 
     def environment(self, **variables):
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
@@ -75,6 +102,24 @@ class Project:
 
     def perfsuite(self, *args, **variables):
         return self.run(sys.executable, "-m", "perfsuite", *args, **variables)
+
+    def git(self, *args):
+        done = self.run("git", "-c", "user.name=x", "-c", "user.email=x@example.org", *args)
+        assert done.returncode == 0
+        return done.stdout.strip()
+
+    def commit(self):
+        if not (self.root / ".git").exists():
+            self.git("init", "-qb", "main")
+        self.git("add", "-A")
+        self.git("commit", "-qm", "change", "--allow-empty")
+
+    def gate(self, *args, command="gate", **variables):
+        output = self.root.parent / "result.json"
+        output.unlink(missing_ok=True)
+        done = self.perfsuite(command, "--json", str(output), *args, **LEAN | variables)
+        assert "Traceback (most recent call last)" not in done.stdout
+        return Gated(done.returncode, done.stdout, self.json(output) if output.exists() else None)
 
     def saved(self):
         return sorted(self.root.glob(".benchmarks/*/*.json"))

@@ -1,0 +1,34 @@
+"""`perfsuite calibrate`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from perfsuite.cli import options
+from perfsuite.gate import calibration
+from perfsuite.gate.request import Request
+from perfsuite.report.progress import Progress
+
+
+def calibrate(
+    context: typer.Context,
+    runs: Annotated[int, typer.Option(min=1, help="Comparisons of unchanged code.")] = 5,
+    limit: options.Limit = None,
+    budget: options.Budget = None,
+    json: options.Json = None,
+    junit: options.Junit = None,
+) -> None:
+    """Count false alarms on this runner, and find the limits that its noise allows."""
+    outputs = options.Outputs(json, junit)
+    with Progress(sys.stderr) as progress:
+        request = Request(
+            folder=Path.cwd(),
+            limit=limit,
+            budget=budget,
+            pytest_args=options.pytest_args(context),
+            show=progress,
+        )
+        result = calibration.calibrate(request, runs)
+    outputs.deliver(result)

@@ -1,0 +1,54 @@
+"""`perfsuite gate`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from perfsuite.cli import options
+from perfsuite.gate.request import Request
+from perfsuite.gate.run import run
+from perfsuite.report.progress import Progress
+
+Python = Annotated[str | None, typer.Option(metavar="EXE", help="That side's interpreter.")]
+
+
+def gate(
+    context: typer.Context,
+    base: Annotated[
+        str | None,
+        typer.Argument(help="A revision. Default: the merge base with the default branch."),
+    ] = None,
+    head: Annotated[
+        str | None, typer.Option(metavar="REV", help="Default: the working tree.")
+    ] = None,
+    base_python: Python = None,
+    head_python: Python = None,
+    limit: options.Limit = None,
+    budget: options.Budget = None,
+    timeout: options.Timeout = None,
+    strict: options.Strict = False,
+    shard: options.ShardOption = None,
+    json: options.Json = None,
+    junit: options.Junit = None,
+) -> None:
+    """Compare two revisions. Exit 1 on a regression or a broken test, 2 if nothing can be said."""
+    outputs = options.Outputs(json, junit)
+    with Progress(sys.stderr) as progress:
+        request = Request(
+            folder=Path.cwd(),
+            base=base,
+            head=head,
+            base_python=base_python,
+            head_python=head_python,
+            limit=limit,
+            budget=budget,
+            timeout=timeout,
+            strict=strict,
+            shard=shard,
+            pytest_args=options.pytest_args(context),
+            show=progress,
+        )
+        result = run(request)
+    outputs.deliver(result)

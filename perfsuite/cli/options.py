@@ -1,0 +1,107 @@
+"""Options that several commands share, and writing the outputs that they name."""
+
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+from typer.core import TyperCommand
+
+from perfsuite import settings
+from perfsuite.errors import PerfsuiteError
+from perfsuite.files import require_writable, write_text
+from perfsuite.report import junit, terminal
+from perfsuite.results import gate_result
+from perfsuite.results.gate_result import Result, Shard
+
+_PYTEST_ARGS = "perfsuite.pytest_args"
+
+
+class WithPytestArgs(TyperCommand):
+    """Keeps what follows `--` from being taken for the command's own optional arguments."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        cut = args.index("--") if "--" in args else len(args)
+        ctx.meta[_PYTEST_ARGS] = tuple(args[cut + 1 :])
+        return super().parse_args(ctx, args[:cut])
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- PYTEST_ARGS]"]
+
+
+def pytest_args(context: typer.Context) -> tuple[str, ...]:
+    return tuple(context.meta[_PYTEST_ARGS])
+
+
+def _checked(parse: Callable[[str], Any]) -> Callable[[str], Any]:
+    def parser(value: str) -> Any:
+        try:
+            return parse(value)
+        except PerfsuiteError as error:
+            raise typer.BadParameter(str(error)) from None
+
+    return parser
+
+
+def _shard(value: str) -> Shard:
+    match = re.fullmatch(r"(\d{1,4})/(\d{1,4})", value)
+    if not match or not 1 <= int(match[1]) <= int(match[2]) <= 1000:
+        raise PerfsuiteError(
+            f"{value!r} is no shard; write 2/4 for the second of four (up to 1000)"
+        )
+    return Shard(int(match[1]), int(match[2]))
+
+
+def _option(parse: Callable[[str], Any], metavar: str, words: str) -> Any:
+    return typer.Option(parser=_checked(parse), metavar=metavar, help=words)
+
+
+def _file(flag: str, words: str) -> Any:
+    return typer.Option(flag, metavar="FILE", help=words)
+
+
+Limit = Annotated[
+    float | None, _option(settings.percentage, "5%", "The slowdown that counts as a regression.")
+]
+Budget = Annotated[float | None, _option(settings.duration, "10m", "Time for a whole comparison.")]
+Timeout = Annotated[
+    float | None, _option(settings.duration, "2m", "Time for one step of one test.")
+]
+Strict = Annotated[
+    bool, typer.Option("--strict", help="Exit 3 on inconclusive, removed or newly skipped tests.")
+]
+ShardOption = Annotated[Shard | None, _option(_shard, "I/N", "Run the Ith of N shares.")]
+Json = Annotated[Path | None, _file("--json", "Write the result, with its raw samples.")]
+Junit = Annotated[Path | None, _file("--junit", "Write JUnit XML.")]
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """Checked when made, so that a bad path is reported before any measuring."""
+
+    json: Path | None = None
+    junit: Path | None = None
+
+    def __post_init__(self) -> None:
+        paths = [path for path in vars(self).values() if path]
+        if len({path.resolve() for path in paths}) < len(paths):
+            raise PerfsuiteError("two outputs name the same file; give each its own")
+        for path in paths:
+            require_writable(path)
+
+    def deliver(self, result: Result) -> NoReturn:
+        """Write every output that can be written, print the result, and exit with its code."""
+        renderers = {"json": gate_result.dumps, "junit": junit.render}
+        code: int = result.exit_code
+        for name, path in vars(self).items():
+            try:
+                if path:
+                    write_text(path, renderers[name](result))
+            except PerfsuiteError as error:
+                print(f"perfsuite: {error}", file=sys.stderr)
+                code = 1 if code == 1 else 2
+        print("\n".join(terminal.render(result)))
+        raise typer.Exit(code)

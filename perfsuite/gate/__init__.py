@@ -1,0 +1,1 @@
+"""Supervises the workers, and spends the time budget."""

@@ -1,0 +1,118 @@
+"""From the roster to a result."""
+
+import os
+import shlex
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from perfsuite.gate.bench import Bench
+from perfsuite.gate.roster import Entry
+from perfsuite.gate.workspace import Workspace
+from perfsuite.judge import verdicts
+from perfsuite.results.gate_result import Benchmark, Result, Shard
+
+NOTHING_COMPARED = (
+    "No benchmark was measured on both sides, so nothing was checked. Select tests that use the "
+    "`perf` or `benchmark` fixture; if base must be built first, add `setup` to [tool.perfsuite]."
+)
+
+
+def _rerun(space: Workspace, entry: Entry, paths: Collection[str]) -> str:
+    request = space.request
+    words = ["perfsuite", "gate", (space.sides["base"].commit or "HEAD")[:12]]
+    for flag, value in (
+        ("--head", (space.sides["head"].commit or "")[:12]),
+        ("--base-python", request.base_python),
+        ("--head-python", request.head_python),
+        ("--limit", request.limit and f"{100 * request.limit:g}%"),
+    ):
+        words += [flag, value] if value else []
+    options = [
+        word
+        for word in request.pytest_args
+        if word not in paths and word not in request.paths and not word.startswith("--benchmark-c")
+    ]
+    file = os.path.relpath(space.repository.root / entry.path, request.folder.resolve())
+    _, colons, name = entry.id.partition("::")
+    test = Path(file).as_posix() + colons + name if entry.path else entry.id
+    return shlex.join([*words, "--", *options, test])
+
+
+def _benchmark(space: Workspace, entry: Entry, paths: Collection[str]) -> Benchmark:
+    chosen = space.chosen
+    judged = verdicts.judge(
+        entry.id,
+        entry.outcomes["base"],
+        entry.outcomes["head"],
+        {"time": entry.time.metric()},
+        acceptances=chosen.accept,
+        strict=chosen.strict,
+    )
+    reason = judged.reason
+    if entry.doubt and judged.verdict == "inconclusive" and not judged.metrics:
+        reason = f"{entry.doubt}; there was no time to try again"
+    return replace(
+        judged,
+        reason=reason,
+        edited=entry.edited,
+        path=entry.path,
+        line=entry.line,
+        rerun=_rerun(space, entry, paths),
+        **entry.said,
+    )
+
+
+def _notes(space: Workspace, bench: Bench, entries: Sequence[Entry]) -> list[str]:
+    notes = list(space.notes)
+    same_python = space.pythons["base"] == space.pythons["head"]
+    if not space.changed and same_python and not space.request.base_is_head:
+        notes.append("Both sides have the same source. To compare with an earlier commit, name it.")
+    if hazard := bench.head.hazard or bench.base.hazard:
+        notes.append(f"Each pair needed new interpreters, which is slower: {hazard}.")
+    notes += [
+        f"{entry.id} {entry.doubt}. It passed alone, so it was measured one side at a time, which "
+        "is noisier. It is flaky, or needs a fixed port or path: mark it perf(exclusive=True)."
+        for entry in entries
+        if entry.doubt and entry.comparable and entry.time.samples
+    ]
+    return notes + [
+        f"The acceptance for {acceptance.id} matches no benchmark."
+        for acceptance in space.chosen.accept
+        if not space.request.shard and not any(acceptance.covers(entry.id) for entry in entries)
+    ]
+
+
+def conclude(
+    space: Workspace,
+    bench: Bench,
+    entries: Sequence[Entry],
+    *,
+    paths: Collection[str],
+    problems: Sequence[str],
+    shard: Shard | None,
+    seconds: float,
+) -> Result:
+    judged = [_benchmark(space, entry, paths) for entry in entries]
+    listed = [one for one in judged if one.metrics or one.verdict != "passed"]
+    benchmarks = [one for one, entry in zip(judged, entries, strict=True) if entry.is_benchmark]
+    failed = any(one.exit_code == 1 for one in listed)
+    if verdicts.compared_nothing(benchmarks) and not (problems or failed or shard):
+        problems = [NOTHING_COMPARED]
+    verdict, exit_code = verdicts.overall(listed, problems)
+    base, head = (
+        replace(space.sides[side.name], environment=side.environment) for side in bench.sides
+    )
+    return Result(
+        verdict,
+        tuple(listed),
+        exit_code,
+        tuple(problems),
+        tuple(_notes(space, bench, entries)),
+        tests_passed=len(judged) - len(listed),
+        seconds=seconds,
+        base=base,
+        head=head,
+        settings=asdict(space.chosen),
+        shard=shard,
+    )

@@ -1,0 +1,117 @@
+"""The verdict table: from what each side did to a verdict and an exit code."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from perfsuite.results.gate_result import Benchmark, ExitCode, Metric, Verdict
+from perfsuite.settings import Acceptance
+
+Status = Literal["measured", "passed", "failed", "skipped", "absent", "unknown"]
+ONLY_ON_HEAD = "only on head"
+
+_EXIT_ORDER: tuple[ExitCode, ...] = (1, 2, 3, 0)
+_GRAVITY: tuple[Verdict, ...] = ("regressed", "inconclusive", "accepted", "improved", "passed")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a test ended on one side. `passed` means that it did so without a benchmark call."""
+
+    status: Status = "unknown"
+    reason: str = ""
+    detail: str = ""
+
+    def told(self, side: str) -> str:
+        verb = {"failed": "fails", "skipped": "is skipped", "passed": "measures nothing"}
+        words = f"{verb.get(self.status, 'is missing')} on {side}"
+        return f"{words}: {self.reason}" if self.reason else words
+
+
+def _uncompared(test_id: str, base: Outcome, head: Outcome, *, strict: bool) -> Benchmark | None:
+    doubt: ExitCode = 3 if strict else 0
+
+    def found(verdict: Verdict, code: ExitCode, reason: str, detail: str = "") -> Benchmark:
+        return Benchmark(test_id, verdict, exit_code=code, reason=reason, detail=detail)
+
+    match base.status, head.status:
+        case "failed", "failed":
+            return found("skipped", doubt, head.told("both sides"), head.detail)
+        case "unknown", "failed":
+            return found("inconclusive", 2, f"{head.told('head')}; base was not run", head.detail)
+        case _, "failed":
+            return found("broken", 1, head.told("head"), head.detail)
+        case "skipped" | "absent", "skipped":
+            return found(
+                "skipped", 0, head.told("head" if base.status == "absent" else "both sides")
+            )
+        case _, "skipped":
+            return found("skipped", doubt, head.told("head"))
+        case _, "absent":
+            return found("removed", doubt, head.reason or "only on base")
+        case _, "unknown":
+            return found("inconclusive", 2, "never measured")
+        case "measured", "passed":
+            return found("removed", doubt, head.told("head"))
+        case "absent", "measured":
+            return found("new", 0, base.reason or ONLY_ON_HEAD)
+        case "failed" | "skipped" | "passed", "measured":
+            return found("new", 0, base.told("base"), base.detail)
+    return None
+
+
+def _accepted(metric: Metric, acceptances: Sequence[Acceptance]) -> Metric:
+    if metric.verdict != "regressed" or not acceptances:
+        return metric
+    widest = max(acceptances, key=lambda acceptance: acceptance.ratio)
+    if metric.ratio is not None and metric.ratio <= widest.ratio:
+        return replace(metric, verdict="accepted", reason=widest.reason)
+    return replace(metric, reason=f"more than the accepted {widest.ratio:g}x")
+
+
+def _is_alarming(metric: Metric) -> bool:
+    return metric.verdict == "inconclusive" and (
+        metric.ratio is None or metric.ratio > 1 + 2 * (metric.limit or 0)
+    )
+
+
+def judge(
+    test_id: str,
+    base: Outcome,
+    head: Outcome,
+    metrics: Mapping[str, Metric],
+    *,
+    acceptances: Sequence[Acceptance] = (),
+    strict: bool = False,
+) -> Benchmark:
+    if found := _uncompared(test_id, base, head, strict=strict):
+        return found
+    if head.status == "passed":
+        return Benchmark(test_id, "passed")
+    covering = [acceptance for acceptance in acceptances if acceptance.covers(test_id)]
+    judged = {name: _accepted(metric, covering) for name, metric in metrics.items()}
+    gated = [metric for metric in judged.values() if metric.limit is not None]
+    verdict = next(one for one in _GRAVITY if any(metric.verdict == one for metric in gated))
+    reason = "; ".join(dict.fromkeys(m.reason for m in gated if m.verdict == verdict and m.reason))
+    code: ExitCode = 1 if verdict == "regressed" else 0
+    if verdict == "inconclusive":
+        code = 2 if any(map(_is_alarming, gated)) else 3 if strict else 0
+    return Benchmark(test_id, verdict, judged, exit_code=code, reason=reason)
+
+
+def worst_exit(codes: Iterable[ExitCode]) -> ExitCode:
+    return min((*codes, 0), key=_EXIT_ORDER.index)
+
+
+def compared_nothing(benchmarks: Sequence[Benchmark]) -> bool:
+    """A project's first benchmarks have nothing to be compared with, and that is no fault."""
+    first = bool(benchmarks) and all(one.reason == ONLY_ON_HEAD for one in benchmarks)
+    return not first and not any(one.metrics or one.exit_code in (1, 2) for one in benchmarks)
+
+
+def overall(benchmarks: Sequence[Benchmark], problems: Sequence[str]) -> tuple[Verdict, ExitCode]:
+    code = worst_exit([*(one.exit_code for one in benchmarks), 2 if problems else 0])
+    present = {one.verdict for one in benchmarks if one.exit_code == code or not code}
+    order: tuple[Verdict, ...] = ("broken", *_GRAVITY, "removed", "skipped", "new")
+    fallback: Verdict = "inconclusive" if code else "passed"
+    return next((one for one in order if one in present), fallback), code

@@ -1,0 +1,53 @@
+"""One line of progress. It has no thread of its own, which would disturb the measurement."""
+
+import math
+import time
+from dataclasses import dataclass
+from typing import TextIO
+
+from perfsuite.report.text import span
+
+LOG_INTERVAL = 15.0
+
+
+@dataclass(frozen=True)
+class Step:
+    stage: str
+    done: int
+    total: int
+    expected: float | None = None
+    """Seconds until the stage ends, if no benchmark turns out noisy."""
+    left: float | None = None
+    """Seconds until the budget ends."""
+
+    def __str__(self) -> str:
+        parts = [f"{self.done} of {self.total} done"] if self.total else []
+        if self.expected is not None and self.expected >= 1:
+            parts.append(f"about {span(min(self.expected, self.left or math.inf))} left")
+        if self.left is not None:
+            parts.append(f"budget ends in {span(self.left)}")
+        return f"{self.stage}: {', '.join(parts)}" if parts else self.stage
+
+
+class Progress:
+    """Rewrites its line on a terminal, and adds one now and then to a log."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._stage, self._shown_at = "", -math.inf
+
+    def __call__(self, step: Step) -> None:
+        live = self._stream.isatty()
+        interval = 0.2 if live else LOG_INTERVAL
+        if step.stage != self._stage or time.monotonic() - self._shown_at > interval:
+            self._stage, self._shown_at = step.stage, time.monotonic()
+            self._stream.write(f"\r{step}\x1b[K" if live else f"{step}\n")
+            self._stream.flush()
+
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._stream.isatty():
+            self._stream.write("\r\x1b[K")
+            self._stream.flush()

@@ -1,0 +1,130 @@
+"""A gate result in words and table cells, the same for every format."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import get_args
+
+from perfsuite.judge import environments
+from perfsuite.report import text
+from perfsuite.results.gate_result import Benchmark, Metric, Result, SideInfo, Verdict
+
+ORDER: tuple[Verdict, ...] = get_args(Verdict)
+COLUMNS = ("verdict", "metric", "base", "head", "change", "95% interval", "limit", "benchmark")
+
+
+@dataclass(frozen=True)
+class Row:
+    verdict: str
+    metric: str
+    base: str
+    head: str
+    change: str
+    interval: str
+    limit: str
+    benchmark: str
+
+    @property
+    def cells(self) -> tuple[str, ...]:
+        return tuple(vars(self).values())
+
+
+def _worst_ratio(benchmark: Benchmark) -> float:
+    deciding = (one for one in benchmark.metrics.values() if one.verdict == benchmark.verdict)
+    return max((one.ratio or math.inf for one in deciding), default=0.0)
+
+
+def ordered(result: Result) -> list[Benchmark]:
+    """Regressions first, the worst at the top."""
+    return sorted(
+        result.benchmarks,
+        key=lambda one: (
+            ORDER.index(one.verdict),
+            -_worst_ratio(one) if one.verdict != "passed" else 0,
+        ),
+    )
+
+
+def _row(benchmark: Benchmark, name: str, metric: Metric) -> Row:
+    low, high = metric.low, metric.high
+    return Row(
+        metric.verdict if metric.limit is not None else f"({metric.verdict})",
+        name,
+        text.amount(metric.base, metric.unit),
+        text.amount(metric.head, metric.unit),
+        "" if metric.ratio is None else text.change(metric.ratio),
+        "" if low is None or high is None else f"{text.change(low)} to {text.change(high)}",
+        "" if metric.limit is None else text.percent(metric.limit),
+        benchmark.id + (" (edited)" if benchmark.edited else ""),
+    )
+
+
+def rows(benchmark: Benchmark) -> Iterator[Row]:
+    """Time, and each other metric that has something to say. The deciding ones come first."""
+    shown = [
+        (name, metric)
+        for name, metric in benchmark.metrics.items()
+        if name == "time" or metric.verdict not in ("passed", "skipped")
+    ]
+    if all(metric.verdict != benchmark.verdict for _, metric in shown):
+        yield Row(benchmark.verdict, "", "", "", "", "", "", benchmark.id)
+    for name, metric in sorted(shown, key=lambda one: one[1].verdict != benchmark.verdict):
+        yield _row(benchmark, name, metric)
+
+
+def _side(side: SideInfo) -> str:
+    short = (side.commit or "")[:9]
+    if side.commit and side.commit.startswith(side.name):
+        return short
+    return f"{side.name} ({short})" if short else side.name
+
+
+def sides(result: Result) -> str:
+    shard = f", shard {result.shard.index} of {result.shard.count}" if result.shard else ""
+    return f"Base: {_side(result.base)}. Head: {_side(result.head)}{shard}."
+
+
+def tally(result: Result) -> str:
+    counts = Counter(one.verdict for one in result.benchmarks)
+    parts = [f"{counts[verdict]} {verdict}" for verdict in ORDER if counts[verdict]]
+    if result.tests_passed:
+        parts.append(f"{text.plural(result.tests_passed, 'other test')} passed")
+    return f"{', '.join(parts) or 'no benchmarks'} in {text.span(result.seconds)}"
+
+
+def explanation(benchmark: Benchmark) -> str:
+    if benchmark.verdict == "inconclusive" and benchmark.metrics:
+        remedy = "raise --budget, or this test's limit if it is noisy"
+        return f"{benchmark.reason or 'undecided when its time ran out'}; {remedy}"
+    return benchmark.reason
+
+
+def acceptance(benchmark: Benchmark) -> list[str]:
+    """The lines for pyproject.toml that would accept a regression."""
+    regressed = [one for one in benchmark.metrics.values() if one.verdict == "regressed"]
+    if benchmark.verdict != "regressed" or not all(one.ratio for one in regressed):
+        return []
+    ratio = max(max(one.high or 0, 1.05 * (one.ratio or 0)) for one in regressed)
+    return [
+        "[[tool.perfsuite.accept]]",
+        f"id = {json.dumps(benchmark.id, ensure_ascii=False)}",
+        f"ratio = {math.ceil(ratio * 20) / 20:g}",
+        'reason = "why it is worth it"',
+    ]
+
+
+def differences(result: Result) -> list[str]:
+    base, head = result.base.environment, result.head.environment
+    return list(map(text.difference, environments.differences(base, head))) if base and head else []
+
+
+def summary(benchmark: Benchmark) -> str:
+    """One line: the deciding metrics, or else the reason."""
+    changes = [
+        f"{row.metric} {row.base} -> {row.head}" + (f" ({row.change})" if row.change else "")
+        for row in rows(benchmark)
+        if row.verdict == benchmark.verdict and row.base
+    ]
+    return "; ".join(filter(None, [*changes, benchmark.reason]))

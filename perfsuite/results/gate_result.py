@@ -1,0 +1,148 @@
+"""What a gate found, as `--json` writes it. docs/results.md describes each field."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from perfsuite.results.documents import damaged, read_json, require_format
+
+FORMAT = 1
+
+Verdict = Literal[
+    "broken",
+    "regressed",
+    "inconclusive",
+    "accepted",
+    "improved",
+    "new",
+    "removed",
+    "skipped",
+    "passed",
+]
+MetricVerdict = Literal[
+    "regressed", "inconclusive", "accepted", "improved", "skipped", "changed", "passed"
+]
+ExitCode = Literal[0, 1, 2, 3]
+Amount = Annotated[float, msgspec.Meta(ge=0, le=1e30)]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One pair's values. For time they are seconds a call, averaged over `calls`."""
+
+    base: Amount
+    head: Amount
+    fresh: bool = False
+    """Taken to confirm a suspicion, in interpreters that served no other pair."""
+    calls: int = 1
+    long: bool = False
+    """Long enough to hold a rare stall."""
+    stall: bool = False
+    """A batch on head took far longer than the others."""
+
+
+@dataclass(frozen=True)
+class Metric:
+    verdict: MetricVerdict
+    unit: str = ""
+    base: Amount | None = None
+    head: Amount | None = None
+    ratio: Amount | None = None
+    low: Amount | None = None
+    high: Amount | None = None
+    limit: Amount | None = None
+    reason: str = ""
+    samples: tuple[Sample, ...] = ()
+
+
+@dataclass(frozen=True)
+class Cause:
+    kind: str
+    name: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    id: str
+    verdict: Verdict
+    metrics: dict[str, Metric] = field(default_factory=dict)
+    causes: tuple[Cause, ...] = ()
+    exit_code: ExitCode = 0
+    reason: str = ""
+    detail: str = ""
+    edited: bool = False
+    path: str = ""
+    line: int = 0
+    rerun: str = ""
+    params: dict[str, Any] = field(default_factory=dict)
+    extra_info: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class SideInfo:
+    name: str = ""
+    commit: str | None = None
+    environment: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Shard:
+    index: Annotated[int, msgspec.Meta(ge=1)]
+    count: Annotated[int, msgspec.Meta(ge=1, le=1000)]
+    digest: str = ""
+    """Of the source and the selected tests, which all shards of one run share."""
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    id: str
+    noise: Amount
+    false_alarms: int
+    caught: bool
+    limit: Amount | None
+    """The smallest that this runner can hold. Twice this is the smallest slowdown it shows."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    runs: int
+    failed_runs: int
+    limit: Amount
+    benchmarks: tuple[Sensitivity, ...]
+
+
+@dataclass(frozen=True)
+class Result:
+    verdict: Verdict
+    benchmarks: tuple[Benchmark, ...]
+    exit_code: ExitCode = 0
+    problems: tuple[str, ...] = ()
+    """Why the run as a whole cannot be green."""
+    notes: tuple[str, ...] = ()
+    tests_passed: int = 0
+    seconds: Amount = 0.0
+    base: SideInfo = SideInfo()
+    head: SideInfo = SideInfo()
+    settings: dict[str, Any] = field(default_factory=dict)
+    shard: Shard | None = None
+    calibration: Calibration | None = None
+
+
+def dumps(result: Result) -> str:
+    return json.dumps({"format": FORMAT, **asdict(result)}, indent=1) + "\n"
+
+
+def parse(path: Path, document: Any) -> Result:
+    require_format(path, document.get("format") if isinstance(document, dict) else None, FORMAT)
+    try:
+        return msgspec.convert(document, Result)
+    except msgspec.ValidationError as error:
+        raise damaged(path, str(error)) from None
+
+
+def load(path: Path) -> Result:
+    return parse(path, read_json(path))

@@ -1,0 +1,1 @@
+"""The two sides of a comparison: their source and their environments."""

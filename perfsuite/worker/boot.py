@@ -1,0 +1,17 @@
+"""Run by path, as `python boot.py JOB.json`: loads this package under a private name.
+
+The tests may import a `perfsuite` of another version, or there may be none.
+"""
+
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    folder = Path(__file__).resolve().parent
+    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != folder]
+    spec = importlib.util.spec_from_file_location("_perfsuite_worker", folder / "__init__.py")
+    assert spec is not None
+    sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    importlib.import_module(f"{spec.name}.main").main(Path(sys.argv[1]))

@@ -1,0 +1,40 @@
+"""Every use that the worker makes of pytest's and pytest-benchmark's internals."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from pytest_benchmark.fixture import BenchmarkFixture
+
+from .subject import Pedantic, Subject
+
+PROTOCOL = 1
+"""Read by the `perf` fixture. 1: the worker warms up and waits for the device."""
+
+
+def intercept(serve: Callable[[Subject, Any], None]) -> None:
+    """Hand each `benchmark` call to `serve`, in place of pytest-benchmark's own loop."""
+
+    def run(fixture: Any, subject: Subject) -> Any:
+        serve(subject, fixture)
+        stats = fixture._make_stats(1)
+        for seconds in subject.times:
+            stats.update(seconds)
+        return subject.result
+
+    def plain(fixture: Any, target: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return run(fixture, Subject(target, args, kwargs, fixture._timer, fixture._disable_gc))
+
+    def pedantic(fixture: Any, target: Any, args: Any = (), kwargs: Any = None, **plan: Any) -> Any:
+        clock = (fixture._timer, fixture._disable_gc)
+        return run(fixture, Pedantic(target, args, kwargs or {}, *clock, **plan))
+
+    BenchmarkFixture._raw = plain
+    BenchmarkFixture._raw_pedantic = pedantic
+    BenchmarkFixture.perfsuite_protocol = PROTOCOL
+
+
+def tear_down(session: Any, keep_for: Any = None) -> None:
+    """Finish the fixtures that the item `keep_for` does not share."""
+    session._setupstate.teardown_exact(keep_for)

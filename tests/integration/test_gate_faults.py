@@ -1,0 +1,239 @@
+"""Tests that fail, crash, hang or interfere, and gates that are interrupted."""
+
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+FAULTS = {
+    "wrong": ("assert False, 'a fast wrong answer'", "a fast wrong answer"),
+    "crash": ("os.kill(os.getpid(), 11)", "crashed with SIGSEGV"),
+    "exit": ("os._exit(0)", "exited with status 0"),
+    "oom": ("os.kill(os.getpid(), 9)", "out of memory"),
+    "hang": ("__import__('time').sleep(600)", "timed out after 4 s"),
+    "stop": ("pytest.exit('enough')", "stopped pytest"),
+}
+
+
+def faulty(active):
+    tests = [
+        f"def test_{name}(benchmark):\n"
+        f"    def work():\n        clock.spend(0.01)\n        {fault if active else ''}\n"
+        "    benchmark(work)"
+        for name, (fault, _) in FAULTS.items()
+    ]
+    return "\n".join([*tests, "def test_sound(benchmark): benchmark(clock.spend, 0.01)"])
+
+
+@pytest.mark.parametrize("fork", ["true", "false"])
+def test_a_fault_costs_one_benchmark_and_is_named(project, fork):
+    project.write("pyproject.toml", f"[tool.perfsuite]\nfork = {fork}")
+    project.tests(faulty(False))
+    project.commit()
+    project.tests(faulty(True))
+
+    gated = project.gate("--timeout", "4s")
+
+    assert gated.code == 1
+    assert gated.verdicts == dict.fromkeys(FAULTS, "broken") | {"sound": "passed"}
+    for name, (_, reason) in FAULTS.items():
+        assert reason in gated[name]["reason"]
+    assert f'{project.root}/tests/test_costs.py", line' in gated["hang"]["detail"].replace(
+        "\\ub0b4", "내"
+    )
+
+
+def test_only_what_head_breaks_is_broken(project):
+    source = """
+        def test_a(benchmark): benchmark(clock.spend, 0.01)
+        def test_after(benchmark): assert benchmark(clock.spend, 0.01) or {good}
+        def test_plain(): assert {good}
+        def test_always(): assert False
+        def test_mended(benchmark): assert benchmark(clock.spend, 0.01) or not {good}
+    """
+    project.tests(source.format(good=True))
+    project.tests("def test_imports(): pass", "tests/test_old.py")
+    project.commit()
+    project.tests(source.format(good=False))
+    project.write("tests/test_old.py", "import missing")
+    project.write("tests/test_new.py", "def (")
+
+    assert project.gate().verdicts == {
+        **dict.fromkeys(["after", "plain", "imports", "tests/test_new.py"], "broken"),
+        **{"a": "passed", "always": "skipped", "mended": "new"},
+    }
+
+
+def test_a_conftest_that_fails_on_one_side_is_never_green(project):
+    project.costs(a=0.01)
+    project.commit()
+    project.write("conftest.py", "import missing")
+    on_head = project.gate()
+    project.commit()
+    on_both = project.gate()
+    on_base = project.gate("HEAD", "--head", "HEAD~1")
+
+    assert (on_head.code, on_head.verdicts) == (1, {"a": "broken"})
+    assert (on_both.code, on_base.code) == (2, 2)
+    assert all("No module named 'missing'" in one.text for one in (on_head, on_both, on_base))
+
+
+def test_a_waiting_side_is_suspended(project, tmp_path):
+    """Head's thread keeps writing to a file. Base's call fails if the file grows meanwhile."""
+    source = f"""
+        import threading, time
+        TICKS = {str(tmp_path / "ticks")!r}
+        def tick():
+            while True:
+                with open(TICKS, "a") as file: file.write("x")
+        def test_a(benchmark):
+            open(TICKS, "a").close()
+            if "/head/" in __file__: threading.Thread(target=tick, daemon=True).start()
+            grew = []
+            def work():
+                clock.spend(1)
+                time.sleep(0.1)
+                before = os.path.getsize(TICKS)
+                time.sleep(0.02)
+                grew.append(os.path.getsize(TICKS) > before)
+            benchmark.pedantic(work, rounds=2, warmup_rounds=1)
+            assert "/head/" in __file__ or grew[1:3] == [False, False]
+    """
+    project.tests(source)
+    project.commit()
+
+    gated = project.gate()
+
+    assert gated.verdicts == {"a": "passed"}
+    assert "one side at a time" not in gated.text
+
+
+def test_a_fixed_resource_is_measured_one_side_at_a_time(project, tmp_path):
+    project.tests(f"""
+        @pytest.fixture(scope="session")
+        def lock():
+            os.mkdir({str(tmp_path / "lock")!r})
+            yield
+            os.rmdir({str(tmp_path / "lock")!r})
+        def test_a(benchmark, lock): benchmark(clock.spend, 0.01)
+    """)
+    project.commit()
+    found_out = project.gate()
+    project.write("pyproject.toml", "[tool.perfsuite]\nexclusive = true")
+    told = project.gate()
+
+    assert found_out.verdicts == told.verdicts == {"a": "passed"}
+    assert "perf(exclusive=True)" in found_out.text
+    assert "perf(exclusive=True)" not in told.text
+
+
+def test_threads_at_import_mean_fresh_interpreters(project):
+    project.tests("""
+        from concurrent.futures import ThreadPoolExecutor
+        pool = ThreadPoolExecutor(1)
+        pool.submit(int).result()
+        def test_a(benchmark): benchmark(lambda: pool.submit(clock.spend, 0.01).result())
+    """)
+    project.commit()
+
+    gated = project.gate("--timeout", "20s")
+
+    assert gated.verdicts == {"a": "passed"}
+    assert "importing the tests starts threads" in gated.text
+
+
+def start_gate(project, tmp_path, name):
+    (tmp_path / "tmp").mkdir(exist_ok=True)
+    return subprocess.Popen(
+        [sys.executable, "-m", "perfsuite", "gate", "--json", tmp_path / name],
+        cwd=project.root,
+        env=project.environment(TMPDIR=str(tmp_path / "tmp")),
+    )
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_no_worker_outlives_an_interrupted_gate(project, tmp_path, number):
+    project.tests(f"""
+        import subprocess, time
+        def test_a(benchmark): benchmark(clock.spend, 0.01)
+        def test_b(benchmark):
+            if "/head/" in __file__:
+                subprocess.Popen(["sleep", "600"])
+                time.sleep(1)
+                open({str(tmp_path / "reached")!r}, "w").close()
+                time.sleep(600)
+            benchmark(clock.spend, 0.01)
+    """)
+    project.commit()
+    with start_gate(project, tmp_path, "cut.json") as gate:
+        wait_for((tmp_path / "reached").exists)
+        family = psutil.Process(gate.pid).children(recursive=True)
+        gate.send_signal(number)
+
+    assert len(family) >= 6
+    wait_for(lambda: all(map(is_gone, family)) and not list((tmp_path / "tmp").iterdir()))
+    if number != signal.SIGKILL:
+        result = project.json(tmp_path / "cut.json")
+        assert (gate.returncode, result["verdict"]) == (2, "inconclusive")
+        assert len(result["benchmarks"][0]["metrics"]["time"]["samples"]) == 1
+
+
+def test_two_gates_run_at_once(project, tmp_path):
+    project.costs(a=0.01)
+    project.commit()
+
+    with start_gate(project, tmp_path, "1.json") as one, start_gate(project, tmp_path, "2") as two:
+        assert (one.wait(), two.wait()) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("args", "settings", "message"),
+    [
+        (["nope"], "", "unknown revision 'nope'"),
+        (["--head", "nope"], "", "unknown revision 'nope'"),
+        (["--limit", "5"], "", 'as in "7.5%"'),
+        (["--budget", "soon"], "", 'as in "90s"'),
+        (["--shard", "3/2"], "", "second of four"),
+        (["--junit", "clock.py/out.xml"], "", "cannot write"),
+        (["--base-python", "nope"], "", "is not a program"),
+        ([], "limt = '5%'", "did you mean 'limit'?"),
+        ([], "setup = 'echo no compiler; exit 7'", "no compiler"),
+        (["--", "tests/typo.py"], "", "selects no test"),
+        (["--", "--typo"], "", "unrecognized arguments: --typo"),
+    ],
+)
+def test_bad_input_is_reported_before_measuring(project, tmp_path, args, settings, message):
+    project.tests(f"def test_a(benchmark): open({str(tmp_path / 'ran')!r}, 'w')")
+    project.commit()
+    project.write("pyproject.toml", f"[tool.perfsuite]\n{settings}")
+
+    gated = project.gate(*args)
+
+    assert (gated.code, (tmp_path / "ran").exists()) == (2, False)
+    assert message in gated.text
+
+
+def test_a_shallow_clone_and_no_repository_are_named(project, tmp_path):
+    assert "not in a git repository" in project.gate().text
+    project.commit()
+    project.commit()
+    project.git("clone", "-q", "--depth=1", project.root.as_uri(), str(tmp_path / "clone"))
+
+    assert "the clone is shallow" in type(project)(tmp_path / "clone").gate("HEAD~1").text
