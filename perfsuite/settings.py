@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,12 @@ Parser = Callable[[Any], Any]
 
 _NUMBER = r"(\d{1,9}(?:\.\d*)?|\.\d+)"
 _SECONDS = {"s": 1, "m": 60, "h": 3600}
+_BYTES = {"b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+_FLOOR_UNITS: dict[str, Mapping[str, float]] = {
+    **dict.fromkeys(("peak_memory", "device_memory", "leak"), _BYTES),
+    "first_call": {"ms": 1e-3, "s": 1},
+}
+_METRICS = (*_FLOOR_UNITS, "traces", "graph_nodes")
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,8 @@ class Acceptance:
     id: str
     ratio: float
     reason: str
+    metric: str | None = None
+    """None covers every metric but `output`."""
 
     def covers(self, test_id: str) -> bool:
         """Only `*` is special, because ids are full of brackets."""
@@ -51,6 +59,12 @@ class Settings:
     exclusive: bool = False
     fork: bool = True
     accept: tuple[Acceptance, ...] = ()
+    limits: dict[str, float | None] = field(default_factory=dict)
+    """By metric. None turns it off."""
+    floors: dict[str, float] = field(default_factory=dict)
+    same_output: bool = False
+    tolerance: float = 1e-4
+    pins: bool = True
 
 
 def percentage(value: Any) -> float:
@@ -93,10 +107,49 @@ def _acceptances(entries: Any) -> tuple[Acceptance, ...]:
     if not isinstance(entries, list):
         raise PerfsuiteError("start each entry with [[tool.perfsuite.accept]]")
     keys: dict[str, Parser] = {"id": _text, "ratio": _ratio, "reason": _text}
-    tables = [_parse_table(entry, keys, "an entry") for entry in entries]
+    tables = [_parse_table(entry, keys | {"metric": _text}, "an entry") for entry in entries]
+    tables = [{"ratio": 1.0} | one if one.get("metric") == "output" else one for one in tables]
     if missing := [key for table in tables for key in keys if key not in table]:
         raise PerfsuiteError(f"an entry has no {missing[0]}; give id, ratio and reason")
     return tuple(Acceptance(**table) for table in tables)
+
+
+def _metric_limit(metric: str, value: Any) -> float | None:
+    if value == "off" or value is False:
+        return None
+    return 0.0 if value == "0%" and metric not in _FLOOR_UNITS else percentage(value)
+
+
+def _floor(metric: str, value: Any) -> float:
+    units = _FLOOR_UNITS.get(metric, {"": 1})
+    match = re.fullmatch(rf"{_NUMBER} *([a-z]*)", str(value).strip().lower())
+    if not match or match[2] not in units:
+        example = {"first_call": '"50ms"'}.get(metric, '"10MB"' if "b" in units else "2")
+        raise PerfsuiteError(f"{value!r} is no floor for {metric}; write it as in {example}")
+    return float(match[1]) * units[match[2]]
+
+
+def _by_metric(parse: Callable[[str, Any], Any]) -> Parser:
+    """Any other name is taken for a declared count, unless it is nearly a metric's."""
+
+    def parse_all(table: Any) -> dict[str, Any]:
+        if not isinstance(table, Mapping):
+            raise PerfsuiteError(f"{table!r} is not a table by metric: {', '.join(_METRICS)}")
+        if other := {"time", "output"} & table.keys():
+            raise PerfsuiteError(f"{min(other)} is not set here; use `limit` or `same_output`")
+        for name in map(str, table):
+            near = difflib.get_close_matches(name.lower(), _METRICS, n=1, cutoff=0.75)
+            if near and name not in _METRICS:
+                raise PerfsuiteError(f"{name!r} is no metric; did you mean {near[0]!r}?")
+        return {str(name): parse(name, value) for name, value in table.items()}
+
+    return parse_all
+
+
+def _tolerance(value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < 1:
+        raise PerfsuiteError(f"{value!r} is not a number from 0 to 1; write it as in 1e-4")
+    return float(value)
 
 
 def one_of(choices: Collection[str]) -> Parser:
@@ -112,6 +165,10 @@ _PER_TEST: dict[str, Parser] = {
     "device": one_of(DEVICES),
     "limit": percentage,
     "exclusive": _switch,
+    "limits": _by_metric(_metric_limit),
+    "floors": _by_metric(_floor),
+    "same_output": _switch,
+    "tolerance": _tolerance,
 }
 _MARKER = _PER_TEST | {"tier": one_of(TIERS)}
 _SETTINGS = _PER_TEST | {
@@ -120,6 +177,7 @@ _SETTINGS = _PER_TEST | {
     "strict": _switch,
     "setup": _text,
     "fork": _switch,
+    "pins": _switch,
     "accept": _acceptances,
 }
 

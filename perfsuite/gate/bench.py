@@ -1,27 +1,29 @@
 """Both sides together: runs a test on them, as a pair or one side at a time."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 from perfsuite.gate import pair
+from perfsuite.gate.errand import Errand
 from perfsuite.gate.roster import Entry
 from perfsuite.gate.side import EndedError, Side
 from perfsuite.judge.verdicts import Outcome
 
 
 def _batch(side: Side) -> pair.Batch:
-    def run(calls: int) -> tuple[float, float]:
+    def run(calls: int) -> pair.Timed:
         answer = side.ask("batch", calls=calls)
-        return answer["seconds"], answer["cost"]
+        return pair.Timed(answer["seconds"], answer["cost"], answer["room"])
 
     return run
 
 
 def _pace(*ready: dict[str, Any]) -> pair.Pace:
     rounds = [one["rounds"] for one in ready if one["rounds"] is not None]
-    return pair.Pace(max(one["cost"] for one in ready), min(rounds, default=None))
+    cost, room = max(one["cost"] for one in ready), min(one["room"] for one in ready)
+    return pair.Pace(cost, min(rounds, default=None), room)
 
 
 def with_next(entries: Sequence[Entry]) -> Iterator[tuple[Entry, str | None]]:
@@ -81,33 +83,47 @@ class Bench:
         if entry.is_benchmark:
             side.describe()
 
-    def together(self, entry: Entry, following: str | None, plan: pair.Plan) -> str | None:
-        """Measure a pair. If a side failed, return why and record nothing: it may be no fault."""
+    def _ready(
+        self, entry: Entry, following: str | None, errand: Errand | None
+    ) -> pair.Pace | None:
+        """Bring both sides to their benchmark call: at once, unless first calls are judged."""
         self._start()
-        for side in self._shuffled():
-            side.begin(entry.id, following)
-        ready, sample = [], None
-        for side in self.sides:
-            with suppress(EndedError):
-                ready.append(side.answer())
-        if len(ready) == 2:
-            with suppress(EndedError):
-                base, head = map(_batch, self.sides)
-                sample = pair.alternate(base, head, _pace(*ready), plan, self._rng)
+        ready = []
+        sides = self._shuffled()
+        for group in [[side] for side in sides] if errand and errand.one_by_one else [sides]:
+            for side in group:
+                side.begin(entry.id, following, output=bool(errand and errand.output))
+            for side in group:
+                with suppress(EndedError):
+                    ready.append(side.answer())
+        return _pace(*ready) if len(ready) == 2 else None
+
+    def _finish(self) -> dict[str, Outcome]:
         for side in self.sides:
             side.finish()
-        outcomes = {side.name: side.outcome() for side in self.sides}
+        return {side.name: side.outcome() for side in self.sides}
+
+    def together(self, errand: Errand, following: str | None) -> str | None:
+        """Measure a pair. If a side failed, return why and record nothing: it may be no fault."""
+        entry = errand.entry
+        if pace := self._ready(entry, following, errand):
+            with suppress(EndedError):
+                if errand.times(pace):
+                    base, head = map(_batch, self.sides)
+                    errand.sample = pair.alternate(base, head, pace, errand.plan, self._rng)
+                errand.probe(self.sides, pace)
+        outcomes = self._finish()
         for name, outcome in outcomes.items():
             if outcome.status == "failed":
                 return outcome.told(name)
         entry.outcomes = outcomes
         for side in self.sides:
+            errand.said[side.name] = side.last
             self._remember(side, entry)
-        if sample and entry.comparable:
-            entry.time.add(sample)
+        errand.record()
         return None
 
-    def apart(self, entries: Sequence[Entry], plans: Sequence[pair.Plan]) -> None:
+    def apart(self, errands: Sequence[Errand]) -> None:
         """Measure a pair of each, with only one side's fixtures alive at a time."""
         times: dict[tuple[str, str], list[float]] = {}
         outcomes: dict[tuple[str, str], Outcome] = {}
@@ -115,17 +131,40 @@ class Bench:
         self.end_runners()
         self._start()
         for side in self._shuffled():
-            for (entry, following), plan in zip(with_next(entries), plans, strict=True):
-                side.begin(entry.id, following, whole=True)
+            order = with_next([errand.entry for errand in errands])
+            for (entry, following), errand in zip(order, errands, strict=True):
+                side.begin(entry.id, following, whole=True, output=errand.output)
                 with suppress(EndedError):
                     paces[entry.id] = pace = _pace(side.answer())
-                    times[entry.id, side.name] = pair.solo(_batch(side), pace, plan)
+                    if errand.times(pace):
+                        times[entry.id, side.name] = pair.solo(_batch(side), pace, errand.plan)
+                    errand.probe([side], pace)
                 side.finish()
                 outcomes[entry.id, side.name] = side.outcome()
+                errand.said[side.name] = side.last
                 self._remember(side, entry)
             side.end_runner()
-        for entry, plan in zip(entries, plans, strict=True):
+        for errand in errands:
+            entry = errand.entry
             entry.outcomes = {side.name: outcomes[entry.id, side.name] for side in self.sides}
-            if entry.comparable:
-                base, head = times[entry.id, "base"], times[entry.id, "head"]
-                entry.time.add(pair.joined(base, head, paces[entry.id], plan))
+            base, head = (times.get((entry.id, side.name)) for side in self.sides)
+            if base and head:
+                errand.sample = pair.joined(base, head, paces[entry.id], errand.plan)
+            errand.record()
+
+    def visit(self, entry: Entry, action: Callable[[Sequence[Side], pair.Pace], None]) -> None:
+        """Let `action` work on both sides at their benchmark call. No verdict depends on it."""
+        self.end_runners()
+        if entry.exclusive:
+            for side in self.sides:
+                side.begin(entry.id, None, whole=True)
+                with suppress(EndedError):
+                    action([side], _pace(side.answer()))
+                side.finish()
+                side.outcome()
+                side.end_runner()
+            return
+        if pace := self._ready(entry, None, None):
+            with suppress(EndedError):
+                action(self.sides, pace)
+        self._finish()

@@ -6,11 +6,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from perfsuite.gate import explaining
 from perfsuite.gate.bench import Bench
 from perfsuite.gate.roster import Entry
 from perfsuite.gate.workspace import Workspace
-from perfsuite.judge import verdicts
-from perfsuite.results.gate_result import Benchmark, Result, Shard
+from perfsuite.judge import environments, sameness, verdicts
+from perfsuite.report import text
+from perfsuite.results.gate_result import Benchmark, Cause, Result, Shard
 
 NOTHING_COMPARED = (
     "No benchmark was measured on both sides, so nothing was checked. Select tests that use the "
@@ -39,21 +41,39 @@ def _rerun(space: Workspace, entry: Entry, paths: Collection[str]) -> str:
     return shlex.join([*words, "--", *options, test])
 
 
-def _benchmark(space: Workspace, entry: Entry, paths: Collection[str]) -> Benchmark:
+def _moved_packages(bench: Bench) -> list[Cause]:
+    found = environments.differences(bench.base.environment, bench.head.environment)
+    moved = [text.difference(one) for one in found if one.name.startswith("packages.")]
+    if not (moved and bench.base.environment and bench.head.environment):
+        return []
+    names = ", ".join(one.partition(":")[0] for one in moved[:8]) + (", ..." if moved[8:] else "")
+    return [Cause("package", names, moved[0] if len(moved) == 1 else "these packages changed")]
+
+
+def _benchmark(
+    space: Workspace, entry: Entry, paths: Collection[str], packages: Sequence[Cause]
+) -> Benchmark:
     chosen = space.chosen
     judged = verdicts.judge(
         entry.id,
         entry.outcomes["base"],
         entry.outcomes["head"],
-        {"time": entry.time.metric()},
+        entry.docket.metrics(),
         acceptances=chosen.accept,
         strict=chosen.strict,
+        same_output=entry.chosen.same_output,
     )
     reason = judged.reason
     if entry.doubt and judged.verdict == "inconclusive" and not judged.metrics:
         reason = f"{entry.doubt}; there was no time to try again"
+    causes = list(entry.causes)
+    if judged.verdict in ("regressed", "accepted", "broken"):
+        causes[2:2] = packages
+    if judged.verdict in ("regressed", "accepted") and not causes:
+        causes = [explaining.NOTHING]
     return replace(
         judged,
+        causes=tuple(causes),
         reason=reason,
         edited=entry.edited,
         path=entry.path,
@@ -76,6 +96,11 @@ def _notes(space: Workspace, bench: Bench, entries: Sequence[Entry]) -> list[str
         for entry in entries
         if entry.doubt and entry.comparable and entry.time.samples
     ]
+    notes += [
+        f"{entry.id} must keep its output, but that was not checked: {sameness.VARIES}."
+        for entry in entries
+        if entry.chosen.same_output and entry.docket.output.reason == sameness.VARIES
+    ]
     return notes + [
         f"The acceptance for {acceptance.id} matches no benchmark."
         for acceptance in space.chosen.accept
@@ -93,7 +118,8 @@ def conclude(
     shard: Shard | None,
     seconds: float,
 ) -> Result:
-    judged = [_benchmark(space, entry, paths) for entry in entries]
+    packages = _moved_packages(bench)
+    judged = [_benchmark(space, entry, paths, packages) for entry in entries]
     listed = [one for one in judged if one.metrics or one.verdict != "passed"]
     benchmarks = [one for one, entry in zip(judged, entries, strict=True) if entry.is_benchmark]
     failed = any(one.exit_code == 1 for one in listed)

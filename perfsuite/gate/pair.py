@@ -4,7 +4,8 @@ import math
 import random
 import statistics
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from perfsuite.results.gate_result import Sample
 
@@ -15,8 +16,17 @@ LONG_SECONDS = 0.25
 MAX_LONG_SECONDS = 5.0
 """Calls too slow for LONG_CALLS of them to fit in this are not watched for stalls."""
 
-Batch = Callable[[int], tuple[float, float]]
-"""Makes that many calls; returns the seconds a call, and what one costs in waiting."""
+
+class Timed(NamedTuple):
+    seconds: float
+    """For one call, on the test's timer."""
+    cost: float
+    """For one call, in waiting."""
+    room: int = 10**9
+    """How many more calls fit before a leak could do harm."""
+
+
+Batch = Callable[[int], Timed]
 
 
 @dataclass(frozen=True)
@@ -35,13 +45,14 @@ class Pace:
     cost: float
     rounds: int | None
     """How many calls a pedantic test allows."""
+    room: int = 10**9
 
     @property
     def size(self) -> int:
         if self.rounds is not None:
             affordable = round(BATCH_SECONDS / self.cost) if self.cost else 1
             return max(1, min(affordable, self.rounds // (2 * MIN_BATCHES)))
-        return max(1, round(BATCH_SECONDS / max(self.cost, 1e-9)))
+        return max(1, min(round(BATCH_SECONDS / max(self.cost, 1e-9)), self.room // 16))
 
     @property
     def long_batches(self) -> int:
@@ -65,23 +76,29 @@ def _has_stall(times: Sequence[float], pace: Pace, limit: float) -> bool:
     return max(times) - usual > 2 * limit * pace.long_batches * usual
 
 
-def _is_enough(times: tuple[list[float], list[float]], pace: Pace, plan: Plan) -> bool:
-    count = len(times[0])
-    spent = 2 * count * pace.size * pace.cost
-    if not pace.has_room(count + 1):
+def _is_enough(base: list[Timed], head: list[Timed], pace: Pace, plan: Plan) -> bool:
+    count = len(base)
+    spent = pace.size * sum(one.cost for one in (*base, *head))
+    if not pace.has_room(count + 1) or min(base[-1].room, head[-1].room) < pace.size:
         return True
     if plan.long and count < pace.long_batches and spent < 2 * MAX_LONG_SECONDS:
         return False
     if count % 2:
-        return pace.cost > 2 * plan.seconds
-    return spent >= plan.seconds or (count >= MIN_BATCHES and _error(*times) < plan.limit / 3)
+        return spent > 4 * plan.seconds * count
+    precise = count >= MIN_BATCHES and _error(_seconds(base), _seconds(head)) < plan.limit / 3
+    return precise or spent >= plan.seconds
 
 
-def _watch(head: Batch, times: list[float], pace: Pace) -> list[float]:
-    seen = list(times)
-    if pace.long_batches * pace.size * pace.cost <= MAX_LONG_SECONDS:
-        while len(seen) < pace.long_batches and pace.has_room(len(seen) + 1):
-            seen.append(head(pace.size)[0])
+def _seconds(batches: Sequence[Timed]) -> list[float]:
+    return [one.seconds for one in batches]
+
+
+def _run_on(side: Batch, done: list[Timed], count: int, pace: Pace) -> list[Timed]:
+    seen = list(done)
+    while len(seen) < count and pace.has_room(len(seen) + 1):
+        if seen and seen[-1].room < pace.size:
+            break
+        seen.append(side(pace.size))
     return seen
 
 
@@ -89,25 +106,28 @@ def alternate(base: Batch, head: Batch, pace: Pace, plan: Plan, rng: random.Rand
     sides = (base, head)
     order = [0, 1]
     rng.shuffle(order)
-    if pace.rounds is None and pace.cost < BATCH_SECONDS:
+    if pace.rounds is None and pace.cost < 3 * BATCH_SECONDS:
         # Both sides warmed up at once, then slept for unequal times. This batch is not counted.
-        pace = Pace(max(sides[side](pace.size)[1] for side in order), None)
-    times: tuple[list[float], list[float]] = ([], [])
-    while not times[0] or not _is_enough(times, pace, plan):
-        if len(times[0]) % 2:
+        pace = replace(pace, cost=max(sides[side](pace.size).cost for side in order))
+    done: tuple[list[Timed], list[Timed]] = ([], [])
+    while not done[0] or not _is_enough(*done, pace, plan):
+        if len(done[0]) % 2:
             order.reverse()
         else:
             rng.shuffle(order)
         for side in order:
-            times[side].append(sides[side](pace.size)[0])
-    return _sample(*times, _watch(head, times[1], pace) if plan.watch else times[1], pace, plan)
+            done[side].append(sides[side](pace.size))
+    seen, usual = done[1], min(one.cost for one in done[1])
+    if plan.watch and pace.long_batches * pace.size * usual <= MAX_LONG_SECONDS:
+        seen = _run_on(head, seen, pace.long_batches, pace)
+    return _sample(_seconds(done[0]), _seconds(done[1]), _seconds(seen), pace, plan)
 
 
 def solo(side: Batch, pace: Pace, plan: Plan) -> list[float]:
     """One side's batches, for when the other cannot be alive."""
     count = max(pace.long_batches, round(plan.seconds / 2 / max(pace.cost * pace.size, 1e-9)))
     count = min(count, max(1, int(MAX_LONG_SECONDS / max(pace.cost * pace.size, 1e-9))))
-    return [side(pace.size)[0] for done in range(count) if pace.has_room(done + 1)]
+    return _seconds(_run_on(side, [], count, pace))
 
 
 def joined(base: list[float], head: list[float], pace: Pace, plan: Plan) -> Sample:

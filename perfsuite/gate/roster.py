@@ -2,12 +2,14 @@
 
 import hashlib
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from perfsuite.gate.outputs import Outputs
+from perfsuite.judge.docket import Docket
 from perfsuite.judge.trial import Trial
 from perfsuite.judge.verdicts import Outcome
-from perfsuite.results.gate_result import Shard
+from perfsuite.results.gate_result import Cause, Shard
 from perfsuite.settings import Settings, readable_marker
 
 Test = Mapping[str, Any]
@@ -16,7 +18,7 @@ Test = Mapping[str, Any]
 @dataclass
 class Entry:
     id: str
-    time: Trial
+    chosen: Settings
     is_benchmark: bool = True
     exclusive: bool = False
     edited: bool = False
@@ -27,10 +29,17 @@ class Entry:
     )
     said: dict[str, Any] = field(default_factory=dict)
     """The test's parameters and `extra_info`, on head."""
+    pairs: int = 0
     cost: float = 1.0
     """Seconds that its last pair took, fixtures included."""
     doubt: str = ""
     """How it failed beside the other side, if it then passed alone."""
+    causes: list[Cause] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.docket = Docket(self.chosen)
+        self.time = self.docket.time
+        self.outputs = Outputs(self.docket.output, self.chosen.tolerance)
 
     @property
     def comparable(self) -> bool:
@@ -39,10 +48,10 @@ class Entry:
 
     @property
     def trials(self) -> list[Trial]:
-        return [self.time] if self.comparable else []
+        return list(self.docket.trials.values()) if self.comparable else []
 
     def is_in(self, *states: str) -> bool:
-        return any(trial.state in states for trial in self.trials)
+        return self.comparable and self.docket.is_in(*states)
 
 
 @dataclass(frozen=True)
@@ -79,20 +88,27 @@ class Catalogue:
         failed = (place for place, outcome in self.problems.items() if outcome.status == "failed")
         return [place for place in failed if place not in holders]
 
-    def options(self, test_id: str) -> dict[str, Any]:
+    def options(self, test_id: str) -> Settings:
         marker = readable_marker(self.tests.get(test_id, {}).get("options", {}))
-        return {**vars(self.settings), **marker}
+        marker.pop("tier", None)
+        for table in ("limits", "floors"):
+            marker[table] = getattr(self.settings, table) | marker.get(table, {})
+        return replace(self.settings, **marker)
+
+
+def _bounds(chosen: Settings) -> tuple[Any, ...]:
+    return chosen.limit, chosen.limits, chosen.floors, chosen.tolerance, chosen.same_output
 
 
 def _entry(test_id: str, base: Catalogue, head: Catalogue) -> Entry:
     before, after = base.tests.get(test_id, {}), head.tests.get(test_id, {})
     old, new, known = base.options(test_id), head.options(test_id), after or before
-    differs = before.get("source") != after.get("source") or old["limit"] != new["limit"]
+    differs = before.get("source") != after.get("source") or _bounds(old) != _bounds(new)
     return Entry(
         test_id,
-        Trial(old["limit"]),
+        replace(old, same_output=old.same_output or new.same_output),
         is_benchmark=bool(before.get("is_benchmark") or after.get("is_benchmark")),
-        exclusive=old["exclusive"] or new["exclusive"],
+        exclusive=old.exclusive or new.exclusive,
         edited=bool(before and after) and differs,
         path=known.get("path", ""),
         line=known.get("line", 0),

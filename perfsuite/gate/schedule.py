@@ -4,22 +4,16 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from perfsuite.gate import explaining
 from perfsuite.gate.bench import Bench, with_next
-from perfsuite.gate.pair import Plan
+from perfsuite.gate.errand import FRESH_SECONDS, Errand
 from perfsuite.gate.roster import Entry
 from perfsuite.judge import trial
 from perfsuite.report.progress import Step
 
-FRESH_SECONDS = 1.5
 ACCUSED = ("suspect", "hopeful")
-
-
-def _plan(entry: Entry, *, fresh: bool) -> Plan:
-    """A benchmark that is still undecided is a noisy one, so its pairs get longer."""
-    pairs = len(entry.time.samples)
-    seconds = FRESH_SECONDS if fresh else min(FRESH_SECONDS, 0.5 + 0.1 * pairs)
-    long = entry.time.stalls if fresh else entry.time.needs_long_pair
-    return Plan(entry.time.limit, seconds, fresh, long, watch=not pairs)
+EXPLAINING_GRACE = 60.0
+"""Seconds past the budget in which regressions are still profiled."""
 
 
 @dataclass
@@ -33,16 +27,29 @@ class Schedule:
     show: Callable[[Step], None] = lambda step: None
     clock: Callable[[], float] = time.monotonic
 
-    def run(self) -> None:
+    def screen(self) -> None:
         self._run_once()
         while (screened := self._in("screening")) and self._left() > self._reserve():
             self._round(screened, fresh=False)
+        for entry in self.entries:
+            entry.docket.end_screening()
+
+    def run(self) -> None:
+        self.screen()
         trials = [one for entry in self.entries for one in entry.trials]
-        for one in trials:
-            one.end_screening()
         trial.share_false_alarms(trials, shards=self.shards)
         while (accused := self._in(*ACCUSED)) and self._left() > 0:
             self._round(accused, fresh=True)
+        self._explain()
+
+    def _explain(self) -> None:
+        due = [e for e in self.entries if any(one.state == "regressed" for one in e.trials)]
+        for done, entry in enumerate(due):
+            self.show(Step("profiling", done, len(due)))
+            in_time = self._left() > -EXPLAINING_GRACE
+            entry.causes = (
+                explaining.explain(self.bench, entry) if in_time else [explaining.NO_TIME]
+            )
 
     def _in(self, *states: str) -> list[Entry]:
         return [entry for entry in self.entries if entry.is_in(*states)]
@@ -53,7 +60,7 @@ class Schedule:
     def _reserve(self) -> float:
         """Time kept for confirming suspects, once every benchmark has had its first look."""
         suspects = self._in("suspect")
-        waiting = any(len(one.time.samples) < trial.FIRST_LOOK for one in self._in("screening"))
+        waiting = any(one.pairs < trial.FIRST_LOOK for one in self._in("screening"))
         if not suspects or waiting:
             return 0.0
         pairs = trial.fewest_to_convict(trial.FALSE_ALARMS / self.shards / len(suspects)) + 3
@@ -78,14 +85,17 @@ class Schedule:
             side.end_runner()
 
     def _forecast(self, entries: Sequence[Entry], *, fresh: bool) -> float:
-        pairs = [max(one.pairs_to_next_look for one in entry.trials) for entry in entries]
+        pairs = [
+            max((t.pairs_to_next_look for t in entry.trials if t.wants(fresh=fresh)), default=1)
+            for entry in entries
+        ]
         starts = max(pairs) * self.start_cost if fresh or not self.bench.forks else 0
         return starts + sum(count * entry.cost for count, entry in zip(pairs, entries, strict=True))
 
     def _round(self, entries: Sequence[Entry], *, fresh: bool) -> None:
         """One more pair for each, so none gets a second look before all have had a first."""
         bench = self.bench
-        if fresh or any(entry.time.samples for entry in entries):
+        if fresh or any(entry.pairs for entry in entries):
             bench.renew(fresh=fresh)
         stage = "confirming" if fresh else "screening"
         forecast_end = self.clock() + self._forecast(entries, fresh=fresh)
@@ -102,9 +112,7 @@ class Schedule:
             started = self.clock()
             # A verdict that can fail the run owes nothing to the benchmarks before it.
             isolated = fresh and bench.forks
-            failure = bench.together(
-                entry, None if isolated else following, _plan(entry, fresh=fresh)
-            )
+            failure = bench.together(Errand(entry, fresh=fresh), None if isolated else following)
             entry.cost = max(0.0, self.clock() - started - (self.start_cost if fresh else 0))
             if isolated:
                 bench.end_runners()
@@ -114,4 +122,4 @@ class Schedule:
         for group in [[entry] for entry in alone] if bench.forks or not alone else [alone]:
             if not proceed():
                 return
-            bench.apart(group, [_plan(entry, fresh=fresh) for entry in group])
+            bench.apart([Errand(entry, fresh=fresh) for entry in group])

@@ -11,6 +11,7 @@ from typing import Any
 from perfsuite.gate.process import LostError, Message, Process
 from perfsuite.gate.reaper import Reaper
 from perfsuite.judge.verdicts import Outcome
+from perfsuite.worker.catalogue import portable
 
 COLLECTION_TIMEOUT = 120.0
 """The least time allowed for imports, however short the timeout for a test."""
@@ -117,7 +118,9 @@ class Side:
             process.receive(self.launch.timeout)
         return process
 
-    def begin(self, test_id: str, following: str | None, *, whole: bool = False) -> None:
+    def begin(
+        self, test_id: str, following: str | None, *, whole: bool = False, output: bool = False
+    ) -> None:
         self._outcome, self._measured, self.last = None, False, {}
         try:
             self._runner().send(
@@ -125,16 +128,14 @@ class Side:
                 id=test_id,
                 next=following,
                 whole=whole,
+                output=output,
                 slowdown=self.slowdowns.get(test_id, 0),
             )
         except LostError as lost:
             self._lose(lost)
 
     def _lose(self, lost: LostError) -> None:
-        job = self.launch.job
-        self._outcome = Outcome(
-            "failed", lost.reason, lost.detail.replace(job["tree"], job["repository"])
-        )
+        self._outcome = Outcome("failed", lost.reason, portable(lost.detail, self.launch.job))
 
     def answer(self) -> Message:
         """The runner's next word; it then sleeps until asked again."""
@@ -152,9 +153,12 @@ class Side:
             self._done(message)
         raise EndedError
 
-    def ask(self, do: str, **fields: Any) -> Message:
+    def tell(self, do: str, **fields: Any) -> None:
         if self._outcome is None and self._process:
             self._process.send(do, **fields)
+
+    def ask(self, do: str, **fields: Any) -> Message:
+        self.tell(do, **fields)
         return self.answer()
 
     def _done(self, message: Message) -> None:

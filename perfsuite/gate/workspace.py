@@ -102,6 +102,7 @@ class Workspace:
         job = {
             "repository": str(self.repository.root),
             "tree": str(self.tree(name)),
+            "folder": str(self.folder / name),
             "roots": [str(root) for root in (*roots, project)],
             "changed": trees.changed_modules(self.changed, *map(self.tree, NAMES)),
             "args": self._moved(name, self.request.pytest_args),

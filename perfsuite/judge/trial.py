@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from perfsuite.judge import ranks
@@ -19,8 +19,11 @@ SUSPICION = 0.01
 CONVICTING_LOOKS = {0: 0.5, 3: 0.2, 7: 0.15, 12: 0.1, 20: 0.05}
 """By pairs past the fewest that could convict, a look's share of the false-alarm budget."""
 
+EXACT_PAIRS = 3
+"""Fresh pairs in which an exact count must repeat, to show that it is not drawn at random."""
+
 State = Literal[
-    "screening", "suspect", "hopeful", "passed", "regressed", "improved", "inconclusive"
+    "screening", "suspect", "hopeful", "passed", "regressed", "improved", "inconclusive", "skipped"
 ]
 
 
@@ -40,6 +43,21 @@ class Trial:
     alpha: float = FALSE_ALARMS
     """This trial's share of the false-alarm budget, set before its first fresh sample."""
     samples: list[Sample] = field(default_factory=list)
+    floor: float = 0.0
+    exact: bool = False
+    """A count. While it repeats exactly, it needs no statistics."""
+    reason: str = ""
+
+    def wants(self, *, fresh: bool) -> bool:
+        return self.state in (("suspect", "hopeful") if fresh else ("screening",))
+
+    @property
+    def _limit(self) -> float:
+        return max(self.limit, 1e-9)
+
+    @property
+    def _repeats(self) -> bool:
+        return self.exact and len({(one.base, one.head) for one in self.samples}) == 1
 
     @property
     def stalls(self) -> bool:
@@ -57,7 +75,16 @@ class Trial:
         return [one for one in self.samples if one.fresh == fresh and (everything or one.long)]
 
     def _log_ratios(self, samples: list[Sample]) -> list[float]:
-        return [math.log(max(one.head, 1e-15) / max(one.base, 1e-15)) for one in samples]
+        """Small values are padded, so that a difference past the limit is past the floor too."""
+        pad = max(self.floor / self._limit, 1e-15)
+        return [
+            math.copysign(math.log1p(abs(gap) / max(min(one.base, one.head), pad)), gap)
+            for one in samples
+            for gap in [one.head - one.base]
+        ]
+
+    def is_past_limit(self, sample: Sample) -> bool:
+        return self._log_ratios([sample])[0] > math.log1p(self._limit)
 
     def _best(self) -> list[Sample]:
         fresh = self._counted(fresh=True)
@@ -85,7 +112,11 @@ class Trial:
             self._confirm_gain([-value for value in values])
 
     def _clears(self, values: list[float]) -> bool:
-        limit = math.log1p(self.limit)
+        limit = math.log1p(self._limit)
+        if self._repeats:
+            return values[0] <= limit
+        if self.floor and self.unit != "s" and len(values) == 2:
+            return max(map(abs, values)) < limit
         if len(values) in (FIRST_LOOK, FIRST_LOOK + 1):
             # Noise centred on twice the limit lands this close to zero at most one time in three.
             return max(map(abs, values)) < limit
@@ -93,12 +124,14 @@ class Trial:
         return (
             chance > 0
             and ranks.estimate(values) < limit
-            and ranks.p_below(values, math.log1p(2 * self.limit)) <= chance
+            and ranks.p_below(values, math.log1p(2 * self._limit)) <= chance
         )
 
     def _screen(self, values: list[float]) -> None:
-        limit, centre = math.log1p(self.limit), ranks.estimate(values)
-        if centre > limit and ranks.p_above(values, 0) <= SUSPICION:
+        limit, centre = math.log1p(self._limit), ranks.estimate(values)
+        if self._repeats and len(values) > 1 and abs(centre) > limit:
+            self.state = "suspect" if centre > 0 else "hopeful"
+        elif centre > limit and ranks.p_above(values, 0) <= SUSPICION:
             self.state = "suspect"
         elif centre < -limit and len(values) <= 10:
             if ranks.p_below(values, -limit) <= SUSPICION:
@@ -112,11 +145,13 @@ class Trial:
 
     def end_screening(self) -> None:
         if self.state == "screening":
-            self.state = "suspect" if self.estimate > math.log1p(self.limit) else "inconclusive"
+            self.state = "suspect" if self.estimate > math.log1p(self._limit) else "inconclusive"
 
     def _convicts(self, values: list[float]) -> bool:
         share = CONVICTING_LOOKS.get(len(values) - fewest_to_convict(self.alpha), 0)
-        past_limit = ranks.estimate(values) > math.log1p(self.limit)
+        past_limit = ranks.estimate(values) > math.log1p(self._limit)
+        if self._repeats:
+            return past_limit and len(values) >= EXACT_PAIRS
         return past_limit and ranks.p_above(values, 0) <= self.alpha * share
 
     def _confirm(self, values: list[float]) -> None:
@@ -131,7 +166,7 @@ class Trial:
         if self._convicts(gains):
             self.state = "improved"
         elif len(gains) >= fewest_to_convict(self.alpha) + 3 or (
-            len(gains) >= 2 and ranks.estimate(gains) <= math.log1p(self.limit)
+            len(gains) >= 2 and ranks.estimate(gains) <= math.log1p(self._limit)
         ):
             self.state = "passed"
 
@@ -146,23 +181,29 @@ class Trial:
                 return state
 
     def metric(self) -> Metric:
+        blank = Metric(self.verdict, self.unit, limit=self.limit, reason=self.reason)
         if not (best := self._best()):
-            return Metric("inconclusive", self.unit, limit=self.limit)
-        base, ratio = statistics.median(one.base for one in best), _ratio(self.estimate)
-        bounds = ranks.interval(self._log_ratios(best))
-        low, high = map(_ratio, bounds) if bounds else (None, None)
-        reason = "some calls on head stall" if self.stalls and self.verdict != "passed" else ""
-        return Metric(
-            self.verdict,
-            self.unit,
-            base,
-            base * ratio,
-            ratio,
-            low,
-            high,
-            self.limit,
-            reason,
-            tuple(self.samples),
+            return blank
+        base, head = (
+            statistics.median(getattr(s, side) for s in best) for side in ("base", "head")
+        )
+        ratio = head / base if base else None if head else 1.0
+        bounds = None
+        if all(one.base and one.head for one in best):
+            logs = [math.log(one.head / one.base) for one in best]
+            ratio, bounds = _ratio(ranks.estimate(logs)), ranks.interval(logs)
+        low, high = map(_ratio, bounds) if bounds and not self._repeats else (None, None)
+        stalls = self.stalls and self.verdict != "passed"
+        return replace(
+            blank,
+            base=base,
+            head=head if self._repeats or not ratio or not base else base * ratio,
+            ratio=ratio,
+            low=low,
+            high=high,
+            reason="some calls on head stall" if stalls else self.reason,
+            samples=tuple(self.samples),
+            floor=self.floor,
         )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from perfsuite.judge.sameness import UNVERIFIED
 from perfsuite.results.gate_result import Benchmark, ExitCode, Metric, Verdict
 from perfsuite.settings import Acceptance
 
@@ -60,19 +61,30 @@ def _uncompared(test_id: str, base: Outcome, head: Outcome, *, strict: bool) -> 
     return None
 
 
-def _accepted(metric: Metric, acceptances: Sequence[Acceptance]) -> Metric:
+def _accepted(name: str, metric: Metric, covering: Sequence[Acceptance]) -> Metric:
+    acceptances = [one for one in covering if one.metric in (None, name)]
     if metric.verdict != "regressed" or not acceptances:
         return metric
     widest = max(acceptances, key=lambda acceptance: acceptance.ratio)
-    if metric.ratio is not None and metric.ratio <= widest.ratio:
+    if metric.growth is not None and metric.growth <= widest.ratio:
         return replace(metric, verdict="accepted", reason=widest.reason)
     return replace(metric, reason=f"more than the accepted {widest.ratio:g}x")
 
 
 def _is_alarming(metric: Metric) -> bool:
-    return metric.verdict == "inconclusive" and (
-        metric.ratio is None or metric.ratio > 1 + 2 * (metric.limit or 0)
-    )
+    if metric.verdict != "inconclusive" or metric.base is None or metric.head is None:
+        return metric.verdict == "inconclusive"
+    return metric.head - metric.base > 2 * max((metric.limit or 0) * metric.base, metric.floor)
+
+
+def _required_output(output: Metric, covering: Sequence[Acceptance]) -> Metric | None:
+    """What an output that must stay the same adds to the gated metrics."""
+    accepted = [one for one in covering if one.metric == "output"]
+    if output.verdict == "changed" and accepted:
+        return Metric("accepted", reason=accepted[0].reason)
+    if output.reason.endswith(UNVERIFIED) and not accepted:
+        return Metric("inconclusive", reason=output.reason)
+    return output if output.verdict == "changed" else None
 
 
 def judge(
@@ -83,14 +95,24 @@ def judge(
     *,
     acceptances: Sequence[Acceptance] = (),
     strict: bool = False,
+    same_output: bool = False,
 ) -> Benchmark:
     if found := _uncompared(test_id, base, head, strict=strict):
         return found
     if head.status == "passed":
         return Benchmark(test_id, "passed")
     covering = [acceptance for acceptance in acceptances if acceptance.covers(test_id)]
-    judged = {name: _accepted(metric, covering) for name, metric in metrics.items()}
+    judged = {name: _accepted(name, metric, covering) for name, metric in metrics.items()}
     gated = [metric for metric in judged.values() if metric.limit is not None]
+    if (
+        same_output
+        and "output" in judged
+        and (output := _required_output(judged["output"], covering))
+    ):
+        if output.verdict == "changed":
+            reason = f"its output must stay the same, and {output.reason}"
+            return Benchmark(test_id, "broken", judged, exit_code=1, reason=reason)
+        gated.append(output)
     verdict = next(one for one in _GRAVITY if any(metric.verdict == one for metric in gated))
     reason = "; ".join(dict.fromkeys(m.reason for m in gated if m.verdict == verdict and m.reason))
     code: ExitCode = 1 if verdict == "regressed" else 0

@@ -33,7 +33,7 @@ class Row:
 
 def _worst_ratio(benchmark: Benchmark) -> float:
     deciding = (one for one in benchmark.metrics.values() if one.verdict == benchmark.verdict)
-    return max((one.ratio or math.inf for one in deciding), default=0.0)
+    return max((one.growth or math.inf for one in deciding), default=0.0)
 
 
 def ordered(result: Result) -> list[Benchmark]:
@@ -48,13 +48,14 @@ def ordered(result: Result) -> list[Benchmark]:
 
 
 def _row(benchmark: Benchmark, name: str, metric: Metric) -> Row:
-    low, high = metric.low, metric.high
+    below_floor = (metric.base or 0) < metric.floor / 2
+    low, high = (None, None) if below_floor else (metric.low, metric.high)
     return Row(
         metric.verdict if metric.limit is not None else f"({metric.verdict})",
         name,
         text.amount(metric.base, metric.unit),
         text.amount(metric.head, metric.unit),
-        "" if metric.ratio is None else text.change(metric.ratio),
+        "" if metric.ratio is None or below_floor else text.change(metric.ratio),
         "" if low is None or high is None else f"{text.change(low)} to {text.change(high)}",
         "" if metric.limit is None else text.percent(metric.limit),
         benchmark.id + (" (edited)" if benchmark.edited else ""),
@@ -98,20 +99,51 @@ def explanation(benchmark: Benchmark) -> str:
     if benchmark.verdict == "inconclusive" and benchmark.metrics:
         remedy = "raise --budget, or this test's limit if it is noisy"
         return f"{benchmark.reason or 'undecided when its time ran out'}; {remedy}"
+    output = benchmark.metrics.get("output")
+    if output and output.verdict == "changed" and benchmark.verdict != "broken":
+        return "; ".join(filter(None, [benchmark.reason, f"its output changed: {output.reason}"]))
     return benchmark.reason
 
 
 def acceptance(benchmark: Benchmark) -> list[str]:
-    """The lines for pyproject.toml that would accept a regression."""
-    regressed = [one for one in benchmark.metrics.values() if one.verdict == "regressed"]
-    if benchmark.verdict != "regressed" or not all(one.ratio for one in regressed):
-        return []
-    ratio = max(max(one.high or 0, 1.05 * (one.ratio or 0)) for one in regressed)
-    return [
-        "[[tool.perfsuite.accept]]",
-        f"id = {json.dumps(benchmark.id, ensure_ascii=False)}",
-        f"ratio = {math.ceil(ratio * 20) / 20:g}",
-        'reason = "why it is worth it"',
+    """The lines for pyproject.toml that would accept a regression or a changed output."""
+    lines = []
+    for name, metric in benchmark.metrics.items():
+        if metric.verdict == "regressed" and metric.growth:
+            ratio = max(1.05 * metric.growth, 0 if metric.floor else metric.high or 0)
+            bound = [f"ratio = {math.ceil(ratio * 20) / 20:.12g}"]
+        elif name == "output" and metric.verdict == "changed" and benchmark.verdict == "broken":
+            bound = []
+        else:
+            continue
+        lines += ["[[tool.perfsuite.accept]]", f"id = {_toml(benchmark.id)}"]
+        lines += [f"metric = {_toml(name)}", *bound, 'reason = "why it is worth it"']
+    return lines
+
+
+def _toml(words: str) -> str:
+    quoted = json.dumps(words, ensure_ascii=False)
+    return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in quoted)
+
+
+def coverage(result: Result) -> list[str]:
+    """What was checked besides time, and what could not be."""
+    names = Counter(
+        name
+        for one in result.benchmarks
+        for name, metric in one.metrics.items()
+        if name != "time" and metric.verdict != "skipped"
+    )
+    skipped = Counter(
+        (name, metric.reason)
+        for one in result.benchmarks
+        for name, metric in one.metrics.items()
+        if metric.verdict == "skipped"
+    )
+    checked = ", ".join(f"{name} ({count})" for name, count in names.items())
+    return ([f"Also compared: {checked}."] if names else []) + [
+        f"Not compared: {name} of {text.plural(count, 'benchmark')}: {reason}."
+        for (name, reason), count in skipped.most_common(text.MAX_LISTED)
     ]
 
 

@@ -41,6 +41,7 @@ def render(result: Result) -> list[str]:
         words = map(text.printable, [*calibration.advice(found), *result.notes, *result.problems])
         return [*text.table([calibration.COLUMNS, *calibration.cells(found)]), "", *words]
     closing = [
+        *map(text.printable, rows.coverage(result)),
         *text.listing("The sides' environments differ", rows.differences(result)),
         *(f"Note: {text.printable(note)}" for note in result.notes),
         *(f"Problem: {text.printable(problem)}" for problem in result.problems),

@@ -42,13 +42,15 @@ def amount(value: float | None, unit: str) -> str:
         return duration(value)
     if unit.startswith("B"):
         return size(value) + unit[1:]
-    return (f"{value:,.0f}" if value >= 1000 else f"{value:.3g}") + (f" {unit}" if unit else "")
+    return (f"{value:,.0f}" if value >= 1000 else f"{value:.3g}") + (
+        unit if unit[:1] in "/" else f" {unit}"
+    )
 
 
 def change(ratio: float) -> str:
     if not math.isfinite(ratio):
         return "from 0"
-    return f"{ratio - 1:+.1%}" if ratio < 10 else f"{ratio:.3g}x"
+    return f"{round(ratio - 1, 3) + 0.0:+.1%}" if ratio < 10 else f"{ratio:.3g}x"
 
 
 def percent(share: float) -> str:

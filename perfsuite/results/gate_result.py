@@ -56,6 +56,17 @@ class Metric:
     limit: Amount | None = None
     reason: str = ""
     samples: tuple[Sample, ...] = ()
+    floor: Amount = 0.0
+    """A smaller difference never counts."""
+
+    @property
+    def growth(self) -> float | None:
+        """The ratio, but to the floor where base is under it, as when it is 0."""
+        if self.base is None or self.head is None:
+            return None
+        if self.ratio is not None and self.base >= self.floor:
+            return self.ratio
+        return self.head / (self.floor or 1)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ def tensorflow() -> Any:
     return sys.modules.get("tensorflow")
 
 
-def _runtime_started() -> bool:
+def runtime_started() -> bool:
     # Listing logical devices would start the runtime, and lock the user's thread settings.
     module: Any = sys.modules.get("tensorflow.python.eager.context")
     context = module.context_safe() if module else None
@@ -21,7 +21,7 @@ def _runtime_started() -> bool:
 
 def gpus() -> list[str]:
     """Names of the GPUs that TensorFlow's runtime is using."""
-    if not _runtime_started():
+    if not runtime_started():
         return []
     return [device.name for device in tensorflow().config.list_logical_devices("GPU")]
 
@@ -40,7 +40,7 @@ def waiter() -> Callable[[], object] | None:
     """The function that waits for queued work, or None where no call can leave any."""
     tf = tensorflow()
     # Outside eager mode sync_devices raises, and Session.run waits by itself.
-    if not _runtime_started() or not tf.executing_eagerly():
+    if not runtime_started() or not tf.executing_eagerly():
         return None
     if gpus() or not tf.config.experimental.get_synchronous_execution():
         wait: Callable[[], object] = tf.test.experimental.sync_devices
@@ -53,16 +53,25 @@ def sync() -> None:
         wait()
 
 
-def allocates_on_gpu(call: Callable[[], object]) -> bool:
-    """Whether `call` takes GPU memory, which shows placement even when it returns NumPy."""
-    sync()
-    names = gpus()
-    if not names:
-        return False
+def reset_peak() -> int | None:
+    """The GPU memory in use, to which the peak is reset. None without a GPU."""
+    if not (names := gpus()):
+        return None
     memory = tensorflow().config.experimental
     for name in names:
         memory.reset_memory_stats(name)
-    before = [memory.get_memory_info(name)["current"] for name in names]
+    return sum(memory.get_memory_info(name)["current"] for name in names)
+
+
+def peak() -> int:
+    return sum(tensorflow().config.experimental.get_memory_info(name)["peak"] for name in gpus())
+
+
+def allocates_on_gpu(call: Callable[[], object]) -> bool:
+    """Whether `call` takes GPU memory, which shows placement even when it returns NumPy."""
+    sync()
+    if (before := reset_peak()) is None:
+        return False
     call()
     sync()
-    return any(memory.get_memory_info(name)["peak"] > before[i] for i, name in enumerate(names))
+    return peak() > before

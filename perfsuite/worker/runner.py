@@ -4,24 +4,19 @@ from __future__ import annotations
 
 import sys
 import threading
-import time
+import uuid
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import pytest
 
-from . import bridge, catalogue, environment, origins
+from . import bridge, catalogue, environment, gauges, origins, outputs, probes, profiling
 from .channel import Channel
 from .subject import Subject
 
 MAX_DETAIL = 4000
-
-
-def _is_busy() -> bool:
-    start = time.process_time()
-    time.sleep(0.03)
-    return time.process_time() - start > 0.003
 
 
 def _verdict(reports: list[Any]) -> tuple[str, str, str]:
@@ -45,6 +40,7 @@ class Runner:
         self._command: dict[str, Any] = {}
         self._reports: list[Any] = []
         self._fixture: Any = None
+        self._found: dict[str, Any] = {}
         self._known = set(sys.modules)
         self._imported_by_call: set[str] = set()
 
@@ -67,12 +63,14 @@ class Runner:
     def _run(self, session: Any, command: dict[str, Any]) -> None:
         item, following = self._items[command["id"]], self._items.get(command["next"])
         self._command, self._reports, self._fixture = command, [], None
-        threads = threading.active_count()
+        threads, room = threading.active_count(), gauges.Room()
+        self._found = {}
         try:
             bridge.tear_down(session, item)
             item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
             status, reason, detail = _verdict(self._reports)
-            spoiled = threading.active_count() > threads and _is_busy()
+            busy = threading.active_count() > threads and profiling.is_busy()
+            spoiled = busy or room.used() > 0.5
         except (Exception, KeyboardInterrupt, pytest.exit.Exception) as error:
             status, reason, detail, spoiled = "failed", f"it stopped pytest: {error!r}", "", True
         new = [name for name in list(sys.modules) if name not in self._known]
@@ -92,18 +90,38 @@ class Runner:
             ],
             extra_info=_plain(getattr(self._fixture, "extra_info", {})),
             params=_plain(getattr(self._fixture, "params", None) or {}),
+            **self._found,
         )
+
+    def _record_output(self, result: Any) -> None:
+        path = Path(self._job["folder"], f"output-{uuid.uuid4().hex}")
+        self._found["output"] = outputs.record(result, path, self._job["folder"])
 
     def _measure(self, subject: Subject, fixture: Any) -> None:
         self._fixture = fixture
         before = set(sys.modules)
         subject.slowdown = self._command["slowdown"]
+        if self._command["output"]:
+            subject.on_first_result = self._record_output
         subject.warm_up()
-        self._channel.send("ready", cost=subject.cost, rounds=subject.rounds)
-        while (command := self._channel.receive())["do"] == "batch":
-            seconds = subject.batch(command["calls"])
-            self._channel.send("timed", seconds=seconds, cost=subject.cost)
+        room, warm = gauges.Room(), subject.calls
+        profiler = profiling.Profiler(subject, self._job["tree"])
+        self._channel.send("ready", cost=subject.cost, rounds=subject.rounds, room=subject.room)
+        while (command := self._channel.receive())["do"] != "finish":
+            if command["do"] == "batch":
+                seconds = subject.batch(command["calls"])
+                left = room.calls_left(subject.calls - warm)
+                subject.room = left + subject.calls - warm
+                self._channel.send("timed", seconds=seconds, cost=subject.cost, room=left)
+            elif command["do"] == "probe":
+                self._channel.send("probed", readings=probes.probe(subject, command))
+            elif command["do"] == "profile":
+                table = profiler.profile(command["what"], command["calls"])
+                self._channel.send("profiled", table=table)
+            else:
+                break
         subject.finish(whole=self._command["whole"])
+        self._found["first_call"] = subject.first_call
         self._imported_by_call |= set(sys.modules) - before
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from time import perf_counter
 from typing import Any
 
-from . import device
+from . import device, gauges
 from .warmup import warm_up
 
 WARM_SECONDS = 0.005
@@ -25,52 +26,82 @@ class Subject:
         self.slowdown = 0.0
         self.result: Any = None
         self.times: list[float] = []
+        self.calls = 0
         self.first_call = 0.0
+        self.on_first_result: Callable[[Any], None] = lambda result: None
         self.cost = 0.0
         """What a call takes on the test's timer or on the wall, whichever is more."""
+        self.room = 10**9
+        """How many calls fit before a leak could do harm, at the pace seen in warm-up."""
+        self._around: Callable[[], AbstractContextManager[Any]] = nullcontext
+
+    @contextmanager
+    def each_batch_in(self, around: Callable[[], AbstractContextManager[Any]]) -> Iterator[None]:
+        """`around` encloses the calls alone, without pedantic's setup and teardown."""
+        self._around = around
+        try:
+            yield
+        finally:
+            self._around = nullcontext
+
+    @contextmanager
+    def untimed(self) -> Iterator[None]:
+        """Batches in here leave the test's statistics alone, unless it counts its rounds."""
+        kept = len(self.times)
+        yield
+        if self.rounds is None:
+            del self.times[kept:]
+
+    def _clocked(self, calls: int, args: Any, kwargs: Any, wait: Any) -> float:
+        target, timer, loop = self.target, self.timer, range(calls - 1)
+        start = timer()
+        for _ in loop:
+            target(*args, **kwargs)
+        self.result = target(*args, **kwargs)
+        if wait:
+            wait()
+        seconds = timer() - start
+        slowed = seconds * (1 + self.slowdown)
+        while seconds < slowed:
+            seconds = timer() - start
+        return seconds
 
     def _timed(self, calls: int, args: Any, kwargs: Any) -> float:
-        target, timer, loop = self.target, self.timer, range(calls - 1)
         wait = device.waiter()
         if wait:
             wait()
+        self.result = None
         collecting = gc.isenabled()
-        if self.disable_gc:
-            gc.disable()
         try:
-            start = timer()
-            self.result = None
-            for _ in loop:
-                target(*args, **kwargs)
-            self.result = target(*args, **kwargs)
-            if wait:
-                wait()
-            seconds = timer() - start
-            slowed = seconds * (1 + self.slowdown)
-            while seconds < slowed:
-                seconds = timer() - start
-            return seconds
+            with self._around():
+                if self.disable_gc:
+                    gc.disable()
+                # A first call may be the one that starts the device.
+                seconds = self._clocked(calls, args, kwargs, wait if self.calls else device.sync)
         finally:
             if collecting:
                 gc.enable()
-
-    def _run(self, calls: int) -> float:
-        return self._timed(calls, self.args, self.kwargs)
+        if not self.calls:
+            self.first_call = seconds / calls
+            self.on_first_result(self.result)
+        self.calls += calls
+        return seconds
 
     def batch(self, calls: int) -> float:
         """Seconds a call."""
         start = perf_counter()
-        seconds = self._run(calls) / calls
+        seconds = self._timed(calls, self.args, self.kwargs) / calls
         self.cost = max(seconds, (perf_counter() - start) / calls)
         self.times.append(seconds)
         return seconds
 
     def warm_up(self) -> None:
-        self.first_call = warm_up(lambda: self.batch(1)).first_call
-        calls = 1
-        while self.cost * calls < WARM_SECONDS and calls < 10**6:
+        warm_up(lambda: self.batch(1))
+        calls, room, before = 1, gauges.Room(), self.calls
+        while self.cost * calls < WARM_SECONDS and calls < min(10**6, self.room // 32):
             calls *= 4
             self.batch(calls)
+            self.room = room.calls_left(self.calls - before)
         del self.times[:-1]
 
     def finish(self, *, whole: bool) -> None:
@@ -117,7 +148,6 @@ class Pedantic(Subject):
     def batch(self, calls: int) -> float:
         start = perf_counter()
         times = [self._round(self.iterations) for _ in range(calls)]
-        self.first_call = self.first_call or times[0]
         self.times += times
         self.rounds = (self.rounds or 0) - calls
         self.cost = max(sum(times) * self.iterations, perf_counter() - start) / calls

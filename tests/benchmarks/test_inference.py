@@ -8,6 +8,8 @@ from perfsuite.checks.pixels import check_close
 from perfsuite.worker import device
 from perfsuite.workloads import inference, models
 
+pytestmark = pytest.mark.perf(same_output=True)
+
 FULL = pytest.mark.perf(tier="full")
 
 

@@ -7,6 +7,8 @@ import pytest
 from perfsuite.checks.pixels import check_close
 from perfsuite.workloads import kernels
 
+pytestmark = pytest.mark.perf(same_output=True)
+
 
 def styles(*names):
     on_host = pytest.mark.perf(device="cpu")

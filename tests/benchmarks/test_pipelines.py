@@ -6,7 +6,7 @@ import pytest
 from perfsuite.workloads import pipelines, records
 from perfsuite.workloads.codecs import CODECS
 
-pytestmark = pytest.mark.perf(device="cpu")
+pytestmark = pytest.mark.perf(device="cpu", same_output=True)
 
 FULL = pytest.mark.perf(tier="full")
 DATA = ["small", pytest.param("20000", marks=FULL)]

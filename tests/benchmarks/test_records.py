@@ -8,7 +8,7 @@ from perfsuite.workloads import records
 from perfsuite.workloads.codecs import CODECS
 from perfsuite.workloads.pipelines import fingerprints
 
-pytestmark = pytest.mark.perf(device="cpu")
+pytestmark = pytest.mark.perf(device="cpu", same_output=True)
 
 WRITERS = {"plain": records.write_plain, "tuned": records.write_tuned}
 DATA = ["small", pytest.param("vga", marks=pytest.mark.perf(tier="full"))]

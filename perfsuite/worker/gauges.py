@@ -1,0 +1,124 @@
+"""What this process holds: memory, threads and open files. Off Linux every gauge reads 0."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+AVAILABLE = Path("/proc/self/status").exists()
+MAX_GROWTH = 2**30
+MAX_NEW_THREADS = 400
+SMALL_OBJECT_BYTES = 64
+
+_PROC = Path("/proc/self")
+
+
+class _Mallinfo(ctypes.Structure):
+    _fields_ = tuple(
+        (name, ctypes.c_size_t)
+        for name in ("a", "b", "c", "d", "mapped", "f", "g", "in_use", "i", "j")
+    )
+
+
+@functools.cache
+def _libc(name: str) -> Any:
+    return getattr(ctypes.CDLL(None), name, None) if AVAILABLE else None
+
+
+def _read(path: Path) -> str:
+    """Without `open`, which a test may have replaced."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except OSError:
+        return ""
+    try:
+        return os.read(descriptor, 16384).decode("ascii", "replace")
+    finally:
+        os.close(descriptor)
+
+
+def _field(name: str, path: Path = _PROC / "status") -> int:
+    words = _read(path).partition(f"\n{name}:")[2].split(None, 1)
+    return int(words[0]) if words else 0
+
+
+def allocated() -> int:
+    """Bytes that malloc and Python have handed out. Free memory that they keep is left out."""
+    total = SMALL_OBJECT_BYTES * sys.getallocatedblocks()
+    if mallinfo := _libc("mallinfo2"):
+        mallinfo.restype = _Mallinfo
+        found = mallinfo()
+        total += found.in_use + found.mapped
+    return total
+
+
+def resident() -> int:
+    """Noisier than `allocated`, but it sees mmap and other allocators."""
+    return 1024 * (_field("RssAnon") + _field("RssShmem"))
+
+
+def threads() -> int:
+    return _field("Threads")
+
+
+def files() -> int:
+    try:
+        return len(os.listdir(_PROC / "fd"))  # noqa: PTH208
+    except OSError:
+        return 0
+
+
+def release_free_memory() -> None:
+    """glibc would serve the next call from what it kept, and the peak would not move."""
+    if trim := _libc("malloc_trim"):
+        trim(0)
+
+
+def peak() -> int:
+    return 1024 * _field("VmHWM")
+
+
+def reset_peak() -> bool:
+    try:
+        (_PROC / "clear_refs").write_text("5")
+    except OSError:
+        return False
+    return peak() > 0
+
+
+def _free_memory() -> int:
+    free = 1024 * _field("MemAvailable", Path("/proc/meminfo")) or MAX_GROWTH
+    most, used = (_read(Path("/sys/fs/cgroup/memory." + one)).strip() for one in ("max", "current"))
+    if most.isdigit() and used.isdigit():
+        cached = _read(Path("/sys/fs/cgroup/memory.stat")).partition("\nfile ")[2].split(None, 1)
+        free = min(free, int(most) - int(used) + int(cached[0] if cached else 0))
+    return free
+
+
+def _free_files() -> int:
+    return os.sysconf("SC_OPEN_MAX") - files() if AVAILABLE else 1024
+
+
+class Room:
+    """How much further the process may grow, so that a leak is stopped before it does harm."""
+
+    def __init__(self) -> None:
+        shares: list[tuple[Callable[[], int], float]] = [
+            (resident, min(MAX_GROWTH, _free_memory() / 8)),
+            (threads, MAX_NEW_THREADS),
+            (files, min(2000, _free_files() / 3)),
+        ]
+        self._shares = [(gauge, gauge(), max(1.0, share)) for gauge, share in shares]
+
+    def used(self) -> float:
+        """The largest share taken of any allowance."""
+        return max((gauge() - start) / share for gauge, start, share in self._shares)
+
+    def calls_left(self, calls_made: int) -> int:
+        used = self.used()
+        return 10**9 if used <= 0 else max(0, min(10**9, int(calls_made * (1 - used) / used)))

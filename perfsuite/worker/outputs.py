@@ -1,0 +1,134 @@
+"""A call's result, taken apart so that the gate can compare it with another process's."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import hashlib
+import os
+import re
+import sys
+from array import array
+from collections import deque
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from . import device
+
+MAX_OBJECTS = 200_000
+MAX_DEPTH = 50
+MAX_NAMED_PARTS = 100
+MAX_FLOATS = 2**25
+"""In one array. A larger one is sampled evenly."""
+
+
+class _UncomparableError(Exception):
+    pass
+
+
+def _children(value: Any) -> Iterator[tuple[str, Any]] | None:
+    if isinstance(value, Mapping):
+        return ((f"[{key!r}]", value[key]) for key in sorted(value, key=repr))
+    if isinstance(value, (list, tuple, deque)):
+        return ((f"[{index}]", one) for index, one in enumerate(value))
+    if isinstance(value, (set, frozenset)):
+        return _children(sorted(value, key=repr))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return ((f".{one.name}", getattr(value, one.name)) for one in dataclasses.fields(value))
+    if type(value).__name__ in ("RaggedTensor", "SparseTensor") and device.tensorflow():
+        return _children(device.tensorflow().nest.flatten(value, expand_composites=True))
+    if isinstance(value, complex):
+        return iter([(".real", value.real), (".imag", value.imag)])
+    return None
+
+
+class _Parts:
+    """Each part has a name, a form, a digest of its exact content, and its floats in a file."""
+
+    def __init__(self, file: Any, folder: str) -> None:
+        self.parts: list[dict[str, Any]] = []
+        self.has_content = False
+        self._file, self._objects = file, 0
+        self._own_paths = re.compile(re.escape(folder) + r"(/tmp/pytest/[^/]+)?")
+        self._rest, self._rest_floats = hashlib.sha256(), array("d")
+
+    def _add(
+        self, name: str, form: str, exact: Any = b"", floats: Any = None, eps: str = ""
+    ) -> None:
+        if len(self.parts) < MAX_NAMED_PARTS or floats is not None:
+            part = {"name": name[:200], "form": form, "digest": hashlib.sha256(exact).hexdigest()}
+            if floats is not None:
+                code = floats.typecode if isinstance(floats, array) else floats.dtype.char
+                part["floats"] = [code, self._file.tell(), len(floats), eps]
+                self._file.write(floats)
+            self.parts.append(part)
+        else:
+            self._rest.update(f"{name}{form}".encode("utf-8", "replace"))
+            self._rest.update(exact)
+
+    def _array(self, name: str, value: Any, depth: int) -> None:
+        numpy = sys.modules["numpy"]
+        data = numpy.asarray(value)
+        if data.dtype.kind in "OU":
+            self.walk(name, data.tolist(), depth + 1)
+            return
+        self.has_content = True
+        form = f"{data.dtype} {list(data.shape)}"
+        flat = numpy.ascontiguousarray(data).reshape(-1)
+        if data.dtype.kind == "c":
+            flat = flat.view(flat.real.dtype)
+        if "float" not in flat.dtype.name:
+            self._add(name, form, flat.tobytes())
+            return
+        kept = flat[:: -(-len(flat) // MAX_FLOATS) or 1].astype("d" if flat.itemsize > 4 else "f")
+        self._add(name, form, floats=kept, eps="half" if flat.itemsize < 4 else "")
+
+    def _scalar(self, name: str, value: Any) -> None:
+        if isinstance(value, float) and len(self.parts) >= MAX_NAMED_PARTS:
+            self._rest_floats.append(value)
+            self._add(name, "float")
+        elif isinstance(value, float):
+            self._add(name, "float", floats=array("d", [value]))
+        elif isinstance(value, (bytes, bytearray, memoryview, array)):
+            self._add(name, f"{len(bytes(value))} bytes", bytes(value))
+        else:
+            text = hex(value) if isinstance(value, int) else self._own_paths.sub("", str(value))
+            self._add(name, type(value).__name__, text.encode("utf-8", "replace"))
+        self.has_content = True
+
+    def walk(self, name: str, value: Any, depth: int = 0) -> None:
+        self._objects += 1
+        if depth > MAX_DEPTH or self._objects > MAX_OBJECTS:
+            raise _UncomparableError(
+                f"the result has over {MAX_OBJECTS} parts or {MAX_DEPTH} levels"
+            )
+        scalars = (int, float, str, bytes, bytearray, memoryview, array, os.PathLike, enum.Enum)
+        if isinstance(value, scalars) or type(value).__name__ in ("Decimal", "Fraction"):
+            self._scalar(name, value)
+        elif (children := _children(value)) is not None:
+            self._add(name, f"{len(value)} items" if hasattr(value, "__len__") else "fields")
+            for label, child in children:
+                self.walk(name + label, child, depth + 1)
+        elif hasattr(type(value), "__array__") or hasattr(type(value), "__array_interface__"):
+            self._array(name, value, depth)
+        else:
+            self._add(name, type(value).__name__)
+
+    def close(self) -> None:
+        digest = self._rest.hexdigest()
+        self._add("a later part", "", digest.encode(), self._rest_floats)
+
+
+def record(value: Any, path: Path, folder: str) -> dict[str, Any]:
+    """Paths under `folder`, which is this side's own, count as the same on both sides."""
+    try:
+        with path.open("wb") as file:
+            found = _Parts(file, folder)
+            found.walk("result", value)
+            found.close()
+    except _UncomparableError as error:
+        return {"why_not": str(error)}
+    except Exception as error:
+        return {"why_not": f"the result cannot be read ({type(error).__name__})"}
+    return {"parts": found.parts, "opaque": not found.has_content, "file": str(path)}
