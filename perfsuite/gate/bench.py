@@ -12,9 +12,9 @@ from perfsuite.gate.side import EndedError, Side
 from perfsuite.judge.verdicts import Outcome
 
 
-def _batch(side: Side) -> pair.Batch:
+def _batch(side: Side, processor: int) -> pair.Batch:
     def run(calls: int) -> pair.Timed:
-        answer = side.ask("batch", calls=calls)
+        answer = side.ask("batch", calls=calls, processor=processor)
         return pair.Timed(answer["seconds"], answer["cost"], answer["room"])
 
     return run
@@ -109,7 +109,8 @@ class Bench:
         if pace := self._ready(entry, following, errand):
             with suppress(EndedError):
                 if errand.times(pace):
-                    base, head = map(_batch, self.sides)
+                    processor = self._rng.randrange(2**16)
+                    base, head = (_batch(side, processor) for side in self.sides)
                     errand.sample = pair.alternate(base, head, pace, errand.plan, self._rng)
                 errand.probe(self.sides, pace)
         outcomes = self._finish()
@@ -128,6 +129,7 @@ class Bench:
         times: dict[tuple[str, str], list[float]] = {}
         outcomes: dict[tuple[str, str], Outcome] = {}
         paces: dict[str, pair.Pace] = {}
+        processor = self._rng.randrange(2**16)
         self.end_runners()
         self._start()
         for side in self._shuffled():
@@ -137,7 +139,8 @@ class Bench:
                 with suppress(EndedError):
                     paces[entry.id] = pace = _pace(side.answer())
                     if errand.times(pace):
-                        times[entry.id, side.name] = pair.solo(_batch(side), pace, errand.plan)
+                        batch = _batch(side, processor)
+                        times[entry.id, side.name] = pair.solo(batch, pace, errand.plan)
                     errand.probe([side], pace)
                 side.finish()
                 outcomes[entry.id, side.name] = side.outcome()

@@ -32,7 +32,10 @@ def _cause(rise: causes.Rise, metric: str, unit: str) -> Cause:
     if rise.kind == "thread":
         return Cause("thread", rise.name, "on head, threads stay busy between calls")
     base, head = (text.amount(max(0.0, value), unit) for value in (rise.base, rise.head))
-    parts = [f"{metric.partition('.')[0]} {base} -> {head}"]
+    parts = [f"{metric} {base} -> {head}"]
+    if metric.startswith("leak"):
+        # A function's total includes its result, which is freed later.
+        parts = [f"keeps {text.amount(rise.weight, unit)} more"]
     parts += [f"at {rise.path}:{rise.line}"] if rise.path else []
     if rise.own and rise.kind == "function":
         parts.append("touched by the change" if rise.touched else "not touched by the change")

@@ -70,6 +70,13 @@ def _error(base: Sequence[float], head: Sequence[float]) -> float:
     return math.sqrt(sum(gap * gap for gap in gaps) / (len(gaps) - 1) / len(gaps))
 
 
+def _is_precise(base: Sequence[float], head: Sequence[float], limit: float) -> bool:
+    """A large change needs less precision. The rule favours neither side."""
+    totals = sum(base), sum(head)
+    change = 1 - min(totals) / (max(totals) or 1.0)
+    return _error(base, head) < max(limit / 3, (change - limit) / 4)
+
+
 def _has_stall(times: Sequence[float], pace: Pace, limit: float) -> bool:
     """Whether the slowest batch alone would put a long pair past twice the limit."""
     usual = statistics.median_low(times)
@@ -85,7 +92,7 @@ def _is_enough(base: list[Timed], head: list[Timed], pace: Pace, plan: Plan) -> 
         return False
     if count % 2:
         return spent > 4 * plan.seconds * count
-    precise = count >= MIN_BATCHES and _error(_seconds(base), _seconds(head)) < plan.limit / 3
+    precise = count >= MIN_BATCHES and _is_precise(_seconds(base), _seconds(head), plan.limit)
     return precise or spent >= plan.seconds
 
 

@@ -24,7 +24,7 @@ class Sameness:
         self.state, self.reason = "skipped", reason
 
     def add(self, difference: str | None, *, base_repeats: bool, fresh: bool) -> None:
-        """Forks inherit unseeded generators, so only fresh interpreters show that base is steady."""
+        """Forks inherit unseeded generators, so only new interpreters show that base is steady."""
         self.pairs += 1
         self.fresh_pairs += fresh
         if self.pairs == 1 and difference is None:

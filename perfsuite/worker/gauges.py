@@ -26,7 +26,7 @@ class _Mallinfo(ctypes.Structure):
 
 
 @functools.cache
-def _libc(name: str) -> Any:
+def libc(name: str) -> Any:
     return getattr(ctypes.CDLL(None), name, None) if AVAILABLE else None
 
 
@@ -50,7 +50,7 @@ def _field(name: str, path: Path = _PROC / "status") -> int:
 def allocated() -> int:
     """Bytes that malloc and Python have handed out. Free memory that they keep is left out."""
     total = SMALL_OBJECT_BYTES * sys.getallocatedblocks()
-    if mallinfo := _libc("mallinfo2"):
+    if mallinfo := libc("mallinfo2"):
         mallinfo.restype = _Mallinfo
         found = mallinfo()
         total += found.in_use + found.mapped
@@ -75,7 +75,7 @@ def files() -> int:
 
 def release_free_memory() -> None:
     """glibc would serve the next call from what it kept, and the peak would not move."""
-    if trim := _libc("malloc_trim"):
+    if trim := libc("malloc_trim"):
         trim(0)
 
 

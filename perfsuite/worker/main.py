@@ -7,13 +7,14 @@ import os
 import sys
 from pathlib import Path
 
-from . import origins
+from . import allocator, origins
 from .channel import Channel
 
 
 def main(job_path: Path) -> None:
     job = json.loads(job_path.read_text(encoding="utf-8"))
     channel = Channel()
+    allocator.keep_freed_memory()
     origins.redirect(job["repository"], job["tree"], job["roots"])
     try:
         import pytest

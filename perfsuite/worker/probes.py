@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from time import perf_counter
 from typing import Any
 
-from . import device, gauges
+from . import allocator, device, gauges
 from .subject import Subject
 from .tracing import counting_graph_work
 
@@ -115,7 +115,7 @@ def probe(subject: Subject, command: Mapping[str, Any]) -> dict[str, Any]:
     """A number for each metric, or the reason why there is none."""
     found: dict[str, Any] = {}
     before = subject.calls
-    with subject.untimed(), counting_graph_work() as work:
+    with subject.untimed(), allocator.returning_freed_memory(), counting_graph_work() as work:
         if not gauges.AVAILABLE:
             subject.batch(1)
             found["leak"] = "it is measured only on Linux"

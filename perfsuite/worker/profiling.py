@@ -16,7 +16,7 @@ from time import perf_counter, process_time, sleep
 from types import CodeType
 from typing import Any
 
-from . import device, gauges, ops
+from . import allocator, device, gauges, ops
 from .origins import is_installed
 from .subject import Subject
 from .tracing import counting_graph_work
@@ -116,7 +116,7 @@ class Profiler:
             finally:
                 sys.setprofile(None)
 
-        with self._subject.each_batch_in(hooked):
+        with allocator.returning_freed_memory(), self._subject.each_batch_in(hooked):
             self._subject.batch(calls)
         table: Table = {}
         for code, (total, alone) in costs.items():

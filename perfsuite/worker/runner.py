@@ -12,7 +12,17 @@ from typing import Any
 
 import pytest
 
-from . import bridge, catalogue, environment, gauges, origins, outputs, probes, profiling
+from . import (
+    bridge,
+    catalogue,
+    environment,
+    gauges,
+    origins,
+    outputs,
+    probes,
+    processors,
+    profiling,
+)
 from .channel import Channel
 from .subject import Subject
 
@@ -109,6 +119,7 @@ class Runner:
         self._channel.send("ready", cost=subject.cost, rounds=subject.rounds, room=subject.room)
         while (command := self._channel.receive())["do"] != "finish":
             if command["do"] == "batch":
+                processors.move_to(command["processor"])
                 seconds = subject.batch(command["calls"])
                 left = room.calls_left(subject.calls - warm)
                 subject.room = left + subject.calls - warm

@@ -1,6 +1,8 @@
 """Run one gate on two real trees, again and again, and append each run to a log.
 
-python scripts/scoreboard/measure.py LOG.jsonl TOOL CHANGE [--runs N] [--hog]
+python scripts/scoreboard/measure.py LOG.jsonl TOOL CHANGE [--runs N] [--load quiet|hog|shared]
+
+`hog` starts a bursty process beside the gate. `shared` only labels runs made beside other work.
 """
 
 import argparse
@@ -22,7 +24,10 @@ CHANGES = {
     "comment": [],
     "slow_10": ["slow_10"],
     "gross": ["slow_25", "stall", "threads"],
+    "beyond": ["memory", "leak", "trace"],
 }
+METRICS = ("peak_memory", "leak", "traces", "graph_nodes")
+TIME_ONLY = "[tool.perfsuite.limits]\n" + "".join(f'{name} = "off"\n' for name in METRICS)
 
 
 def hog():
@@ -48,9 +53,13 @@ def commit(tree):
     run(tree, "git", "-c", "user.name=x", "-c", "user.email=x", "commit", "-qm", "x")
 
 
-def make_trees(tree, planted):
+def make_trees(tree, planted, *, time_only=False):
     shutil.copytree(PROJECT, tree, ignore=shutil.ignore_patterns("__pycache__"))
     (tree / "pytest.ini").write_text("[pytest]\n")
+    before = {name: "memory_before" for name in planted if planted[name] == "memory"}
+    (tree / "planted.json").write_text(json.dumps(before))
+    if time_only:
+        (tree / "pyproject.toml").write_text(TIME_ONLY + 'device_memory = "off"\n')
     run(tree, "git", "init", "-qb", "main")
     commit(tree)
     with (tree / "work.py").open("a") as source:
@@ -101,7 +110,12 @@ def asv(tree):
     }
 
 
-TOOLS = {"perfsuite": perfsuite, "pytest-benchmark": pytest_benchmark, "asv": asv}
+TOOLS = {
+    "perfsuite": perfsuite,
+    "time-only": perfsuite,
+    "pytest-benchmark": pytest_benchmark,
+    "asv": asv,
+}
 
 
 def main():
@@ -110,9 +124,9 @@ def main():
     parser.add_argument("tool", choices=TOOLS)
     parser.add_argument("change", choices=CHANGES)
     parser.add_argument("--runs", type=int, default=1)
-    parser.add_argument("--hog", action="store_true")
+    parser.add_argument("--load", choices=("quiet", "hog", "shared"), default="quiet")
     options = parser.parse_args()
-    if options.hog:
+    if options.load == "hog":
         multiprocessing.Process(target=hog, daemon=True).start()
     for _ in range(options.runs):
         # Faults are dealt in turn, so each benchmark meets each within a few runs.
@@ -121,11 +135,11 @@ def main():
         turn = logged.count(f'"change": "{options.change}"')
         planted = {name: faults[(turn + i) % len(faults)] for i, name in enumerate(NAMES) if faults}
         with tempfile.TemporaryDirectory() as folder:
-            make_trees(Path(folder, "project"), planted)
+            make_trees(Path(folder, "project"), planted, time_only=options.tool == "time-only")
             start = time.monotonic()
             found = TOOLS[options.tool](Path(folder, "project"))
             seconds = round(time.monotonic() - start, 1)
-        record = {"tool": options.tool, "change": options.change, "hog": options.hog}
+        record = {"tool": options.tool, "change": options.change, "load": options.load}
         record |= {"seconds": seconds, "planted": planted, **found}
         with options.log.open("a") as log:
             log.write(json.dumps(record) + "\n")

@@ -37,8 +37,12 @@ def test_each_verdict_and_output(project, tmp_path):
 
     assert (gated.code, gated.result["verdict"]) == (1, "regressed")
     assert gated.verdicts == {
-        **{"same": "passed", "small": "passed", "slow": "regressed", "fast": "improved"},
-        **{"gone": "removed", "fresh": "new"},
+        "same": "passed",
+        "small": "passed",
+        "slow": "regressed",
+        "fast": "improved",
+        "gone": "removed",
+        "fresh": "new",
     }
     time = gated["slow"]["metrics"]["time"]
     figures = [time[key] for key in ("base", "head", "ratio", "low", "high")]
@@ -79,8 +83,11 @@ def test_limits_come_from_base_and_acceptances_from_head_alone(project):
     gated = project.gate()
 
     assert gated.verdicts == {
-        **{"own": "passed", "shared": "regressed", "agreed": "accepted"},
-        **{"stale": "regressed", "beyond": "regressed"},
+        "own": "passed",
+        "shared": "regressed",
+        "agreed": "accepted",
+        "stale": "regressed",
+        "beyond": "regressed",
     }
     assert gated["agreed"]["reason"] == "sharper"
 

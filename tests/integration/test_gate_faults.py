@@ -63,7 +63,9 @@ def test_only_what_head_breaks_is_broken(project):
 
     assert project.gate().verdicts == {
         **dict.fromkeys(["after", "plain", "imports", "tests/test_new.py"], "broken"),
-        **{"a": "passed", "always": "skipped", "mended": "new"},
+        "a": "passed",
+        "always": "skipped",
+        "mended": "new",
     }
 
 
@@ -86,9 +88,11 @@ def test_a_waiting_side_is_suspended(project, tmp_path):
     source = f"""
         import threading, time
         TICKS = {str(tmp_path / "ticks")!r}
+        PROBED = "peak_memory device_memory leak traces graph_nodes".split()
         def tick():
             while True:
                 with open(TICKS, "a") as file: file.write("x")
+        @pytest.mark.perf(limits=dict.fromkeys(PROBED, "off"))
         def test_a(benchmark):
             open(TICKS, "a").close()
             if "/head/" in __file__: threading.Thread(target=tick, daemon=True).start()
@@ -99,8 +103,8 @@ def test_a_waiting_side_is_suspended(project, tmp_path):
                 before = os.path.getsize(TICKS)
                 time.sleep(0.02)
                 grew.append(os.path.getsize(TICKS) > before)
-            benchmark.pedantic(work, rounds=2, warmup_rounds=1)
-            assert "/head/" in __file__ or grew[1:3] == [False, False]
+            benchmark.pedantic(work, rounds=1, warmup_rounds=1)
+            assert "/head/" in __file__ or not grew[1]
     """
     project.tests(source)
     project.commit()

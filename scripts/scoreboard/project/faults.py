@@ -1,5 +1,6 @@
 """Faults of known size, wrapped around a workload as planted.json says."""
 
+import ctypes
 import itertools
 import json
 import threading
@@ -7,6 +8,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+import tensorflow as tf
 import work
 
 NAMES = (
@@ -36,7 +39,38 @@ def _spin(stop):
         sum(range(1000))
 
 
+def _holding(call, megabytes):
+    def holding():
+        scratch = np.ones(megabytes * 10**6, np.uint8)
+        return call() if scratch[-1] else None
+
+    return holding
+
+
+def _leaking(call):
+    malloc = ctypes.CDLL(None).malloc
+    malloc.restype = ctypes.c_void_p
+
+    def leaking():
+        ctypes.memset(malloc(20_000), 1, 20_000)
+        return call()
+
+    return leaking
+
+
+def _tracing(call):
+    def tracing():
+        tf.function(lambda: None, autograph=False).get_concrete_function()
+        return call()
+
+    return tracing
+
+
 WRAPPERS = {
+    "memory_before": lambda call: _holding(call, 80),
+    "memory": lambda call: _holding(call, 100),
+    "leak": _leaking,
+    "trace": _tracing,
     "slow_10": lambda call: _slowed(call, 0.10),
     "slow_25": lambda call: _slowed(call, 0.25),
     "stall": lambda call: _slowed(call, 9, every=20),
