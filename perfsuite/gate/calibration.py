@@ -28,19 +28,13 @@ def _sensitivity(seen: Sequence[Benchmark], slowed: Benchmark | None) -> Sensiti
     )
 
 
-def _labelled(request: Request, label: str) -> Request:
-    return replace(
-        request, show=lambda step: request.show(replace(step, stage=f"{label}, {step.stage}"))
-    )
-
-
 def calibrate(request: Request, runs: int) -> Result:
     """The worst of `runs` comparisons of the working tree with itself, with what all showed."""
     request = replace(request, base_is_head=True)
     results: list[Result] = []
     for number in range(1, runs + 2):
         label = f"unchanged {number} of {runs}" if number <= runs else "slowed"
-        results.append(run(_labelled(replace(request, slowed=number > runs), label)))
+        results.append(run(replace(request, slowed=number > runs).labelled(label)))
         if INTERRUPTED in results[-1].problems:
             break
         if not _by_id(results[0]):

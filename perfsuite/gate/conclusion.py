@@ -22,11 +22,11 @@ NOTHING_COMPARED = (
 
 def _rerun(space: Workspace, entry: Entry, paths: Collection[str]) -> str:
     request = space.request
-    words = ["perfsuite", "gate", (space.sides["base"].commit or "HEAD")[:12]]
+    words = list(request.command or ("gate", (space.sides["base"].commit or "HEAD")[:12]))
     for flag, value in (
         ("--head", (space.sides["head"].commit or "")[:12]),
-        ("--base-python", request.base_python),
-        ("--head-python", request.head_python),
+        ("--base-python", None if request.command else request.base_python),
+        ("--head-python", None if request.command else request.head_python),
         ("--limit", request.limit and f"{100 * request.limit:g}%"),
     ):
         words += [flag, value] if value else []
@@ -38,7 +38,7 @@ def _rerun(space: Workspace, entry: Entry, paths: Collection[str]) -> str:
     file = os.path.relpath(space.repository.root / entry.path, request.folder.resolve())
     _, colons, name = entry.id.partition("::")
     test = Path(file).as_posix() + colons + name if entry.path else entry.id
-    return shlex.join([*words, "--", *options, test])
+    return shlex.join(["perfsuite", *words, "--", *options, test])
 
 
 def _moved_packages(bench: Bench) -> list[Cause]:

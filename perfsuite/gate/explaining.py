@@ -44,7 +44,7 @@ def _cause(rise: causes.Rise, metric: str, unit: str) -> Cause:
 
 def _wanted(entry: Entry) -> dict[str, tuple[str, Metric]]:
     """The profiles to take, each with the metric that it explains."""
-    wanted = {}
+    wanted: dict[str, tuple[str, Metric]] = {}
     regressed = {n: t for n, t in entry.docket.trials.items() if t.state == "regressed"}
     for name, trial in sorted(regressed.items(), key=lambda one: not one[1].exact):
         kinds = ("threads", "time", "ops") if name == "time" else (name,)

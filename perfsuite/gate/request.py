@@ -1,7 +1,7 @@
 """What a caller asks of the gate."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from perfsuite.report.progress import Step
@@ -32,4 +32,15 @@ class Request:
     only: Collection[str] | None = None
     slowed: bool = False
     """Lengthen each of head's batches by twice the limit, for calibration."""
+    confirm: bool = True
+    """False takes a suspect for a regression, where one is known and only its origin sought."""
+    pins: bool = True
+    command: tuple[str, ...] = ()
+    """How to rerun this comparison, if not by `gate`."""
     show: Callable[[Step], None] = lambda step: None
+
+    def labelled(self, label: str) -> "Request":
+        """The same, with `label` before each line of progress."""
+        return replace(
+            self, show=lambda step: self.show(replace(step, stage=f"{label}, {step.stage}"))
+        )

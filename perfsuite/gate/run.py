@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from perfsuite.gate import collecting, roster, workspace
+from perfsuite.gate import collecting, pinning, roster, workspace
 from perfsuite.gate.bench import Bench
 from perfsuite.gate.conclusion import conclude
 from perfsuite.gate.interruption import INTERRUPTED, interruptible
@@ -29,6 +29,7 @@ def run(request: Request) -> Result:
     """Raises PerfsuiteError for bad input. An interrupted run returns what it had measured."""
     began = time.monotonic()
     with interruptible(), workspace.prepared(request) as space:
+        pinning.follow_pins(space)
         bench, shard = _bench(space), request.shard
         entries: list[roster.Entry] = []
         paths: list[str] = []
@@ -46,7 +47,8 @@ def run(request: Request) -> Result:
             if request.slowed:
                 bench.head.slowdowns = {entry.id: 2 * entry.time.limit for entry in entries}
             start_cost, shards = time.monotonic() - started, shard.count if shard else 1
-            Schedule(bench, entries, started + budget, start_cost, shards, request.show).run()
+            schedule = Schedule(bench, entries, started + budget, start_cost, shards, request.show)
+            schedule.run() if request.confirm else schedule.run_unconfirmed()
             for side in bench.sides:
                 side.stop()
         except KeyboardInterrupt:

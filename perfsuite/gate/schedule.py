@@ -27,15 +27,20 @@ class Schedule:
     show: Callable[[Step], None] = lambda step: None
     clock: Callable[[], float] = time.monotonic
 
-    def screen(self) -> None:
+    def _screen(self) -> None:
         self._run_once()
         while (screened := self._in("screening")) and self._left() > self._reserve():
             self._round(screened, fresh=False)
         for entry in self.entries:
             entry.docket.end_screening()
 
+    def run_unconfirmed(self) -> None:
+        self._screen()
+        for entry in self.entries:
+            entry.docket.convict_suspects()
+
     def run(self) -> None:
-        self.screen()
+        self._screen()
         trials = [one for entry in self.entries for one in entry.trials]
         trial.share_false_alarms(trials, shards=self.shards)
         while (accused := self._in(*ACCUSED)) and self._left() > 0:

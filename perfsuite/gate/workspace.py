@@ -114,7 +114,7 @@ class Workspace:
         return Launch(self.pythons[name], *place, job, chosen.timeout, chosen.fork)
 
 
-def _python(given: str | None, flag: str) -> str:
+def interpreter(given: str | None, flag: str) -> str:
     """Not resolved: following a virtual environment's link would leave the environment."""
     found = shutil.which(given) if given else sys.executable
     if not found:
@@ -197,8 +197,8 @@ def prepared(request: Request) -> Iterator[Workspace]:
     repository = git.Repository.around(request.folder)
     sides = _revisions(repository, request)
     pythons = {
-        "base": _python(request.base_python, "--base-python"),
-        "head": _python(request.head_python, "--head-python"),
+        "base": interpreter(request.base_python, "--base-python"),
+        "head": interpreter(request.head_python, "--head-python"),
     }
     folder = Path(tempfile.mkdtemp(prefix="perfsuite-")).resolve()
     space = Workspace(repository, folder, Reaper(folder), request, sides, pythons)

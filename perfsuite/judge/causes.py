@@ -56,7 +56,8 @@ def rises(
         if weight > max(0.0, LEAST_SHARE * gap) and _is_real(before, after):
             place = {key: row[key] for key in ("own", "path", "line", "depth") if key in row}
             edited = bool(row.get("own")) and touched(row["path"], row["line"], row["end"])
-            found.append(Rise(row["kind"], name, *totals, weight, touched=edited, **place))  # type: ignore[call-arg]
+            rise = Rise(row["kind"], name, totals[0], totals[1], weight, touched=edited, **place)
+            found.append(rise)
     return sorted(found, key=lambda one: (not one.own, -one.weight * (2 if one.touched else 1)))
 
 

@@ -57,8 +57,12 @@ class Docket:
     def wanted(self, *, fresh: bool) -> set[str]:
         return {name for name, trial in self.trials.items() if trial.wants(fresh=fresh)}
 
+    @property
+    def _cases(self) -> list[Trial | Sameness]:
+        return [*self.trials.values(), self.output]
+
     def is_in(self, *states: str) -> bool:
-        return any(one.state in states for one in (*self.trials.values(), self.output))
+        return any(one.state in states for one in self._cases)
 
     def wants_probe(self, *, fresh: bool) -> bool:
         return not self.wanted(fresh=fresh).isdisjoint(_PROBED)
@@ -108,8 +112,12 @@ class Docket:
             self._first_calls.append(Sample(base, head))
 
     def end_screening(self) -> None:
-        for one in (*self.trials.values(), self.output):
+        for one in self._cases:
             one.end_screening()
+
+    def convict_suspects(self) -> None:
+        for one in self._cases:
+            one.state = "regressed" if one.state == "suspect" else one.state
 
     def _reported_first_call(self) -> Metric:
         trial = Trial(NOTABLE_FIRST_CALL, samples=self._first_calls, floor=_FIRST_CALL.floor)

@@ -47,6 +47,11 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
         default="default",
         help="full adds the tests marked perf(tier='full').",
     )
+    group.addoption(
+        "--perf-rebuild",
+        action="store_true",
+        help="With --benchmark-compare: measure the baseline with the packages that it had.",
+    )
     config: Any = pluginmanager.get_plugin("pytestconfig")
     config.stash[_PARSER] = parser
 

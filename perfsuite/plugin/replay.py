@@ -16,6 +16,7 @@ from perfsuite.report.progress import Progress
 from perfsuite.results.gate_result import Result
 from perfsuite.results.saved_run import SavedRun
 from perfsuite.sides import snapshots
+from perfsuite.sides.environments import Origin
 from perfsuite.sides.git import Repository
 from perfsuite.worker import environment
 
@@ -36,15 +37,33 @@ def snapshot(config: pytest.Config) -> dict[str, str]:
         return {"missing": str(error).partition(";")[0]}
 
 
-def _changed_packages(saved: SavedRun) -> list[str]:
+def _changed_packages(saved: SavedRun) -> list[environments.Difference]:
     """The project's own version follows its source, which is replayed."""
     now = environment.describe()
     own = {f"packages.{name}" for name in environment.editable_packages()}
     return [
-        text.difference(one)
+        one
         for one in environments.differences(saved.environment or {}, now)
         if (one.name == "python" or one.name.startswith("packages.")) and one.name not in own
     ]
+
+
+def _pythons(config: pytest.Config, saved: SavedRun) -> tuple[str | None, str | None]:
+    """Each side's interpreter, if this one will not do for both."""
+    if not (changed := _changed_packages(saved)):
+        return None, None
+    listed = ", ".join(map(text.difference, changed[:3]))
+    listed += f" and {len(changed) - 3} more" if changed[3:] else ""
+    if changed[0].name == "python":
+        raise PerfsuiteError(f"Python has changed ({listed}); save a new baseline")
+    if not config.option.perf_rebuild:
+        raise PerfsuiteError(
+            f"packages have changed ({listed}); add --perf-rebuild to restore the baseline's"
+        )
+    versions = {one.name.removeprefix("packages."): one.base for one in changed}
+    moves = {name: old and f"{name}=={old}" for name, old in versions.items()}
+    origin = Origin.of(sys.executable, config.rootpath)
+    return origin.build(moves), origin.build({})
 
 
 def _source(config: pytest.Config, baselines: Sequence[SavedRun]) -> str:
@@ -57,9 +76,6 @@ def _source(config: pytest.Config, baselines: Sequence[SavedRun]) -> str:
         raise PerfsuiteError(f"the baseline cannot be replayed: {why}")
     if not _repository(config).commit(commit):
         raise PerfsuiteError("the baseline's source is not in this clone; save a baseline here")
-    if changed := _changed_packages(saved):
-        more = f" and {len(changed) - 3} more" if changed[3:] else ""
-        raise PerfsuiteError(f"packages have changed ({', '.join(changed[:3])}{more})")
     return commit
 
 
@@ -79,10 +95,14 @@ def compare(session: pytest.Session, baselines: Sequence[SavedRun], limit: float
     words, paths = tuple(_without_outputs(config.invocation_params.args)), tuple(config.args)
     if not folder.resolve().is_relative_to(_repository(config).root):
         paths, folder = tuple(str(Path(folder, path)) for path in paths), config.rootpath
+    base_python, head_python = _pythons(config, baselines[0])
     with Progress(sys.stderr) as progress:
         request = Request(
             folder=folder,
             base=commit,
+            base_python=base_python,
+            head_python=head_python,
+            pins=False,
             limit=limit,
             pytest_args=words,
             paths=paths,

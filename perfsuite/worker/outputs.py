@@ -57,7 +57,8 @@ class _Parts:
         self, name: str, form: str, exact: Any = b"", floats: Any = None, eps: str = ""
     ) -> None:
         if len(self.parts) < MAX_NAMED_PARTS or floats is not None:
-            part = {"name": name[:200], "form": form, "digest": hashlib.sha256(exact).hexdigest()}
+            digest = hashlib.sha256(exact).hexdigest()
+            part: dict[str, Any] = {"name": name[:200], "form": form, "digest": digest}
             if floats is not None:
                 code = floats.typecode if isinstance(floats, array) else floats.dtype.char
                 part["floats"] = [code, self._file.tell(), len(floats), eps]

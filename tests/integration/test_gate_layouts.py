@@ -87,7 +87,8 @@ def test_the_same_code_on_both_sides_is_refused(project, environment, source):
 def test_each_side_has_its_own_interpreter(project, environment):
     project.tests(f"""
         import sys
-        def test_a(benchmark): benchmark(clock.spend, 0.01 if sys.prefix == {sys.prefix!r} else 0.012)
+        COST = 0.01 if sys.prefix == {sys.prefix!r} else 0.012
+        def test_a(benchmark): benchmark(clock.spend, COST)
     """)
     project.commit()
 

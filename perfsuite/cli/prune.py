@@ -1,0 +1,16 @@
+"""`perfsuite prune`."""
+
+from typing import Annotated
+
+import typer
+
+from perfsuite.report.text import plural
+from perfsuite.sides import cache
+
+
+def prune(
+    days: Annotated[float, typer.Option(min=0, help="Keep those used since; 0 keeps none.")] = 30,
+) -> None:
+    """Remove cached environments that have not been used lately."""
+    removed, kept = cache.prune(days)
+    print(f"Removed {plural(removed, 'environment')} and kept {kept} in {cache.folder()}")

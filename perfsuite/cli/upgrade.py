@@ -1,0 +1,43 @@
+"""`perfsuite upgrade`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from perfsuite.cli import options
+from perfsuite.gate import upgrading
+from perfsuite.gate.request import Request
+from perfsuite.report.progress import Progress
+
+
+def upgrade(
+    context: typer.Context,
+    requirements: Annotated[list[str], typer.Argument(help="As in tensorflow==2.20.0, or keras.")],
+    python: Annotated[
+        str | None, typer.Option(metavar="EXE", help="The environment to start from.")
+    ] = None,
+    limit: options.Limit = None,
+    budget: options.Budget = None,
+    timeout: options.Timeout = None,
+    strict: options.Strict = False,
+    json: options.Json = None,
+    markdown: options.Markdown = None,
+    html: options.Html = None,
+    junit: options.Junit = None,
+) -> None:
+    """Compare the working tree before and after an upgrade, and name the package at fault."""
+    outputs = options.Outputs(json, markdown, html, junit)
+    with Progress(sys.stderr) as progress:
+        request = Request(
+            folder=Path.cwd(),
+            limit=limit,
+            budget=budget,
+            timeout=timeout,
+            strict=strict,
+            pytest_args=options.pytest_args(context),
+            show=progress,
+        )
+        result = upgrading.upgrade(request, requirements, python)
+    outputs.deliver(result)
