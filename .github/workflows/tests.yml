@@ -2,6 +2,7 @@ name: Tests
 
 on:
   pull_request:
+  merge_group:
   push:
     branches: [main]
 
@@ -23,4 +24,6 @@ jobs:
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: "3.11"
+          cache: pip
+          cache-dependency-path: constraints.txt
       - run: .ci/run

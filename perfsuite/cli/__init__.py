@@ -9,9 +9,15 @@ import typer
 
 from perfsuite.cli.calibrate import calibrate
 from perfsuite.cli.gate import gate
+from perfsuite.cli.github import github
+from perfsuite.cli.init import init
 from perfsuite.cli.options import WithPytestArgs
+from perfsuite.cli.prune import prune
+from perfsuite.cli.report import report
 from perfsuite.cli.run import run
+from perfsuite.cli.upgrade import upgrade
 from perfsuite.errors import PerfsuiteError
+from perfsuite.report.text import printable
 
 app = typer.Typer(
     add_completion=False,
@@ -22,6 +28,11 @@ app = typer.Typer(
 app.command(context_settings={"ignore_unknown_options": True})(run)
 app.command(cls=WithPytestArgs)(gate)
 app.command(cls=WithPytestArgs)(calibrate)
+app.command(cls=WithPytestArgs)(upgrade)
+app.command()(prune)
+app.command()(report)
+app.command()(init)
+app.command(hidden=True)(github)
 
 
 def _show_version(asked: bool) -> None:
@@ -46,5 +57,6 @@ def main() -> None:
     try:
         app(prog_name="perfsuite")
     except PerfsuiteError as error:
-        print(f"perfsuite: {error}", file=sys.stderr)
+        lines = f"perfsuite: {error}".splitlines()
+        print("\n".join(map(printable, lines)), file=sys.stderr)
         sys.exit(2)

@@ -18,10 +18,12 @@ def calibrate(
     limit: options.Limit = None,
     budget: options.Budget = None,
     json: options.Json = None,
+    markdown: options.Markdown = None,
+    html: options.Html = None,
     junit: options.Junit = None,
 ) -> None:
     """Count false alarms on this runner, and find the limits that its noise allows."""
-    outputs = options.Outputs(json, junit)
+    outputs = options.Outputs(json, markdown, html, junit)
     with Progress(sys.stderr) as progress:
         request = Request(
             folder=Path.cwd(),

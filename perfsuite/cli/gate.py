@@ -31,10 +31,12 @@ def gate(
     strict: options.Strict = False,
     shard: options.ShardOption = None,
     json: options.Json = None,
+    markdown: options.Markdown = None,
+    html: options.Html = None,
     junit: options.Junit = None,
 ) -> None:
     """Compare two revisions. Exit 1 on a regression or a broken test, 2 if nothing can be said."""
-    outputs = options.Outputs(json, junit)
+    outputs = options.Outputs(json, markdown, html, junit)
     with Progress(sys.stderr) as progress:
         request = Request(
             folder=Path.cwd(),

@@ -1,8 +1,8 @@
 """Options that several commands share, and writing the outputs that they name."""
 
-import re
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
@@ -13,7 +13,8 @@ from typer.core import TyperCommand
 from perfsuite import settings
 from perfsuite.errors import PerfsuiteError
 from perfsuite.files import require_writable, write_text
-from perfsuite.report import junit, terminal
+from perfsuite.judge import shards
+from perfsuite.report import html, junit, markdown, terminal
 from perfsuite.results import gate_result
 from perfsuite.results.gate_result import Result, Shard
 
@@ -46,15 +47,6 @@ def _checked(parse: Callable[[str], Any]) -> Callable[[str], Any]:
     return parser
 
 
-def _shard(value: str) -> Shard:
-    match = re.fullmatch(r"(\d{1,4})/(\d{1,4})", value)
-    if not match or not 1 <= int(match[1]) <= int(match[2]) <= 1000:
-        raise PerfsuiteError(
-            f"{value!r} is no shard; write 2/4 for the second of four (up to 1000)"
-        )
-    return Shard(int(match[1]), int(match[2]))
-
-
 def _option(parse: Callable[[str], Any], metavar: str, words: str) -> Any:
     return typer.Option(parser=_checked(parse), metavar=metavar, help=words)
 
@@ -73,9 +65,20 @@ Timeout = Annotated[
 Strict = Annotated[
     bool, typer.Option("--strict", help="Exit 3 on inconclusive, removed or newly skipped tests.")
 ]
-ShardOption = Annotated[Shard | None, _option(_shard, "I/N", "Run the Ith of N shares.")]
+ShardOption = Annotated[Shard | None, _option(shards.parse, "I/N", "Run the Ith of N shares.")]
 Json = Annotated[Path | None, _file("--json", "Write the result, with its raw samples.")]
+Markdown = Annotated[Path | None, _file("--markdown", "Write a Markdown summary.")]
+Html = Annotated[Path | None, _file("--html", "Write a self-contained page.")]
 Junit = Annotated[Path | None, _file("--junit", "Write JUnit XML.")]
+
+
+def renderers(result: Result) -> dict[str, Callable[[], str]]:
+    return {
+        "json": lambda: gate_result.dumps(result),
+        "markdown": lambda: markdown.render(result),
+        "html": lambda: html.render(result),
+        "junit": lambda: junit.render(result),
+    }
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,8 @@ class Outputs:
     """Checked when made, so that a bad path is reported before any measuring."""
 
     json: Path | None = None
+    markdown: Path | None = None
+    html: Path | None = None
     junit: Path | None = None
 
     def __post_init__(self) -> None:
@@ -92,16 +97,25 @@ class Outputs:
         for path in paths:
             require_writable(path)
 
+    def spare(self, inputs: Iterable[Path]) -> None:
+        outputs = {os.path.realpath(path) for path in vars(self).values() if path}
+        for path in inputs:
+            if os.path.realpath(path) in outputs:
+                raise PerfsuiteError(f"{path} is an input; give the output another name")
+
     def deliver(self, result: Result) -> NoReturn:
-        """Write every output that can be written, print the result, and exit with its code."""
-        renderers = {"json": gate_result.dumps, "junit": junit.render}
-        code: int = result.exit_code
+        self.finish(renderers(result), terminal.render(result), result.exit_code)
+
+    def finish(
+        self, formats: Mapping[str, Callable[[], str]], lines: Iterable[str], code: int
+    ) -> NoReturn:
+        """Write every output that can be written, print `lines`, and exit."""
         for name, path in vars(self).items():
             try:
                 if path:
-                    write_text(path, renderers[name](result))
+                    write_text(path, formats[name]())
             except PerfsuiteError as error:
                 print(f"perfsuite: {error}", file=sys.stderr)
                 code = 1 if code == 1 else 2
-        print("\n".join(terminal.render(result)))
+        print("\n".join(lines))
         raise typer.Exit(code)

@@ -14,11 +14,6 @@ from perfsuite.judge import environments, sameness, verdicts
 from perfsuite.report import text
 from perfsuite.results.gate_result import Benchmark, Cause, Result, Shard
 
-NOTHING_COMPARED = (
-    "No benchmark was measured on both sides, so nothing was checked. Select tests that use the "
-    "`perf` or `benchmark` fixture; if base must be built first, add `setup` to [tool.perfsuite]."
-)
-
 
 def _rerun(space: Workspace, entry: Entry, paths: Collection[str]) -> str:
     request = space.request
@@ -124,7 +119,7 @@ def conclude(
     benchmarks = [one for one, entry in zip(judged, entries, strict=True) if entry.is_benchmark]
     failed = any(one.exit_code == 1 for one in listed)
     if verdicts.compared_nothing(benchmarks) and not (problems or failed or shard):
-        problems = [NOTHING_COMPARED]
+        problems = [verdicts.NOTHING_COMPARED]
     verdict, exit_code = verdicts.overall(listed, problems)
     base, head = (
         replace(space.sides[side.name], environment=side.environment) for side in bench.sides

@@ -41,8 +41,7 @@ def run(request: Request) -> Result:
             request.show(Step("collecting", 0, 0, None, budget))
             entries, paths = collecting.collect(space, bench)
             if shard:
-                source = (space.sides["base"].commit, space.repository.commit(request.head or "@"))
-                shard = replace(shard, digest=roster.digest(entries, *source))
+                shard = replace(shard, digest=roster.digest(entries, *space.identity()))
                 entries = roster.share(entries, shard)
             if request.slowed:
                 bench.head.slowdowns = {entry.id: 2 * entry.time.limit for entry in entries}

@@ -23,6 +23,10 @@ from perfsuite.sides.environments import Moves, Origin
 Packages = Mapping[str, Distribution]
 
 
+class NothingMovesError(PerfsuiteError):
+    pass
+
+
 def _requirement(words: str) -> Requirement:
     try:
         return Requirement(words)
@@ -117,7 +121,7 @@ def upgrade(request: Request, requirements: Sequence[str], python: str | None) -
     with interruptible():
         moves = origin.resolve(requirements, newest=[one.name for one in wanted])
         if not moves:
-            raise PerfsuiteError(
+            raise NothingMovesError(
                 f"{' '.join(requirements)} is installed already, so there is nothing to compare; "
                 "name another version, or another environment with --python"
             )

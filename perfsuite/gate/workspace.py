@@ -52,6 +52,12 @@ class Workspace:
                 return folder
         return cwd
 
+    def identity(self) -> list[str | None]:
+        """What every shard of one run shares. Untracked files may be a runner's own."""
+        head = self.sides["head"].commit
+        edits = None if head else self.repository.ask("diff-index", "-p", "HEAD")
+        return [self.sides["base"].commit, head or self.repository.commit("HEAD"), edits]
+
     def named_as_users(self, text: str) -> str:
         for name in NAMES:
             text = text.replace(str(self.tree(name)), str(self.repository.root))

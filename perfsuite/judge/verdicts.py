@@ -10,6 +10,10 @@ from perfsuite.settings import Acceptance
 
 Status = Literal["measured", "passed", "failed", "skipped", "absent", "unknown"]
 ONLY_ON_HEAD = "only on head"
+NOTHING_COMPARED = (
+    "No benchmark was measured on both sides, so nothing was checked. Select tests that use the "
+    "`perf` or `benchmark` fixture; if base must be built first, add `setup` to [tool.perfsuite]."
+)
 
 _EXIT_ORDER: tuple[ExitCode, ...] = (1, 2, 3, 0)
 _GRAVITY: tuple[Verdict, ...] = ("regressed", "inconclusive", "accepted", "improved", "passed")

@@ -1,8 +1,9 @@
 """A calibration in words and table cells."""
 
 from perfsuite.judge.resampling import LIMITS
+from perfsuite.report.sheet import Sheet, Table
 from perfsuite.report.text import percent, plural
-from perfsuite.results.gate_result import Calibration
+from perfsuite.results.gate_result import Calibration, Result
 
 COLUMNS = (
     "noise",
@@ -14,7 +15,7 @@ COLUMNS = (
 )
 
 
-def cells(calibration: Calibration) -> list[tuple[str, ...]]:
+def _cells(calibration: Calibration) -> list[tuple[str, ...]]:
     return [
         (
             f"{one.noise:.1%}",
@@ -28,7 +29,7 @@ def cells(calibration: Calibration) -> list[tuple[str, ...]]:
     ]
 
 
-def advice(calibration: Calibration) -> list[str]:
+def _advice(calibration: Calibration) -> list[str]:
     found = calibration.benchmarks
     lines = [
         f"Unchanged code failed {calibration.failed_runs} of {plural(calibration.runs, 'run')}. "
@@ -45,3 +46,9 @@ def advice(calibration: Calibration) -> list[str]:
         elif one.limit > common:
             lines.append(f'Add @pytest.mark.perf(limit="{percent(one.limit)}") to {one.id}')
     return lines
+
+
+def sheet(result: Result) -> Sheet:
+    assert result.calibration
+    words = [*_advice(result.calibration), *result.notes, *result.problems]
+    return Sheet("Calibration", [Table(COLUMNS, _cells(result.calibration))], words)

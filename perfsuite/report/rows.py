@@ -51,7 +51,7 @@ def _row(benchmark: Benchmark, name: str, metric: Metric) -> Row:
     below_floor = (metric.base or 0) < metric.floor / 2
     low, high = (None, None) if below_floor else (metric.low, metric.high)
     return Row(
-        metric.verdict if metric.limit is not None else f"({metric.verdict})",
+        metric.verdict if metric.verdict != "changed" else "(changed)",
         name,
         text.amount(metric.base, metric.unit),
         text.amount(metric.head, metric.unit),
@@ -75,6 +75,20 @@ def rows(benchmark: Benchmark) -> Iterator[Row]:
         yield _row(benchmark, name, metric)
 
 
+def figure(benchmark: Benchmark, name: str) -> str:
+    """All that is known of one metric, in a phrase."""
+    metric = benchmark.metrics[name]
+    row = _row(benchmark, name, metric)
+    words = f"{name}: {row.base} → {row.head}" if row.base else f"{name}: {metric.verdict}"
+    timed = f" ({row.interval}, limit {row.limit})" if row.interval and name == "time" else ""
+    return words + timed + (f" ({metric.reason})" if metric.verdict == "skipped" else "")
+
+
+def needs_attention(benchmark: Benchmark) -> bool:
+    changed = "output" in benchmark.metrics and benchmark.metrics["output"].verdict == "changed"
+    return bool(benchmark.exit_code) or benchmark.verdict in ORDER[:4] or changed
+
+
 def _side(side: SideInfo) -> str:
     short = (side.commit or "")[:9]
     if side.commit and side.commit.startswith(side.name):
@@ -83,6 +97,8 @@ def _side(side: SideInfo) -> str:
 
 
 def sides(result: Result) -> str:
+    if not (result.base.name or result.head.name):
+        return ""
     shard = f", shard {result.shard.index} of {result.shard.count}" if result.shard else ""
     return f"Base: {_side(result.base)}. Head: {_side(result.head)}{shard}."
 

@@ -37,9 +37,8 @@ def _explained(benchmarks: list[Benchmark]) -> list[str]:
 
 def render(result: Result) -> list[str]:
     benchmarks = rows.ordered(result)
-    if found := result.calibration:
-        words = map(text.printable, [*calibration.advice(found), *result.notes, *result.problems])
-        return [*text.table([calibration.COLUMNS, *calibration.cells(found)]), "", *words]
+    if result.calibration:
+        return calibration.sheet(result).lines()
     closing = [
         *map(text.printable, rows.coverage(result)),
         *text.listing("The sides' environments differ", rows.differences(result)),

@@ -1,6 +1,7 @@
 """Numbers, names and tables as plain text."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
@@ -11,8 +12,11 @@ MAX_LISTED = 20
 
 
 def printable(text: object) -> str:
-    """Escape control characters, so a name cannot start a line or steer the terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+    """Escaped, so a name cannot start a line, steer the terminal or command an Actions runner."""
+    shown = str(text)
+    if not shown.isprintable():
+        shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in shown)
+    return re.sub(r"^( *):(?=:)", r"\1\\x3a", shown).replace("##[", r"#\x23[")
 
 
 def duration(seconds: float) -> str:

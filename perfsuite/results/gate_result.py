@@ -1,7 +1,7 @@
 """What a gate found, as `--json` writes it. docs/results.md describes each field."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -25,6 +25,7 @@ Verdict = Literal[
 MetricVerdict = Literal[
     "regressed", "inconclusive", "accepted", "improved", "skipped", "changed", "passed"
 ]
+_FAILING = ("broken", "regressed")
 ExitCode = Literal[0, 1, 2, 3]
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e30)]
 
@@ -150,9 +151,17 @@ def dumps(result: Result) -> str:
 def parse(path: Path, document: Any) -> Result:
     require_format(path, document.get("format") if isinstance(document, dict) else None, FORMAT)
     try:
-        return msgspec.convert(document, Result)
-    except msgspec.ValidationError as error:
+        result = msgspec.convert(document, Result)
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise damaged(path, str(error)) from None
+    # `exit_code` is optional, and its absence must not turn a failure green.
+    benchmarks = tuple(
+        replace(one, exit_code=1) if one.verdict in _FAILING else one for one in result.benchmarks
+    )
+    failing = [one.verdict for one in (result, *benchmarks) if one.verdict in _FAILING]
+    if failing and not result.exit_code:
+        result = replace(result, verdict=failing[0], exit_code=1)
+    return replace(result, benchmarks=benchmarks)
 
 
 def load(path: Path) -> Result:

@@ -1,0 +1,96 @@
+name: perfsuite
+description: Gate a pull request on its benchmarks, merge the shards, or comment.
+
+inputs:
+  step:
+    description: gate, report, comment or upgrade.
+    default: gate
+  install:
+    description: A shell command that installs the project into the active environment.
+    default: ""
+  python-version:
+    description: The Python to run, 3.11 or later.
+    default: "3.11"
+  working-directory:
+    description: The project's folder.
+    default: .
+  args:
+    description: Arguments for pytest.
+    default: ""
+  shard:
+    description: This job's share, as in 2/4.
+    default: 1/1
+  device:
+    description: cpu or gpu.
+    default: cpu
+  budget:
+    description: Time for the comparison, in place of the project's setting.
+    default: ""
+  packages:
+    description: For upgrade, the requirements.
+    default: ""
+  cpu-job:
+    description: For report, how the CPU jobs ended.
+    default: ""
+  gpu-job:
+    description: For report, how the GPU jobs ended.
+    default: skipped
+
+runs:
+  using: composite
+  steps:
+    - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
+      with:
+        # The job that may write to pull requests takes nothing from a cache.
+        enable-cache: ${{ inputs.step != 'comment' }}
+        cache-suffix: ${{ inputs.step }}-${{ inputs.device }}
+
+    - name: Install
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        INSTALL: ${{ inputs.install }}
+        PYTHON: ${{ inputs.python-version }}
+        UV_COMPILE_BYTECODE: "1"
+      run: |
+        uv venv -q --no-project --python "$PYTHON" "$RUNNER_TEMP/perfsuite-env"
+        source "$RUNNER_TEMP/perfsuite-env/bin/activate"
+        bash -ec "$INSTALL"
+        # `perfsuite init` leaves a wheel here. Without one, this is perfsuite's own repository.
+        source=$(compgen -G "$GITHUB_ACTION_PATH/*.whl" || echo "$GITHUB_ACTION_PATH/../../..")
+        command -v "$VIRTUAL_ENV/bin/perfsuite" || uv pip install -q --no-deps "$source"
+        uv pip install -q -r - < "$GITHUB_ACTION_PATH/requirements.txt"
+
+    # If nothing arrives, the next step says what is missing.
+    - if: inputs.step == 'report' || inputs.step == 'comment'
+      continue-on-error: true
+      uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+      with:
+        pattern: ${{ inputs.step == 'report' && 'perfsuite-gate-*' || 'perfsuite-report' }}
+        merge-multiple: true
+        path: ${{ runner.temp }}/perfsuite-in
+        run-id: ${{ github.event.workflow_run.id || github.run_id }}
+        github-token: ${{ inputs.step == 'comment' && github.token || '' }}
+
+    - name: Run perfsuite
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        PERFSUITE_STEP: ${{ inputs.step }}
+        PERFSUITE_ARGS: ${{ inputs.args }}
+        PERFSUITE_SHARD: ${{ inputs.shard }}
+        PERFSUITE_DEVICE: ${{ inputs.device }}
+        PERFSUITE_BUDGET: ${{ inputs.budget }}
+        PERFSUITE_PACKAGES: ${{ inputs.packages }}
+        PERFSUITE_CPU_JOB: ${{ inputs.cpu-job }}
+        PERFSUITE_GPU_JOB: ${{ inputs.gpu-job }}
+        PERFSUITE_TOKEN: ${{ inputs.step == 'comment' && github.token || '' }}
+      run: exec "$RUNNER_TEMP/perfsuite-env/bin/perfsuite" github "$PERFSUITE_STEP"
+
+    - if: always() && inputs.step != 'comment'
+      uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+      with:
+        name: perfsuite-${{ inputs.step == 'gate' && format('gate-{0}-{1}', inputs.device, strategy.job-index) || inputs.step }}
+        path: ${{ runner.temp }}/perfsuite-out
+        if-no-files-found: ignore
+        overwrite: true

@@ -1,0 +1,18 @@
+"""`perfsuite github STEP`, which only the composite action calls."""
+
+import typer
+
+from perfsuite import settings
+from perfsuite.github import measuring, reporting
+
+_STEPS = {
+    "gate": measuring.gate,
+    "upgrade": measuring.upgrade,
+    "report": reporting.report,
+    "comment": reporting.comment,
+}
+
+
+def github(step: str) -> None:
+    """Run one step of the composite action."""
+    raise typer.Exit(_STEPS[settings.one_of(_STEPS)(step)]())

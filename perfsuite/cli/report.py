@@ -1,0 +1,40 @@
+"""`perfsuite report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from perfsuite.cli import options
+from perfsuite.errors import PerfsuiteError
+from perfsuite.judge import shards
+from perfsuite.report import html as page
+from perfsuite.report import markdown as marked
+from perfsuite.report import saved_runs
+from perfsuite.results import gate_result, saved_run
+from perfsuite.results.documents import read_json
+
+
+def report(
+    results: Annotated[list[Path], typer.Argument(help="Results of --json or --benchmark-json.")],
+    json: options.Json = None,
+    markdown: options.Markdown = None,
+    html: options.Html = None,
+    junit: options.Junit = None,
+) -> None:
+    """Render a result, or merge the shards of one. Exits as the gate would."""
+    outputs = options.Outputs(json, markdown, html, junit)
+    outputs.spare(results)
+    documents = [(path, read_json(path)) for path in results]
+    saved = [isinstance(one, dict) and "machine_info" in one for _, one in documents]
+    if not any(saved):
+        outputs.deliver(shards.merge([gate_result.parse(*one) for one in documents]))
+    if not all(saved):
+        raise PerfsuiteError("gate results and saved runs cannot be merged; report them apart")
+    runs = [saved_run.parse(*one) for one in documents]
+    sheet = saved_runs.sheet(runs)
+    renderers = options.renderers(saved_runs.as_result(runs[-1])) | {
+        "markdown": lambda: marked.render_sheet(sheet),
+        "html": lambda: page.render_sheet(sheet, list(runs[-1].measurements.values())),
+    }
+    outputs.finish(renderers, sheet.lines(), 0)

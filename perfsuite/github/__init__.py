@@ -1,0 +1,1 @@
+"""The steps of the composite action, and writing the workflows that use it."""

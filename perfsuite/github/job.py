@@ -1,0 +1,55 @@
+"""What a job on GitHub Actions is told, and where it writes."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+from perfsuite.errors import PerfsuiteError
+from perfsuite.results.documents import read_json
+
+
+def variable(name: str) -> str:
+    if not (value := os.environ.get(name)):
+        raise PerfsuiteError(f"{name} is not set; this command runs inside the perfsuite action")
+    return value
+
+
+def given(name: str) -> str:
+    """One of the action's inputs."""
+    return os.environ.get(f"PERFSUITE_{name.upper()}", "").strip()
+
+
+def words(name: str) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(given(name)))
+    except ValueError:
+        raise PerfsuiteError(f"the action's `{name}` has an unclosed quote; close it") from None
+
+
+def event(*keys: str) -> Any:
+    """A field of the event that started the workflow, or None."""
+    found = read_json(Path(variable("GITHUB_EVENT_PATH")))
+    for key in keys:
+        found = found.get(key) if isinstance(found, dict) else None
+    return found
+
+
+def received() -> Path:
+    """Where the action puts downloaded artifacts."""
+    return Path(variable("RUNNER_TEMP"), "perfsuite-in")
+
+
+def sent() -> Path:
+    """What the action uploads."""
+    return Path(variable("RUNNER_TEMP"), "perfsuite-out")
+
+
+def run_link(run_id: object) -> str:
+    place = f"{variable('GITHUB_SERVER_URL')}/{variable('GITHUB_REPOSITORY')}"
+    return f"The HTML report is among the artifacts of [this run]({place}/actions/runs/{run_id})."
+
+
+def summarise(markdown: str) -> None:
+    with Path(variable("GITHUB_STEP_SUMMARY")).open("a", encoding="utf-8") as file:
+        file.write(markdown)

@@ -1,0 +1,80 @@
+"""The steps that measure: one shard of the gate, and the nightly upgrade."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from perfsuite import settings
+from perfsuite.errors import PerfsuiteError
+from perfsuite.files import write_text
+from perfsuite.gate import upgrading
+from perfsuite.gate.request import Request
+from perfsuite.gate.run import run
+from perfsuite.github import job
+from perfsuite.judge import shards
+from perfsuite.report import html, markdown, terminal
+from perfsuite.report.progress import Progress
+from perfsuite.results import gate_result
+from perfsuite.results.gate_result import Result
+from perfsuite.sides.git import Repository
+
+ON_THE_CPU = (
+    "No benchmark took any GPU memory, so this job measured the CPU. Install a TensorFlow with "
+    "CUDA, and select tests that use the GPU."
+)
+
+
+def _base() -> str:
+    """The event's `base.sha` can be older than what a pull request was merged with."""
+    if queued := job.event("merge_group", "base_sha"):
+        return str(queued)
+    if job.event("pull_request") and not Repository.around(Path.cwd()).commit("HEAD^2"):
+        raise PerfsuiteError(
+            "HEAD is not the pull request's merge commit with its parents; give "
+            "actions/checkout `fetch-depth: 2` and no `ref`"
+        )
+    return "HEAD^1"
+
+
+def _request(device: str) -> Request:
+    return Request(
+        folder=Path.cwd(),
+        budget=settings.duration(job.given("budget")) if job.given("budget") else None,
+        pytest_args=(f"--perf-device={device}", *job.words("args")),
+        show=Progress(sys.stderr),
+    )
+
+
+def used_the_gpu(result: Result) -> bool:
+    measured = [one.metrics for one in result.benchmarks if one.metrics]
+    memory = [one["device_memory"].head for one in measured if "device_memory" in one]
+    unwatched = result.settings.get("limits", {}).get("device_memory", 0) is None
+    return not measured or any(memory) or unwatched
+
+
+def gate() -> int:
+    """Even a refusal is saved as a result, so that the pull request is told why."""
+    device = settings.one_of(settings.DEVICES)(job.given("device") or "cpu")
+    shard = shards.parse(job.given("shard") or "1/1")
+    try:
+        result = run(replace(_request(device), base=_base(), shard=shard))
+    except PerfsuiteError as error:
+        result = shards.with_problem(Result("inconclusive", (), shard=shard), str(error))
+    write_text(job.sent() / f"{device}-{shard.index}.json", gate_result.dumps(result))
+    if device == "gpu" and shard.count == 1 and not used_the_gpu(result):
+        result = shards.with_problem(result, ON_THE_CPU)
+    print("\n".join(terminal.render(result)))
+    return result.exit_code
+
+
+def upgrade() -> int:
+    try:
+        result = upgrading.upgrade(_request("cpu"), job.words("packages"), None)
+    except upgrading.NothingMovesError:
+        job.summarise("The pins are the latest releases, so there was nothing to compare.\n")
+        return 0
+    write_text(job.sent() / "upgrade.json", gate_result.dumps(result))
+    write_text(job.sent() / "upgrade.html", html.render(result))
+    job.summarise(markdown.render(result))
+    print("\n".join(terminal.render(result)))
+    return result.exit_code

@@ -1,0 +1,110 @@
+"""What `perfsuite init` writes. The workflows are this repository's own, with a few values set."""
+
+import codecs
+import json
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+
+from perfsuite import settings, suite
+from perfsuite.errors import PerfsuiteError
+from perfsuite.files import MIB, read_text, write_bytes
+from perfsuite.github import vendoring
+from perfsuite.sides.git import Repository
+
+ACTION = Path(".github/actions/perfsuite")
+WORKFLOWS = [Path(f".github/workflows/performance{end}.yml") for end in ("", "-comment")]
+
+SETTINGS = """[tool.perfsuite]
+limit = "5%"  # `perfsuite calibrate` finds the limit that a runner can hold.
+"""
+EXAMPLE = '''"""An example benchmark. Put a call from your own project in place of `normalise`."""
+
+import numpy as np
+
+
+def normalise(batch):
+    return batch.astype(np.float32) / 127.5 - 1
+
+
+def test_normalise(perf, perf_images):
+    batch = np.stack(perf_images(8))
+
+    normalised = perf(normalise, batch, items=len(batch))
+
+    assert np.abs(normalised).max() <= 1
+'''
+_USES_A_FIXTURE = re.compile(rb"def test\w*\([^)]*\b(benchmark|perf)\b")
+
+
+def _with_settings(path: Path) -> bytes:
+    """Every byte of an existing file stays, and the new lines follow its conventions."""
+    if not path.exists():
+        return SETTINGS.encode()
+    before, data = read_text(path, max_bytes=MIB), path.read_bytes()
+    added = ("\n" if before.endswith("\n") else "\n\n") + SETTINGS
+    try:
+        tomllib.loads(before + added)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise PerfsuiteError(f"cannot add settings to {path} ({error}); correct it") from None
+    wide = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+    newline = "\r\n" if "\r\n" in before else "\n"
+    return data + added.replace("\n", newline).encode(wide.get(data[:2], "utf-8"))
+
+
+def install_command(project: Path) -> str:
+    if (project / "uv.lock").exists():
+        return "uv sync --active --frozen"
+    lists = ("requirements.txt", "requirements-dev.txt", "requirements-test.txt")
+    words = [f"-r {name}" for name in lists if (project / name).exists()]
+    pyproject = project / "pyproject.toml"
+    table = read_text(pyproject, max_bytes=MIB) if pyproject.exists() else ""
+    if (project / "setup.py").exists() or re.search(r"(?m)^\[(project|tool\.poetry)\]", table):
+        words.append("-e .")
+    words += ["-c constraints.txt"] if words and (project / "constraints.txt").exists() else []
+    return " ".join(["uv pip install", *(words or ["tensorflow"])])
+
+
+def _workflow(path: Path, project: Path, root: Path) -> bytes:
+    install = install_command(project)
+    on_gpu = f"{install} && uv pip install tensorflow[and-cuda]"
+    values = iter(map(json.dumps, (install, on_gpu)))
+    text = (suite.root() / path).read_text(encoding="utf-8")
+    text = re.sub(r"(?m)^( +install:).*", lambda line: f"{line[1]} {next(values)}", text)
+    folder = json.dumps(project.relative_to(root).as_posix(), ensure_ascii=False)
+    text = re.sub(r"(?m)^( +working-directory:).*", lambda line: f"{line[1]} {folder}", text)
+    return re.sub(r"(?m)^( +shard:) \[.*\]", r"\1 [1]", text).encode()
+
+
+def _has_benchmarks(project: Path) -> bool:
+    names = Repository(project).listing("ls-files", "-co", "--exclude-standard", "*.py")
+    paths = (project / name for name in names if "site-packages" not in name)
+    return any(path.is_file() and _USES_A_FIXTURE.search(path.read_bytes()) for path in paths)
+
+
+def write(project: Path) -> Iterator[tuple[str, Path]]:
+    """Yields what became of each file."""
+    project, root = project.resolve(), Repository.around(project).root
+    pyproject = project / "pyproject.toml"
+    has_settings = settings.find_table(project)
+    with_settings = None if has_settings else _with_settings(pyproject)
+    files = {root / path: _workflow(path, project, root) for path in WORKFLOWS}
+    for name in ("action.yml", "requirements.txt"):
+        files[root / ACTION / name] = (suite.root() / ACTION / name).read_bytes()
+    name, content = vendoring.wheel()
+    files[next((root / ACTION).glob("perfsuite-*.whl"), root / ACTION / name)] = content
+    if not _has_benchmarks(project):
+        files[project / "tests/test_performance.py"] = EXAMPLE.encode()
+    if with_settings:
+        verb = "extended" if pyproject.exists() else "wrote"
+        write_bytes(pyproject, with_settings)
+        yield verb, pyproject
+    for path, content in files.items():
+        if os.path.lexists(path):
+            yield "kept", path
+        else:
+            write_bytes(path, content)
+            ignored = Repository(root).ask("check-ignore", str(path))
+            yield "wrote (git ignores it, so use `git add -f`)" if ignored else "wrote", path

@@ -1,0 +1,83 @@
+"""One self-contained page. Jinja escapes every value, and the page may load nothing."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from perfsuite.report import calibration, plots, rows, text
+from perfsuite.report.sheet import Sheet
+from perfsuite.results.gate_result import Benchmark, Metric, Result
+from perfsuite.results.saved_run import Measurement
+
+MAX_SAMPLES = 80
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """Ratios on a log scale, as percentages of a plot's width. What lies beyond is at the edge."""
+
+    reach: float
+
+    @classmethod
+    def around(cls, result: Result) -> "_Axis":
+        timed = (one.metrics["time"] for one in result.benchmarks if "time" in one.metrics)
+        spread = max((abs(math.log(one.ratio)) for one in timed if one.ratio), default=0)
+        return cls(next((one for one in (1.25, 1.5) if spread < 0.85 * math.log(one)), 2.0))
+
+    def __call__(self, ratio: float) -> str:
+        share = math.log(max(ratio, 1e-9), self.reach)
+        return f"{50 + 46 * max(-1.0, min(1.0, share)):.1f}%"
+
+
+def _scatter(metric: Metric) -> dict[str, Any]:
+    samples = metric.samples[:MAX_SAMPLES]
+    values = [value for one in samples for value in (one.base, one.head)]
+    low, high = min(values), max(values)
+
+    def height(value: float) -> float:
+        return round(70 - 60 * (value - low) / (high - low), 1) if high > low else 40
+
+    pairs = [
+        (round(80 + 210 * (n + 0.5) / len(samples), 1), height(s.base), height(s.head), s.fresh)
+        for n, s in enumerate(samples)
+    ]
+    low_words, high_words = (text.amount(one, metric.unit) for one in (low, high))
+    return {"pairs": pairs, "low": low_words, "high": high_words}
+
+
+def _measurement(benchmark: Benchmark) -> Measurement:
+    stats = {"median": benchmark.metrics["time"].head}
+    return Measurement(benchmark.id, stats, benchmark.params, benchmark.extra_info)
+
+
+def _page(name: str, **values: Any) -> str:
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("perfsuite.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["shown"] = text.printable
+    return environment.get_template(name).render(rows=rows, text=text, **values)
+
+
+def render_sheet(sheet: Sheet, run: Sequence[Measurement] = ()) -> str:
+    return _page("sheet.html", sheet=sheet, plots=list(plots.suite_plots(run)))
+
+
+def render(result: Result) -> str:
+    if result.calibration:
+        return render_sheet(calibration.sheet(result))
+    timed = [b for b in result.benchmarks if "time" in b.metrics and b.metrics["time"].head]
+    return _page(
+        "gate.html",
+        result=result,
+        benchmarks=rows.ordered(result),
+        axis=_Axis.around(result),
+        scatter=_scatter,
+        plots=list(plots.suite_plots([_measurement(one) for one in timed])),
+    )
