@@ -39,7 +39,7 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - uses: ./.github/actions/perfsuite
+      - uses: ./.github/actions/perfsuite # zizmor: ignore[self-repository]
         with:
           step: upgrade
           install: uv pip install -c constraints.txt -e .

@@ -25,7 +25,7 @@ jobs:
           persist-credentials: false
           # A queue that rebases can put many commits on top of its base.
           fetch-depth: ${{ github.event_name == 'merge_group' && 250 || 2 }}
-      - uses: ./.github/actions/perfsuite
+      - uses: ./.github/actions/perfsuite # zizmor: ignore[self-repository]
         with:
           install: uv pip install -c constraints.txt -e .
           working-directory: .
@@ -41,7 +41,7 @@ jobs:
         with:
           persist-credentials: false
           fetch-depth: 2
-      - uses: ./.github/actions/perfsuite
+      - uses: ./.github/actions/perfsuite # zizmor: ignore[self-repository]
         with:
           install: uv pip install -c constraints.txt -e '.[gpu]'
           working-directory: .
@@ -58,7 +58,7 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - uses: ./.github/actions/perfsuite
+      - uses: ./.github/actions/perfsuite # zizmor: ignore[self-repository]
         with:
           step: report
           cpu-job: ${{ needs.cpu.result }}

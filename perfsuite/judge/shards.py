@@ -25,7 +25,7 @@ def _missing(results: Sequence[Result]) -> list[str]:
     digests = {one.digest for one in shards if one.digest}
     limits = {repr(one.settings.get("limit")) for one in results if one.settings}
     counts = {one.count for one in shards}
-    if len(shards) < len(results) or max(map(len, (digests, limits, counts))) > 1:
+    if len(shards) < len(results) or max(len(digests), len(limits), len(counts)) > 1:
         raise PerfsuiteError(
             "these results are not shards of one run: their source, tests, limit or number of "
             "shards differ; remove the foreign file, or run every shard again"

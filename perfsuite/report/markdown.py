@@ -32,10 +32,14 @@ def code(words: str) -> str:
     return f"{_fence(words, 1)}{pad}{words}{pad}{_fence(words, 1)}" if words else ""
 
 
+def _odd(words: str) -> str:
+    return code(words[:-1]) + words[-1] if words[-1] in ",.;" else code(words)
+
+
 def prose(words: str) -> str:
     """Ordinary words stay as they are."""
     runs = itertools.groupby(_short(words).split(), lambda word: bool(_PLAIN.fullmatch(word)))
-    return " ".join(" ".join(run) if plain else code(" ".join(run)) for plain, run in runs)
+    return " ".join(" ".join(run) if plain else _odd(" ".join(run)) for plain, run in runs)
 
 
 def _block(lines: Sequence[str], language: str) -> list[str]:

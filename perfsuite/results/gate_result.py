@@ -158,7 +158,7 @@ def parse(path: Path, document: Any) -> Result:
     benchmarks = tuple(
         replace(one, exit_code=1) if one.verdict in _FAILING else one for one in result.benchmarks
     )
-    failing = [one.verdict for one in (result, *benchmarks) if one.verdict in _FAILING]
+    failing = [v for v in (result.verdict, *(one.verdict for one in benchmarks)) if v in _FAILING]
     if failing and not result.exit_code:
         result = replace(result, verdict=failing[0], exit_code=1)
     return replace(result, benchmarks=benchmarks)

@@ -24,7 +24,7 @@ _INSPECT = """
 import json, os, site, sys, sysconfig
 sites = [*site.getsitepackages(), site.getusersitepackages()]
 on_path = [one for one in sys.path if one in sites and os.path.isdir(one)]
-print(json.dumps([sys.version, sysconfig.get_path("scripts"), sysconfig.get_path("purelib"), on_path]))
+print(json.dumps([sys.version, *map(sysconfig.get_path, ("scripts", "purelib")), on_path]))
 """
 
 

@@ -32,7 +32,7 @@ def slow():
 def outer():
     inner()
 def inner():
-    clock.spend({{0|0.01}})
+    clock.now += {{0|0.01}}
 """
 TESTS = """
 import app

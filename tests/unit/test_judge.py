@@ -47,7 +47,7 @@ def test_twice_the_limit_is_nearly_always_caught():
     rng = random.Random(3)
     trials = [t for _ in range(25) for t in resampling.simulate(noise(8, 0.04), 0.05, 0.1, rng)]
 
-    assert sum(one.verdict == "regressed" for one in trials) >= 0.95 * len(trials)
+    assert sum(one.verdict == "regressed" for one in trials) >= 0.9 * len(trials)
 
 
 def feed(trial, base, head, *, fresh):

@@ -1,0 +1,93 @@
+"""The gate on a device: a fake one that queues its work, virtual ones, and a real GPU."""
+
+import pytest
+
+# Calls return at once. Their cost reaches the clock only when somebody waits for the device.
+FAKE_TENSORFLOW = """
+import os, sys, clock
+from types import SimpleNamespace as N
+queued, peak = [], [0]
+def launch(seconds, megabytes):
+    assert os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] == "true"
+    queued.append(seconds)
+    peak[0] = max(peak[0], megabytes * 10**6)
+def sync():
+    clock.spend(sum(queued))
+    queued.clear()
+gpus = lambda kind: [N(name="GPU:0")]
+executing_eagerly = lambda: True
+test = N(experimental=N(sync_devices=sync))
+config = N(
+    list_logical_devices=gpus,
+    get_visible_devices=gpus,
+    threading=N(get_intra_op_parallelism_threads=int, get_inter_op_parallelism_threads=int),
+    optimizer=N(get_jit=bool),
+    experimental=N(
+        reset_memory_stats=lambda name: peak.__setitem__(0, 0),
+        get_memory_info=lambda name: {"current": 0, "peak": peak[0]},
+        get_device_details=lambda gpu: {"device_name": "Fake"},
+        tensor_float_32_execution_enabled=bool,
+    ),
+)
+sys.modules["tensorflow.python.eager.context"] = N(context_safe=N)
+"""
+ON_DEVICE = """
+import tensorflow as tf
+def test_time(benchmark): benchmark(tf.launch, {seconds}, 100)
+def test_memory(perf): perf(tf.launch, 0.01, {megabytes})
+def test_fallback(perf): perf(*{call})
+"""
+
+
+def test_queued_work_device_memory_and_falling_back_are_all_seen(project):
+    project.write("tensorflow.py", FAKE_TENSORFLOW)
+    project.write("pyproject.toml", "[tool.perfsuite]\ndevice = 'gpu'")
+    project.tests(ON_DEVICE.format(seconds=0.01, megabytes=100, call="(tf.launch, 0.01, 1)"))
+    project.commit()
+    project.tests(ON_DEVICE.format(seconds=0.02, megabytes=150, call="(clock.spend, 0.01)"))
+
+    gated = project.gate()
+
+    assert gated.verdicts == {"time": "regressed", "memory": "regressed", "fallback": "broken"}
+    assert gated["time"]["metrics"]["time"]["head"] == pytest.approx(0.02, rel=0.01)
+    assert gated["memory"]["metrics"]["device_memory"]["head"] == 150e6
+    assert "ran on the CPU" in gated["fallback"]["reason"]
+    assert gated.result["head"]["environment"]["gpus"] == ["Fake"]
+
+
+def test_two_processes_each_hold_virtual_devices_that_run_asynchronously(project):
+    project.tests("""
+        import tensorflow as tf
+        halves = [tf.config.LogicalDeviceConfiguration()] * 2
+        tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], halves)
+        tf.config.experimental.set_synchronous_execution(False)
+        with tf.device("CPU:1"): x = tf.ones((64, 64))
+        def work():
+            clock.spend(0.01)
+            with tf.device("CPU:1"): return x @ x
+        def test_a(benchmark): assert benchmark(work).device.endswith("CPU:1")
+    """)
+    project.commit()
+
+    gated = project.gate()
+
+    assert gated.verdicts == {"a": "passed"}
+    assert "needed new interpreters" in gated.text
+
+
+@pytest.mark.gpu
+def test_a_real_gpu_is_waited_for_and_its_memory_measured(project):
+    source = """
+        import tensorflow as tf
+        def test_a(perf):
+            x = tf.ones(({side}, {side}))
+            perf(tf.matmul, x, x)
+    """
+    project.write("tests/test_gpu.py", source.format(side=2048))
+    project.commit()
+    project.write("tests/test_gpu.py", source.format(side=4096))
+
+    metrics = project.gate("--", "--perf-device=gpu")["a"]["metrics"]
+
+    assert metrics["time"]["ratio"] > 3
+    assert metrics["device_memory"]["verdict"] == "regressed"

@@ -1,0 +1,187 @@
+"""Rendering and merging, from a result that release 0.1 wrote."""
+
+import json
+import re
+import tomllib
+from dataclasses import replace
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+from playwright.sync_api import sync_playwright
+
+from perfsuite.report import annotations, html, junit, markdown, rows, terminal
+from perfsuite.results import gate_result
+from perfsuite.results.gate_result import Cause, Shard, SideInfo
+
+SAMPLE = Path(__file__).with_name("samples") / "gate_result_1.json"
+NASTY = (
+    "<img src=x onerror=alert(1)> @org/team #1 [a](http://b) `x`` \\| ##[error]\n::error::한\ud800"
+)
+
+
+@pytest.fixture
+def result():
+    return gate_result.load(SAMPLE)
+
+
+@pytest.fixture
+def hostile(result):
+    worst = rows.ordered(result)[0]
+    named = dict.fromkeys(("id", "reason", "detail", "rerun", "path"), NASTY)
+    metrics = {NASTY: replace(worst.metrics["time"], unit=NASTY), **worst.metrics}
+    bad = replace(worst, **named, metrics=metrics, causes=(Cause(NASTY, NASTY, NASTY),))
+    return replace(
+        result,
+        benchmarks=(bad, replace(bad, verdict="broken")),
+        notes=(NASTY,),
+        problems=(NASTY,),
+        base=SideInfo(NASTY, NASTY, {"::error::": NASTY}),
+    )
+
+
+def test_format_1_opens_whole(result):
+    def holds(new, old):
+        if isinstance(old, dict):
+            return all(holds(new[key], old[key]) for key in old)
+        return all(map(holds, new, old)) if isinstance(old, list) else new == old
+
+    assert holds(json.loads(gate_result.dumps(result)), json.loads(SAMPLE.read_text()))
+    assert (result.verdict, result.exit_code) == ("regressed", 1)
+
+
+def test_markdown_leads_with_the_regression_and_folds_the_rest(result):
+    open_part, _, folded = markdown.render(result).partition("<details>")
+
+    assert open_part.startswith("## ❌ Performance: regressed")
+    for words in ("test_shrink", "ScaleAndTranslate", "perfsuite gate", "tool.perfsuite.accept"):
+        assert words in open_part
+    assert ("test_score" in open_part, "test_score" in folded) == (False, True)
+
+
+@pytest.mark.parametrize("verdict", ["regressed", "passed"])
+def test_1000_benchmarks_fit_a_comment(result, verdict):
+    worst = rows.ordered(result)[0]
+    one = replace(worst, verdict=verdict, exit_code=int(verdict == "regressed"))
+    many = replace(result, benchmarks=(*(replace(one, id="한" * 200) for _ in range(1000)), worst))
+
+    page = markdown.render_all({"Performance": many}, ["The end."], markdown.COMMENT_BYTES)
+
+    assert len(page.encode()) <= markdown.COMMENT_BYTES
+    assert page.endswith("The end.\n")
+    assert "To accept it" in page
+    assert re.search(r"And \d+ more", page)
+    assert len(annotations.render([many])) <= 20
+
+
+def test_users_text_stays_text_everywhere(hostile):
+    page = MarkdownIt().enable("table").render(markdown.render(hostile))
+    outside_code = re.sub(r"(?s)<code.*?</code>", "", page)
+    log = "\n".join([*terminal.render(hostile), *annotations.render([hostile])])
+
+    assert not re.search(r"img|@org|#1|http", outside_code)
+    assert "##[" not in log
+    assert len(re.findall(r"(?m)^\s*::", log)) == len(annotations.render([hostile])) == 3
+    assert ElementTree.fromstring(junit.render(hostile)).find("*/*").get("classname")[:4] == "<img"
+    printable = replace(
+        hostile.benchmarks[0],
+        id=NASTY[:-1],
+        metrics={"time": hostile.benchmarks[0].metrics["time"]},
+    )
+    accepted = tomllib.loads("\n".join(rows.acceptance(printable)))
+    assert accepted["tool"]["perfsuite"]["accept"][0]["id"] == NASTY[:-1]
+
+
+def test_the_page_works_offline_in_a_browser(program, result, hostile, tmp_path):
+    both = replace(hostile, benchmarks=(*result.benchmarks, *hostile.benchmarks))
+    (path := tmp_path / "report.html").write_text(html.render(both), encoding="utf-8")
+    chromium, events, colours = program("chromium", "google-chrome"), [], []
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        for kind in ("request", "pageerror", "console", "dialog"):
+            page.on(kind, lambda event: events.append(getattr(event, "url", event)))
+        page.goto(path.as_uri())
+        counts = [page.locator(one).count() for one in ("img", ".item:visible")]
+        page.fill("#search", "TEST_S")
+        counts.append(page.locator(".item:visible").count())
+        page.select_option("#verdict", "passed")
+        counts.append(page.locator(".item:visible").count())
+        for scheme in ("light", "dark"):
+            page.emulate_media(color_scheme=scheme)
+            colours.append(page.evaluate("getComputedStyle(document.body).backgroundColor"))
+
+    assert (events, counts) == ([path.as_uri()], [0, 5, 3, 1])
+    assert colours[0] != colours[1]
+
+
+@pytest.fixture
+def shards(result, tmp_path):
+    def write(*parts):
+        passed = rows.ordered(result)[-1]
+        for number, part in enumerate(parts):
+            one = replace(passed, id=f"test_{number}")
+            shard = replace(
+                result, verdict="passed", exit_code=0, benchmarks=(one,), shard=Shard(*part)
+            )
+            (tmp_path / f"{number}.json").write_text(gate_result.dumps(shard))
+        return sorted(tmp_path.glob("?.json"))
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("parts", "code", "words"),
+    [
+        ([(2, 2, "a"), (1, 2, "a")], 0, "PASSED: 2 passed"),
+        ([(1, 3, "a"), (3, 3, "a")], 2, "Shard 2 of 3 is missing"),
+        ([(1, 2, "a")], 2, "Shard 2 of 2 is missing"),
+        ([(1, 2, "a"), (1, 2, "a"), (2, 2, "a")], 2, "shard 1 of 2 is repeated"),
+        ([(1, 2, "a"), (2, 2, "b")], 2, "not shards of one run"),
+        ([(1, 2, "a"), (2, 3, "a")], 2, "not shards of one run"),
+    ],
+)
+def test_merging(cli, shards, parts, code, words):
+    ended, printed = cli("report", *shards(*parts))
+
+    assert ended == code
+    assert words in printed
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "words"),
+    [
+        ('{"format": 2}', 2, "upgrade perfsuite"),
+        ('{"format": 1, "verdict": "fine", "benchmarks": []}', 2, "damaged"),
+        ("[" * 100_000, 2, "damaged"),
+        (SAMPLE.read_text()[:500], 2, "damaged"),
+        ('\ufeff{"format": 1,\r\n"verdict": "regressed", "benchmarks": []}', 1, "REGRESSED"),
+    ],
+    ids=["newer", "wrong", "nested", "cut", "minimal"],
+)
+def test_result_files(cli, tmp_path, text, code, words):
+    (tmp_path / "r.json").write_text(text, encoding="utf-8")
+
+    ended, printed = cli("report", tmp_path / "r.json", "--html", tmp_path / "r.html")
+
+    assert (ended, (tmp_path / "r.html").exists()) == (code, code == 1)
+    assert words in printed
+
+
+def test_an_oversized_file_and_an_output_over_an_input_are_refused(cli, tmp_path):
+    with (path := tmp_path / "r.json").open("wb") as file:
+        file.truncate(2**30)
+
+    assert "larger than the limit of 512 MiB" in cli("report", path)[1]
+    assert "is an input" in cli("report", path, "--html", path)[1]
+
+
+def test_pytest_benchmarks_own_file_is_rendered(cli, tmp_path):
+    saved = SAMPLE.with_name("saved_run_1.json")
+    name = json.loads(saved.read_text())["benchmarks"][0]["fullname"]
+    outputs = {kind: tmp_path / kind for kind in ("html", "markdown", "json")}
+
+    code, printed = cli("report", saved, *(f"--{kind}={path}" for kind, path in outputs.items()))
+
+    assert code == 0
+    assert all(name in one for one in (printed, *(p.read_text() for p in outputs.values())))
