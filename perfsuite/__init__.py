@@ -1,7 +1,7 @@
 """A pytest performance regression suite and gate for TensorFlow image work.
 
-The public interface is the command line, the pytest options, marker and fixtures, and the
-saved files. Modules of this package may change in any release.
+The public interface is the command line, the pytest options, marker and fixtures,
+`perfsuite.testing` and the saved files. Other modules may change in any release.
 """
 
 __all__: list[str] = []

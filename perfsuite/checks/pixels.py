@@ -32,7 +32,9 @@ def check_equal(expected: Array, actual: Array) -> list[Finding]:
 
 def psnr(expected: Array, actual: Array) -> float:
     """Peak signal-to-noise ratio in decibels; infinite for equal images."""
-    error = float(np.mean((expected.astype(np.float64) - actual) ** 2))
+    if expected.shape == actual.shape and np.array_equal(expected, actual):
+        return math.inf
+    error = float(np.mean((expected.astype(np.float32) - actual) ** 2, dtype=np.float64))
     return 10 * math.log10(np.iinfo(expected.dtype).max ** 2 / error) if error else math.inf
 
 
@@ -45,12 +47,16 @@ def check_psnr(expected: Array, actual: Array, *, floor: float = 35.0) -> list[F
     return [Finding("psnr", message)]
 
 
-def check_close(expected: Any, actual: Any) -> list[Finding]:
-    """Allow float32 rounding, relative to the largest value; or TF32's, where a GPU uses it."""
+def check_close(expected: Any, actual: Any, *, half: bool = False) -> list[Finding]:
+    """Allow float32 rounding, relative to the largest value; or that of TF32 or half precision."""
     expected, actual = np.asarray(expected), np.asarray(actual)
     if expected.shape != actual.shape:
         return _check_form(expected, actual)
-    allowed = (1e-2 if uses_tf32() else 1e-4) * float(np.abs(expected).max()) + 1e-6
+    finite = np.isfinite(expected)
+    if not finite.all() and np.array_equal(expected[~finite], actual[~finite], equal_nan=True):
+        expected, actual = np.where(finite, expected, 0), np.where(finite, actual, 0)
+    share = 1e-2 if half or uses_tf32() else 1e-4
+    allowed = share * float(np.abs(expected[finite]).max(initial=0)) + 1e-6
     error = float(np.abs(expected - actual).max())
     if error <= allowed:
         return []

@@ -7,10 +7,13 @@ from typing import Annotated
 
 import typer
 
+from perfsuite.cli import check
 from perfsuite.cli.calibrate import calibrate
+from perfsuite.cli.codecs import codecs
 from perfsuite.cli.gate import gate
 from perfsuite.cli.github import github
 from perfsuite.cli.init import init
+from perfsuite.cli.model import model
 from perfsuite.cli.options import WithPytestArgs
 from perfsuite.cli.prune import prune
 from perfsuite.cli.report import report
@@ -32,6 +35,9 @@ app.command(cls=WithPytestArgs)(upgrade)
 app.command()(prune)
 app.command()(report)
 app.command()(init)
+app.command()(codecs)
+app.command()(model)
+app.add_typer(check.app, name="check")
 app.command(hidden=True)(github)
 
 

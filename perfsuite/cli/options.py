@@ -59,6 +59,8 @@ Limit = Annotated[
     float | None, _option(settings.percentage, "5%", "The slowdown that counts as a regression.")
 ]
 Budget = Annotated[float | None, _option(settings.duration, "10m", "Time for a whole comparison.")]
+SURVEY_SECONDS = 40.0
+SurveyBudget = Annotated[float | None, _option(settings.duration, "40s", "Time for measuring.")]
 Timeout = Annotated[
     float | None, _option(settings.duration, "2m", "Time for one step of one test.")
 ]
@@ -66,7 +68,7 @@ Strict = Annotated[
     bool, typer.Option("--strict", help="Exit 3 on inconclusive, removed or newly skipped tests.")
 ]
 ShardOption = Annotated[Shard | None, _option(shards.parse, "I/N", "Run the Ith of N shares.")]
-Json = Annotated[Path | None, _file("--json", "Write the result, with its raw samples.")]
+Json = Annotated[Path | None, _file("--json", "Write the whole result as JSON.")]
 Markdown = Annotated[Path | None, _file("--markdown", "Write a Markdown summary.")]
 Html = Annotated[Path | None, _file("--html", "Write a self-contained page.")]
 Junit = Annotated[Path | None, _file("--junit", "Write JUnit XML.")]

@@ -23,7 +23,7 @@ class _Axis:
     def around(cls, result: Result) -> "_Axis":
         timed = (one.metrics["time"] for one in result.benchmarks if "time" in one.metrics)
         spread = max((abs(math.log(one.ratio)) for one in timed if one.ratio), default=0)
-        return cls(next((one for one in (1.25, 1.5) if spread < 0.85 * math.log(one)), 2.0))
+        return cls(next((one for one in (1.25, 1.5, 2, 4) if spread < 0.85 * math.log(one)), 10))
 
     def __call__(self, ratio: float) -> str:
         share = math.log(max(ratio, 1e-9), self.reach)

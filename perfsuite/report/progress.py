@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from typing import TextIO
 
-from perfsuite.report.text import span
+from perfsuite.report.text import printable, span
 
 LOG_INTERVAL = 15.0
 
@@ -21,7 +21,8 @@ class Step:
     """Seconds until the budget ends."""
 
     def __str__(self) -> str:
-        parts = [f"{self.done} of {self.total} done"] if self.total else []
+        total = f" of {self.total}" if self.total else ""
+        parts = [f"{self.done}{total} done"] if self.done or self.total else []
         if self.expected is not None and self.expected >= 1:
             parts.append(f"about {span(min(self.expected, self.left or math.inf))} left")
         if self.left is not None:
@@ -33,21 +34,22 @@ class Progress:
     """Rewrites its line on a terminal, and adds one now and then to a log."""
 
     def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
+        self._stream, self._live = stream, stream.isatty()
         self._stage, self._shown_at = "", -math.inf
 
     def __call__(self, step: Step) -> None:
-        live = self._stream.isatty()
+        live = self._live
         interval = 0.2 if live else LOG_INTERVAL
         if step.stage != self._stage or time.monotonic() - self._shown_at > interval:
             self._stage, self._shown_at = step.stage, time.monotonic()
-            self._stream.write(f"\r{step}\x1b[K" if live else f"{step}\n")
+            line = printable(step)
+            self._stream.write(f"\r{line}\x1b[K" if live else f"{line}\n")
             self._stream.flush()
 
     def __enter__(self) -> "Progress":
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self._stream.isatty():
+        if self._live:
             self._stream.write("\r\x1b[K")
             self._stream.flush()

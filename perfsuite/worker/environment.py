@@ -45,7 +45,7 @@ def editable_packages() -> list[str]:
     ]
 
 
-def _cores() -> int:
+def cores() -> int:
     if sys.platform == "linux":
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
@@ -58,7 +58,7 @@ def _onednn() -> bool | None:
 
 def describe() -> dict[str, Any]:
     """Call this after measuring: the tests may have imported and configured TensorFlow."""
-    threads: dict[str, Any] = {"cores": _cores()}
+    threads: dict[str, Any] = {"cores": cores()}
     threads.update({name: os.environ[name] for name in _VARIABLES if name in os.environ})
     found: dict[str, Any] = {
         "python": platform.python_version(),

@@ -36,6 +36,15 @@ def caller(model: Any, style: str) -> Callable[[Any], Any]:
     return styles[style]
 
 
+def fetched(outputs: Any) -> list[Array]:
+    """On the host, which also waits for the device."""
+    return [np.asarray(one) for one in tf.nest.flatten(outputs, expand_composites=True)]
+
+
+def default_graph() -> Any:
+    return tf.compat.v1.get_default_graph()
+
+
 def trainer(model: Any) -> Callable[[Any, Any], Any]:
     """Return one step of gradient descent on a classifier; it gives the loss."""
     model.compile(keras.optimizers.SGD(0.01), "sparse_categorical_crossentropy", jit_compile=False)

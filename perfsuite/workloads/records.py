@@ -6,7 +6,7 @@ class ids, stored as PNG where the image's codec is lossy.
 
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -86,30 +86,39 @@ def write_plain(
     return Shards(paths, codec, dtype, count)
 
 
-def write_tuned(
-    pairs: Iterable[Pair], folder: Path, codec: Codec, *, dtype: str = "uint8", shards: int = 0
-) -> Shards:
+def write_sharded(
+    items: Iterable[Any], paths: Sequence[Path], compression: str, serialise: Callable[[Any], bytes]
+) -> int:
     """One thread a shard, so GZIP and ZLIB compress in parallel too. Memory stays bounded."""
-    paths, count = _shard_paths(folder, shards or min(max(os.cpu_count() or 2, 2), 8)), 0
     # Level 1 gives up a few percent of size against zlib's default of 6.
-    options = tf.io.TFRecordOptions(codec.compression, compression_level=1)
+    options, count = tf.io.TFRecordOptions(compression, compression_level=1), 0
 
-    def write(writer: Any, pair: Pair) -> None:
-        writer.write(_serialise(pair, codec, dtype, tuned=True))
+    def write(writer: Any, item: Any) -> None:
+        writer.write(serialise(item))
 
     with ExitStack() as stack:
         temporary = [stack.enter_context(replacing(path)) for path in paths]
         writers = [stack.enter_context(tf.io.TFRecordWriter(str(p), options)) for p in temporary]
         threads = [stack.enter_context(ThreadPoolExecutor(1)) for _ in paths]
         pending: deque[Future[None]] = deque()
-        for pair in pairs:
+        for item in items:
             shard = count % len(paths)
-            pending.append(threads[shard].submit(write, writers[shard], pair))
+            pending.append(threads[shard].submit(write, writers[shard], item))
             count += 1
             if len(pending) >= PENDING_PER_SHARD * len(paths):
                 pending.popleft().result()
         for future in pending:
             future.result()
+    return count
+
+
+def write_tuned(
+    pairs: Iterable[Pair], folder: Path, codec: Codec, *, dtype: str = "uint8", shards: int = 0
+) -> Shards:
+    paths = _shard_paths(folder, shards or min(max(os.cpu_count() or 2, 2), 8))
+    count = write_sharded(
+        pairs, paths, codec.compression, lambda pair: _serialise(pair, codec, dtype, tuned=True)
+    )
     return Shards(paths, codec, dtype, count)
 
 

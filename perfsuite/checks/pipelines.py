@@ -1,0 +1,117 @@
+"""Whether a user's pipeline yields, epoch after epoch, what its author believes."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from perfsuite.checks import splits
+from perfsuite.errors import PerfsuiteError
+from perfsuite.results.finding import Finding
+from perfsuite.workloads import datasets
+from perfsuite.workloads.datasets import Key, identity
+
+_EMPTY = [Finding("empty", "the pipeline yielded nothing; check its file pattern")]
+
+
+def epoch(dataset: Any, key: Key | None, batched: bool | None) -> Counter[Any]:
+    return Counter(
+        identity(key(one) if key else one) for one in datasets.records(dataset, batched=batched)
+    )
+
+
+def _names(dataset: Any) -> list[str]:
+    return list(map(datasets.name_of, datasets.stages(dataset)))
+
+
+def check_apart(
+    parts: Sequence[Any], epochs: int, key: Key | None, batched: bool | None
+) -> list[Finding]:
+    seen = [
+        {one for _ in range(epochs) for one in epoch(part, key or datasets.first_part, batched)}
+        for part in parts
+    ]
+    return [f for pair in itertools.combinations(seen, 2) for f in splits.check_disjoint(*pair)]
+
+
+def check_each_once(
+    dataset: Any, expected: int | Iterable[Any], key: Key | None, batched: bool | None
+) -> list[Finding]:
+    if not (seen := epoch(dataset, key, batched)):
+        return _EMPTY
+    if isinstance(expected, int):
+        lost, repeated = max(0, expected - len(seen)), seen.total() - min(len(seen), expected)
+        example = [one for one in seen if seen[one] > 1]
+    else:
+        wanted = epoch(expected, None, None)
+        lost, repeated = (wanted - seen).total(), (seen - wanted).total()
+        example = [*(wanted - seen), *(seen - wanted)]
+    causes = {
+        f"{lost} records were lost (look for drop_remainder, filter, take, ignore_errors or a "
+        "shard cut short)": lost,
+        f"{repeated} were repeated or unexpected (look for repeat before shuffle, a file listed "
+        "twice, or shard after shuffle)": repeated,
+    }
+    message = " and ".join(words for words in causes if causes[words])
+    such_as = f"; one is {example[0]!r}" if example else ""
+    return [Finding("records", message + such_as)] if message else []
+
+
+def check_varies(dataset: Any, epochs: int, batched: bool | None) -> list[Finding]:
+    if not (first := epoch(dataset, None, batched)):
+        return _EMPTY
+    if any(epoch(dataset, None, batched) != first for _ in range(epochs - 1)):
+        return []
+    if "Cache" in _names(dataset):
+        cause = "cache() stores the augmented images; move it before the augmentation"
+    elif datasets.has_global_seed():
+        cause = (
+            "a global seed restarts the random ops in map each epoch; use stateless ops, with seeds "
+            "from Dataset.random(rerandomize_each_iteration=True)"
+        )
+    else:
+        cause = "look for a fixed seed, for NumPy or `random` inside map, or for training=False"
+    return [Finding("frozen_augmentation", f"{epochs} epochs gave the same images: {cause}")]
+
+
+def check_cache(dataset: Any) -> list[Finding]:
+    stages = datasets.stages(dataset)
+    caches = [pair for pair in itertools.pairwise(stages) if datasets.name_of(pair[1]) == "Cache"]
+    if not caches:
+        raise PerfsuiteError("the dataset has no cache() stage; pass the pipeline that has")
+    for source, cached in caches:
+        if not (fresh := epoch(source, None, None)):
+            return _EMPTY
+        try:
+            is_stale = epoch(cached, None, None) != fresh
+        except datasets.UNREADABLE:
+            is_stale = True
+        if is_stale:
+            cause = "delete its files, and put the pipeline's version in their name"
+            if epoch(source, None, None) != fresh:
+                cause = "the stages before it are random; move them after cache()"
+            return [Finding("stale_cache", f"the cache differs from what feeds it: {cause}")]
+    return []
+
+
+def check_labels(dataset: Any, truth: Any, key: Key | None, batched: bool | None) -> list[Finding]:
+    name = key or (lambda image: image)
+    labels = {}
+    if not callable(truth):
+        pairs = truth.items() if isinstance(truth, dict) else datasets.records(truth)
+        keyed = (lambda image: image) if isinstance(truth, dict) else name
+        labels = {identity(keyed(image)): identity(label) for image, label, *_ in pairs}
+    fed = []
+    for image, label, *_ in datasets.records(dataset, batched=batched):
+        fed.append((identity(name(image)), identity(label)))
+        if callable(truth):
+            labels[fed[-1][0]] = identity(truth(image))
+    if unknown := sum(image not in labels for image, _ in fed):
+        message = f"{unknown} images are not in the truth; pass a key that preprocessing keeps"
+        return [Finding("unknown", message)]
+    remedy = ", and zip them before any shuffle, or list_files with shuffle=False"
+    return [
+        replace(one, message=one.message + remedy) if one.kind == "unpaired" else one
+        for one in splits.check_paired(fed, labels)
+    ]

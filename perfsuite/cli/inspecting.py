@@ -1,0 +1,42 @@
+"""What the commands on a user's own files share: quiet libraries, progress and outputs."""
+
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+from perfsuite.cli.options import Outputs
+from perfsuite.report import html
+from perfsuite.report.progress import Progress, Step
+from perfsuite.report.sheet import Sheet
+from perfsuite.results import survey
+from perfsuite.results.finding import Inspection, Tick
+
+MAX_ROWS = 40
+
+
+@contextmanager
+def progress() -> Iterator[Tick]:
+    """TensorFlow, libpng and libjpeg write to descriptor 2, without naming the file they mean."""
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    with open(os.dup(2), "w", errors="backslashreplace") as ours, open(os.devnull, "w") as sink:  # noqa: PTH123
+        if "TF_CPP_MIN_LOG_LEVEL" not in os.environ:
+            os.dup2(sink.fileno(), 2)
+        try:
+            with Progress(ours) as show, warnings.catch_warnings(action="ignore"):
+                show(Step("starting", 0, 0))
+                yield lambda what, done, total: show(Step(what, done, total))
+        finally:
+            sys.stderr.flush()
+            os.dup2(ours.fileno(), 2)
+
+
+def deliver(
+    outputs: Outputs, found: Inspection | survey.CodecSurvey | survey.ModelSurvey, sheet: Sheet
+) -> NoReturn:
+    formats = {"json": lambda: survey.dumps(found), "html": lambda: html.render_sheet(sheet)}
+    code = int(isinstance(found, Inspection) and found.faults > 0)
+    outputs.finish(formats, sheet.lines(MAX_ROWS), code)

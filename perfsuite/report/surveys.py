@@ -1,0 +1,113 @@
+"""Checks and surveys of a user's own files, as sheets."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+from perfsuite.report.sheet import Sheet, Table
+from perfsuite.report.text import duration, plural, size
+from perfsuite.results.finding import Finding, Inspection
+from perfsuite.results.survey import CodecSurvey, Encoding, Estimate, ModelSurvey
+
+_CALLS = {
+    "predict_on_batch": "model.predict_on_batch(x)",
+    "call": "model(x, training=False)",
+    "function": "tf.function(lambda x: model(x, training=False))",
+    "predict": "model.predict(x)",
+    "xla": "tf.function(..., jit_compile=True)",
+    "signature": "the serving signature",
+}
+
+
+def _findings(findings: Sequence[Finding]) -> Table:
+    """Faults first, and the kinds in turn, so that a short table shows every kind."""
+    seen: Counter[str] = Counter()
+    ranked = []
+    for one in findings:
+        seen[one.kind] += 1
+        ranked.append((one.severity != "fault", seen[one.kind], one))
+    ranked.sort(key=lambda row: row[:2])
+    rows = [(one.severity, one.kind, one.path, one.message) for _, _, one in ranked]
+    return Table(("severity", "kind", "path", "message"), rows)
+
+
+def inspection(found: Inspection) -> Sheet:
+    checked = ", ".join(plural(count, name[:-1]) for name, count in found.checked.items())
+    kinds = ", ".join(f"{n} {kind}" for kind, n in Counter(f.kind for f in found.findings).items())
+    counts = (
+        f"{plural(found.faults, 'fault')}, {plural(len(found.findings) - found.faults, 'note')}"
+    )
+    verdict = f"{'FAILED' if found.faults else 'PASSED'}: {counts}" + (f" ({kinds})" * bool(kinds))
+    rows = [list(map(str, one.values())) for one in found.files]
+    files = Table(list(found.files[0]) if rows else [], rows)
+    return Sheet(f"Checked {checked}", [files, _findings(found.findings)], [verdict])
+
+
+def _with_margin(found: Estimate, words: Callable[[float], str]) -> str:
+    if not found.value:
+        return ""
+    margin = f" ±{found.high / found.value - 1:.0%}" if found.high else ""
+    return words(found.value) + margin
+
+
+def _encoding(one: Encoding, images: int) -> list[str]:
+    return [
+        one.name,
+        _with_margin(one.size, size),
+        _with_margin(one.write, duration),
+        _with_margin(one.read, duration),
+        f"{images / one.read.value:,.0f}",
+        "lossless" if one.lossless else f"lossy, {one.psnr or 99:.0f} dB at worst",
+    ]
+
+
+def _codec_advice(found: CodecSurvey) -> Iterator[str]:
+    what = " (each file's own bytes, in TFRecords)" if found.recommended == "original" else ""
+    yield f"Use {found.recommended}{what}, on storage that gives {size(found.disk_speed)}/s."
+    changes = "".join(f"; below {size(one.below)}/s, {one.winner}" for one in found.crossovers)
+    yield f"On the fastest storage {found.fastest} wins{changes or ', and on any slower'}."
+    gain = found.against_loose
+    figure = f"{gain.value:.2f}x their speed"
+    figure += f", {gain.low:.2f} to {gain.high:.2f}" if gain.low and gain.high else ""
+    if gain.value > 1.05 and (gain.low or gain.value) > 1:
+        yield f"TFRecord beats the loose files ({figure})."
+    else:
+        yield f"TFRecord does not beat the loose files here ({figure})."
+    yield (
+        "Files were read from memory. Where opening one is slow, as on a network, loose files "
+        "do worse than this."
+    )
+
+
+def codecs(found: CodecSurvey) -> Sheet:
+    rows = [_encoding(one, found.images) for one in found.encodings]
+    table = Table(("encoding", "size", "write", "read", "images/s", "fidelity"), rows)
+    title = f"{found.images:,} images, projected from {found.sampled:,}, with 95% intervals"
+    return Sheet(title, [table, _findings(found.findings)], list(_codec_advice(found)), found.code)
+
+
+def _model_advice(found: ModelSurvey) -> Iterator[str]:
+    flops = f"{found.flops / 1e6:,.3f} MFLOPs an image" if found.flops else "unknown FLOPs"
+    yield f"{found.parameters:,} parameters, {flops}, loaded in {duration(found.load_time)}."
+    for batch, style in found.recommended.items():
+        medians = {one.style: one.median for one in found.timings if one.batch_size == batch}
+        gain = medians.get("predict", 0) / medians[style]
+        against = f", {gain:.1f}x as fast as predict" if gain > 1.05 else ""
+        yield f"At batch {batch}, use {style}: {_CALLS[style]}{against}."
+
+
+def model(found: ModelSurvey) -> Sheet:
+    columns = ("batch", "style", "first call", "median", "p95", "images/s", "peak", "calls")
+    rows = [
+        (
+            str(one.batch_size),
+            one.style,
+            *map(duration, (one.first_call, one.median, one.p95)),
+            f"{one.images_per_second:,.1f}",
+            "" if one.peak_memory is None else size(one.peak_memory),
+            str(len(one.times)),
+            {True: "equal", False: "DIFFER", None: "random"}[one.equal],
+        )
+        for one in found.timings
+    ]
+    tables = [Table((*columns, "outputs"), rows), _findings(found.findings)]
+    return Sheet(f"Inputs: {'; '.join(found.inputs)}", tables, list(_model_advice(found)))

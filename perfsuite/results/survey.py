@@ -1,0 +1,93 @@
+"""What `perfsuite codecs` and `perfsuite model` measure. docs/results.md describes each field."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+from perfsuite.results.finding import Finding, Inspection
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean, and its bounds at 95%."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True)
+class Round:
+    """One encoding on one handful of images. Amounts are for one image."""
+
+    write: float
+    read: float
+    size: float
+    psnr: float | None = None
+    """The worst; None if every pixel came back."""
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """Seconds and bytes are projected to the whole folder."""
+
+    name: str
+    write: Estimate
+    read: Estimate
+    size: Estimate
+    lossless: bool
+    psnr: float | None
+    rounds: Sequence[Round]
+
+
+@dataclass(frozen=True)
+class Crossover:
+    below: float
+    """Bytes a second."""
+    winner: str
+
+
+@dataclass(frozen=True)
+class CodecSurvey:
+    images: int
+    sampled: int
+    encodings: Sequence[Encoding]
+    disk_speed: float
+    recommended: str
+    fastest: str
+    crossovers: Sequence[Crossover]
+    against_loose: Estimate
+    """How many times as fast as the loose files the recommended encoding is read."""
+    code: str
+    findings: Sequence[Finding]
+
+
+@dataclass(frozen=True)
+class Timing:
+    style: str
+    batch_size: int
+    first_call: float
+    median: float
+    p95: float
+    images_per_second: float
+    peak_memory: int | None
+    equal: bool | None
+    """None where the model's own outputs vary."""
+    times: Sequence[float]
+
+
+@dataclass(frozen=True)
+class ModelSurvey:
+    load_time: float
+    parameters: int
+    flops: int | None
+    inputs: Sequence[str]
+    timings: Sequence[Timing]
+    recommended: dict[int, str]
+    findings: Sequence[Finding]
+
+
+def dumps(found: CodecSurvey | ModelSurvey | Inspection) -> str:
+    return json.dumps({"format": FORMAT, **asdict(found)}, indent=1) + "\n"

@@ -1,0 +1,1 @@
+"""Measuring a user's own images and model, within a time budget."""

@@ -1,0 +1,144 @@
+"""`perfsuite codecs`: every encoding in turn, on handfuls of a folder's images."""
+
+import itertools
+import math
+import random
+import statistics
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from perfsuite.checks.pixels import psnr
+from perfsuite.errors import PerfsuiteError
+from perfsuite.judge import choosing
+from perfsuite.results.finding import Finding, Tick
+from perfsuite.results.survey import CodecSurvey, Round
+from perfsuite.workloads import encodings, folders, recipes, signatures
+from perfsuite.workloads.encodings import LOOSE, ORIGINAL, Source
+from perfsuite.workloads.pictures import BadPictureError
+
+ROUNDS = 8
+ROUND_PIXELS = 4_000_000
+ROUND_IMAGES = 128
+MAX_PIXELS = 50_000_000
+"""One round on larger images would take the whole budget."""
+
+
+class _Survey:
+    def __init__(self, folder: Path, budget: float, tick: Tick) -> None:
+        self.folder, self.tick = folder, tick
+        self.budget, self.deadline = budget, time.monotonic() + budget
+        self.rng = random.Random(0)
+        self.findings: list[Finding] = []
+        self.rounds: dict[str, list[Round]] = {name: [] for name in encodings.NAMES}
+        self.sampled: set[str] = set()
+        self.bad = 0
+        self.dtypes: set[str] = set()
+        self.native = True
+
+    def note(self, kind: str, message: str, path: str = "") -> None:
+        self.findings.append(Finding(kind, message, path or str(self.folder), "note"))
+
+    def listing(self) -> list[str]:
+        paths, end = [], time.monotonic() + self.budget / 4
+        for path in folders.walk(self.folder, self.findings.append, rng=self.rng):
+            paths += [path] if signatures.is_image(path) else []
+            self.tick("listing", len(paths), 0)
+            if time.monotonic() > end and len(paths) > ROUNDS * ROUND_IMAGES:
+                self.note("partial", f"listing stopped at {len(paths):,} images; totals are theirs")
+                break
+        self.rng.shuffle(paths)
+        return paths
+
+    def _sources(self, paths: Sequence[str]) -> Iterator[Source]:
+        for path in paths:
+            try:
+                yield Source.load(path, MAX_PIXELS)
+            except BadPictureError as error:
+                self.bad += 1
+                self.findings.append(replace(error.at(path), severity="note"))
+                if time.monotonic() > self.deadline:
+                    return
+
+    def handfuls(self, paths: Sequence[str]) -> Iterator[list[Source]]:
+        """New images each round, so the intervals hold the sampling too. A small set is repeated."""
+        sources = self._sources(paths)
+        if not (first := list(itertools.islice(sources, 4))):
+            why = f" ({self.findings[-1].path}: {self.findings[-1].message})" if self.bad else ""
+            raise PerfsuiteError(f"{self.folder} holds no image that can be read{why}; check it")
+        typical = statistics.fmean(math.prod(one.pixels.shape[:2]) for one in first)
+        count = max(2, min(ROUND_IMAGES, int(ROUND_PIXELS / typical)))
+        sources = itertools.chain(first, sources)
+        if len(paths) <= 2 * count:
+            yield from itertools.repeat(list(sources), ROUNDS)
+            return
+        count = max(2, min(count, len(paths) // ROUNDS))
+        while handful := list(itertools.islice(sources, count)):
+            yield handful
+
+    def _measure(self, name: str, handful: Sequence[Source], scratch: Path) -> Round:
+        by_depth = defaultdict(list)
+        for source in handful:
+            by_depth[source.pixels.dtype].append(source)
+        write = read = size = 0.0
+        worst = math.inf
+        for sources in by_depth.values():
+            start = time.perf_counter()
+            paths = encodings.write(name, sources, scratch)
+            write += 0 if name == LOOSE else time.perf_counter() - start
+            size += sum(path.stat().st_size for path in paths)
+            read += encodings.seconds_to_read(name, sources, paths)
+            if name not in (LOOSE, ORIGINAL):
+                decoded = zip(sources, encodings.read(name, sources, paths), strict=True)
+                worst = min(worst, *(psnr(one.pixels, back.numpy()) for one, back in decoded))
+        count = len(handful)
+        return Round(
+            write / count, read / count, size / count, None if worst == math.inf else worst
+        )
+
+    def round(self, handful: Sequence[Source], scratch: Path) -> None:
+        self.sampled |= {one.path for one in handful}
+        self.dtypes |= {one.pixels.dtype.name for one in handful}
+        self.native &= all(one.native for one in handful)
+        for name in self.rng.sample(list(self.rounds), len(self.rounds)):
+            try:
+                self.rounds[name].append(self._measure(name, handful, scratch))
+            except PerfsuiteError as error:
+                del self.rounds[name]
+                self.note("unfit", str(error).partition(";")[0])
+
+
+def survey(folder: Path, tick: Tick, *, budget: float, speed: float, lossy: bool) -> CodecSurvey:
+    found = _Survey(folder, budget, tick)
+    paths = found.listing()
+    with tempfile.TemporaryDirectory(prefix="perfsuite-") as scratch:
+        for done, handful in enumerate(itertools.islice(found.handfuls(paths), ROUNDS)):
+            tick("rounds", done, ROUNDS)
+            start = time.monotonic()
+            found.round(handful, Path(scratch))
+            if 2 * time.monotonic() - start > found.deadline:
+                break
+    images, sampled = len(paths) - found.bad, len(found.sampled)
+    measured = [choosing.project(name, rounds, images) for name, rounds in found.rounds.items()]
+    # The original bytes are no recommendation where only Python can decode them.
+    allowed = [
+        one
+        for one in measured[1:]
+        if (one.lossless or lossy) and (found.native or one.name != ORIGINAL)
+    ]
+    best, fastest = (choosing.best_encoding(allowed, one) for one in (speed, math.inf))
+    return CodecSurvey(
+        images,
+        sampled,
+        measured,
+        speed,
+        best.name,
+        fastest.name,
+        choosing.crossovers(allowed, fastest),
+        choosing.gain(best, measured[0], speed),
+        recipes.reading_code(best.name, found.dtypes),
+        found.findings,
+    )

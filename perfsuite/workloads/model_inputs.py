@@ -1,0 +1,82 @@
+"""Seeded batches for a user's model."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from perfsuite.errors import PerfsuiteError
+from perfsuite.workloads import codecs, images
+
+OPEN_SIDE = 224
+MAX_VALUES = 2**28
+"""In one batch of one input."""
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    shape: tuple[int | None, ...] | None
+    """The batch comes first. None is open."""
+    dtype: str
+
+    def __str__(self) -> str:
+        sides = "x".join(map(str, (self.shape or ())[1:])) or "scalar"
+        return f"{self.name} {sides} {self.dtype}"
+
+    @property
+    def values(self) -> int:
+        return math.prod(side or 1 for side in (self.shape or ())[1:])
+
+    def batch(self, size: int) -> Any:
+        shape: Any = (size, *self.shape[1:]) if self.shape else ()
+        rng = np.random.default_rng(0)
+        if self.dtype == "string":
+            photo = images.make_images(1, size=(OPEN_SIDE, OPEN_SIDE))[0]
+            return np.full(shape, codecs.encode(photo, codecs.CODECS["jpeg"]), object)
+        if "float" in self.dtype:
+            return np.asarray(rng.random(shape, np.float32), self.dtype)
+        # Other integers may be indexes, so they stay small.
+        return rng.integers(256 if self.dtype == "uint8" else 2, size=shape).astype(self.dtype)
+
+
+def _given(one: Input, words: str) -> Input:
+    if not re.fullmatch(r"[1-9]\d{0,8}([x, ]+[1-9]\d{0,8})*", words.lower().strip("()[] ")):
+        raise PerfsuiteError(f"{words!r} is no shape; write it as in 224x224x3, without the batch")
+    sides = tuple(map(int, re.findall(r"\d+", words)))
+    if one.shape is None:
+        return replace(one, shape=(None, *sides))
+    sides = sides[1:] if len(sides) == len(one.shape) else sides
+    if len(sides) != len(one.shape) - 1 or any(
+        fixed not in (None, side) for fixed, side in zip(one.shape[1:], sides, strict=True)
+    ):
+        raise PerfsuiteError(f"{words} does not fit {one.name}, which is {one.shape[1:]}; match it")
+    return replace(one, shape=(one.shape[0], *sides))
+
+
+def _defaulted(one: Input) -> Input:
+    shape = [None] * 4 if one.shape is None else list(one.shape)
+    if len(shape) > 3:
+        shape[-1] = shape[-1] or 3
+    open_side = OPEN_SIDE if len(shape) < 5 else 64
+    return replace(one, shape=(*shape[:1], *(side or open_side for side in shape[1:])))
+
+
+def settle(inputs: Sequence[Input], shapes: Sequence[str]) -> tuple[list[Input], list[Input]]:
+    """Every input with its sides known, and those of them that took a default."""
+    names = [one.name for one in inputs]
+    unnamed = iter([one.name for one in inputs if one != _defaulted(one)] or names)
+    given = {}
+    for words in shapes:
+        name, _, sides = words.rpartition("=")
+        if (name := name or next(unnamed, "")) not in names:
+            raise PerfsuiteError(f"--shape {words} fits no input; they are {', '.join(names)}")
+        given[name] = sides
+    settled = [_given(i, given[i.name]) if i.name in given else _defaulted(i) for i in inputs]
+    for one in settled:
+        if one.values > MAX_VALUES:
+            raise PerfsuiteError(f"{one} is over {MAX_VALUES:,} values; give a smaller --shape")
+    return settled, [one for one in settled if one not in inputs and one.name not in given]
