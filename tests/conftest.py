@@ -18,7 +18,9 @@ def program():
     def find(*names):
         for path in filter(None, map(shutil.which, names)):
             return path
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
+        return (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            f"{names[0]} is not installed"
+        )
 
     return find
 

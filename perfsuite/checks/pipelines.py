@@ -67,8 +67,8 @@ def check_varies(dataset: Any, epochs: int, batched: bool | None) -> list[Findin
         cause = "cache() stores the augmented images; move it before the augmentation"
     elif datasets.has_global_seed():
         cause = (
-            "a global seed restarts the random ops in map each epoch; use stateless ops, with seeds "
-            "from Dataset.random(rerandomize_each_iteration=True)"
+            "a global seed restarts the random ops in map each epoch; use stateless ops, with "
+            "seeds from Dataset.random(rerandomize_each_iteration=True)"
         )
     else:
         cause = "look for a fixed seed, for NumPy or `random` inside map, or for training=False"
@@ -96,12 +96,12 @@ def check_cache(dataset: Any) -> list[Finding]:
 
 
 def check_labels(dataset: Any, truth: Any, key: Key | None, batched: bool | None) -> list[Finding]:
-    name = key or (lambda image: image)
+    name: Key = key or (lambda image: image)
     labels = {}
-    if not callable(truth):
-        pairs = truth.items() if isinstance(truth, dict) else datasets.records(truth)
-        keyed = (lambda image: image) if isinstance(truth, dict) else name
-        labels = {identity(keyed(image)): identity(label) for image, label, *_ in pairs}
+    if isinstance(truth, dict):
+        labels = {identity(known): identity(label) for known, label in truth.items()}
+    elif not callable(truth):
+        labels = {identity(name(one[0])): identity(one[1]) for one in datasets.records(truth)}
     fed = []
     for image, label, *_ in datasets.records(dataset, batched=batched):
         fed.append((identity(name(image)), identity(label)))

@@ -41,7 +41,7 @@ def _raw(found: Any, data: bytes) -> Array | None:
 
 
 def _fingerprint(item: tuple[Place, bytes | None]) -> tuple[Place, bytes, list[bytes]] | Finding:
-    (path, offset), record = item
+    (path, _), record = item
     try:
         if record is None:
             prints = fingerprints.of_file(data := pictures.read(path))

@@ -64,7 +64,7 @@ class _Survey:
                     return
 
     def handfuls(self, paths: Sequence[str]) -> Iterator[list[Source]]:
-        """New images each round, so the intervals hold the sampling too. A small set is repeated."""
+        """New images each round, so intervals hold the sampling too. A small set is repeated."""
         sources = self._sources(paths)
         if not (first := list(itertools.islice(sources, 4))):
             why = f" ({self.findings[-1].path}: {self.findings[-1].message})" if self.bad else ""

@@ -67,6 +67,19 @@ def peak() -> int:
     return sum(tensorflow().config.experimental.get_memory_info(name)["peak"] for name in gpus())
 
 
+def host_pool(figure: str, *, reset: bool = False) -> int:
+    """The `current` or `peak` bytes of CPU tensors, where oneDNN keeps them in its own pool."""
+    if not runtime_started():
+        return 0
+    memory = tensorflow().config.experimental
+    try:
+        if reset:
+            memory.reset_memory_stats("CPU:0")
+        return int(memory.get_memory_info("CPU:0")[figure])
+    except ValueError:  # No pool: the tensors come from malloc.
+        return 0
+
+
 def allocates_on_gpu(call: Callable[[], object]) -> bool:
     """Whether `call` takes GPU memory, which shows placement even when it returns NumPy."""
     sync()

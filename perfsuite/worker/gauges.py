@@ -10,6 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from . import device
+
 AVAILABLE = Path("/proc/self/status").exists()
 MAX_GROWTH = 2**30
 MAX_NEW_THREADS = 400
@@ -49,7 +51,7 @@ def _field(name: str, path: Path = _PROC / "status") -> int:
 
 def allocated() -> int:
     """Bytes that malloc and Python have handed out. Free memory that they keep is left out."""
-    total = SMALL_OBJECT_BYTES * sys.getallocatedblocks()
+    total = SMALL_OBJECT_BYTES * sys.getallocatedblocks() + device.host_pool("current")
     if mallinfo := libc("mallinfo2"):
         mallinfo.restype = _Mallinfo
         found = mallinfo()
@@ -80,10 +82,12 @@ def release_free_memory() -> None:
 
 
 def peak() -> int:
-    return 1024 * _field("VmHWM")
+    """Only differences mean anything. A warm pool serves tensors without the process growing."""
+    return 1024 * _field("VmHWM") + device.host_pool("peak")
 
 
 def reset_peak() -> bool:
+    device.host_pool("peak", reset=True)
     try:
         (_PROC / "clear_refs").write_text("5")
     except OSError:

@@ -17,10 +17,14 @@ UNREADABLE = tf.errors.OpError
 Key = Callable[[Any], Any]
 
 
+def _inputs(stage: Any) -> list[Any]:
+    return list(stage._inputs()) if isinstance(stage, tf.data.Dataset) else []
+
+
 def stages(dataset: Any) -> list[Any]:
     """From the source to `dataset`. A stage that joins several pipelines counts as the source."""
     found = [dataset]
-    while len(inputs := getattr(found[-1], "_inputs", list)()) == 1:
+    while len(inputs := _inputs(found[-1])) == 1:
         found.append(inputs[0])
     return found[::-1]
 
@@ -43,7 +47,7 @@ def is_batched(dataset: Any) -> bool:
     for stage in reversed(stages(dataset)):
         if "batch" in name_of(stage).lower():
             return name_of(stage) != "Unbatch"
-    joined = getattr(stages(dataset)[0], "_inputs", list)()
+    joined = _inputs(stages(dataset)[0])
     return bool(joined) and all(map(is_batched, joined))
 
 

@@ -66,7 +66,9 @@ def _saved_model(folder: Path) -> Loaded:
         Input(name, None if one.shape.rank is None else tuple(one.shape), one.dtype.name)
         for name, one in specs.items()
     ]
-    weights = [one for one in function.variables if one.dtype.is_floating]
+    # A TF1 model's reference variables are only in its graph.
+    old = [op.outputs[0] for op in function.graph.get_operations() if op.type == "VariableV2"]
+    weights = [one for one in (*function.variables, *old) if one.dtype.is_floating]
     styles = {"signature": call, "xla": tf.function(call, autograph=False, jit_compile=True)}
     return Loaded(inputs, sum(math.prod(one.shape) for one in weights), styles, loaded)
 
@@ -78,7 +80,7 @@ def _keras_inputs(model: Any) -> tuple[Any, list[Input]]:
         nested = model.input if isinstance(getattr(model, "input", None), dict) else nested
         leaves = tf.nest.flatten(nested)
         return nested, [Input(one.name, tuple(one.shape), str(one.dtype)) for one in leaves]
-    shape = (model.get_build_config() or {}).get("input_shape")
+    shape: Any = (model.get_build_config() or {}).get("input_shape")
     is_plain = isinstance(shape, list | tuple) and all(isinstance(n, int | None) for n in shape)
     return 0, [Input("input", (None, *shape[1:]) if is_plain else None, "float32")]
 

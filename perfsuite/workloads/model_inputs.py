@@ -58,7 +58,7 @@ def _given(one: Input, words: str) -> Input:
 
 
 def _defaulted(one: Input) -> Input:
-    shape = [None] * 4 if one.shape is None else list(one.shape)
+    shape: list[int | None] = list((None,) * 4 if one.shape is None else one.shape)
     if len(shape) > 3:
         shape[-1] = shape[-1] or 3
     open_side = OPEN_SIDE if len(shape) < 5 else 64

@@ -88,7 +88,7 @@ def header(data: bytes, most: int = MAX_PIXELS) -> Image.Image:
 def is_deep(picture: Image.Image, data: bytes) -> bool:
     """Pillow opens 16-bit colour as 8-bit."""
     if picture.format == "TIFF":
-        return max(getattr(picture, "tag_v2", {}).get(258, (8,))) > 8
+        return any(bits > 8 for bits in getattr(picture, "tag_v2", {}).get(258, ()))
     return picture.format == "PNG" and data[24] == 16
 
 
@@ -98,7 +98,7 @@ def orientation(picture: Image.Image) -> int:
         found = picture.getexif().get(0x0112)
     except Exception:
         return 1
-    return found if found in range(1, 9) else 1
+    return found if isinstance(found, int) and 1 <= found <= 8 else 1
 
 
 def is_dicom(data: bytes) -> bool:

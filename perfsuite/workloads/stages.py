@@ -103,7 +103,8 @@ def _taken(stage: Any, made: int | None, source: Any, given: int | None) -> floa
 def _stages(dataset: Any, seconds: float) -> list[Stage]:
     chain = [one for one in datasets.stages(dataset) if datasets.name_of(one) != "Options"]
     paces = [_pace(one, seconds, as_built=False) for one in chain]
-    found, share, cached = [], 1.0, False
+    found: list[Stage] = []
+    share, cached = 1.0, False
     for index in reversed(range(len(chain))):
         stage, (pace, length) = chain[index], paces[index]
         taken = _taken(stage, length, chain[index - 1], paces[index - 1][1]) if index else None

@@ -24,7 +24,7 @@ config = N(
     optimizer=N(get_jit=bool),
     experimental=N(
         reset_memory_stats=lambda name: peak.__setitem__(0, 0),
-        get_memory_info=lambda name: {"current": 0, "peak": peak[0]},
+        get_memory_info=lambda name: {"current": 0, "peak": peak[0] * ("GPU" in name)},
         get_device_details=lambda gpu: {"device_name": "Fake"},
         tensor_float_32_execution_enabled=bool,
     ),
@@ -59,7 +59,8 @@ def test_two_processes_each_hold_virtual_devices_that_run_asynchronously(project
     project.tests("""
         import tensorflow as tf
         halves = [tf.config.LogicalDeviceConfiguration()] * 2
-        tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], halves)
+        (cpu,) = tf.config.list_physical_devices("CPU")
+        tf.config.set_logical_device_configuration(cpu, halves)
         tf.config.experimental.set_synchronous_execution(False)
         with tf.device("CPU:1"): x = tf.ones((64, 64))
         def work():

@@ -118,15 +118,17 @@ def double(x): return x * 2
 compiled, graph = tf.function(double, autograph=False), tf.Graph()
 def retrace():
     return {{compiled|tf.function(double, autograph=False)}}(tf.ones(2))
+def tensor():
+    return tf.size(tf.zeros(({{5|15}}, 10**6)))
 def grow():
     with graph.as_default(): {{pass|tf.constant(1)}}
 """
 
 
-def test_retracing_and_graph_growth_are_counted_and_named(project):
-    marker = "limits={'leak': 'off', 'peak_memory': 'off'}"
-    _, found = gate(project, "retrace grow", marker, TENSORFLOW)
+def test_retracing_graph_growth_and_tensor_memory_are_seen(project):
+    _, found = gate(project, "retrace grow tensor", "limits={'leak': 'off'}", TENSORFLOW)
 
+    assert 55e6 < regressed(found["tensor"])["peak_memory"]["head"] < 70e6
     assert regressed(found["retrace"])["traces"]["head"] == 1
     assert regressed(found["grow"])["graph_nodes"]["head"] == 1
     assert [(c["kind"], c["name"]) for c in found["retrace"]["causes"]] == [("retrace", "double")]

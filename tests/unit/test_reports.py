@@ -11,6 +11,7 @@ import pytest
 from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 
+from perfsuite.files import write_text
 from perfsuite.report import annotations, html, junit, markdown, rows, terminal
 from perfsuite.results import gate_result
 from perfsuite.results.gate_result import Cause, Shard, SideInfo
@@ -95,7 +96,7 @@ def test_users_text_stays_text_everywhere(hostile):
 
 def test_the_page_works_offline_in_a_browser(program, result, hostile, tmp_path):
     both = replace(hostile, benchmarks=(*result.benchmarks, *hostile.benchmarks))
-    (path := tmp_path / "report.html").write_text(html.render(both), encoding="utf-8")
+    write_text(path := tmp_path / "report.html", html.render(both))
     chromium, events, colours = program("chromium", "google-chrome"), [], []
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page()

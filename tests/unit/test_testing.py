@@ -1,0 +1,134 @@
+"""Each assertion passes on a sound case, and names the cause on a broken one."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from perfsuite import testing
+from perfsuite.workloads import models, stages
+
+IMAGES = np.arange(20 * 4, dtype=np.float32).reshape(20, 2, 2, 1)
+LABELS = np.arange(20) % 3
+
+
+def fails(words):
+    return pytest.raises(AssertionError, match=words)
+
+
+@pytest.fixture
+def pairs():
+    tf.random.set_seed(None)
+    yield tf.data.Dataset.from_tensor_slices((IMAGES, LABELS))
+    tf.random.set_seed(None)
+
+
+def test_disjoint(pairs):
+    testing.assert_disjoint(pairs.take(15).shuffle(15).batch(4), pairs.skip(15).batch(2))
+    shuffled = pairs.shuffle(20, seed=1)
+    with fails("split before shuffling"):
+        testing.assert_disjoint(shuffled.take(15).batch(4).prefetch(1), shuffled.skip(15).batch(3))
+    with fails("yielded nothing"):
+        testing.assert_disjoint(pairs, pairs.take(0))
+    with pytest.raises(ValueError, match="no end"):
+        testing.assert_disjoint(pairs.repeat(), pairs)
+
+
+def test_each_once(pairs):
+    testing.assert_each_once(pairs.shuffle(5).batch(8), 20)
+    testing.assert_each_once(tf.data.Dataset.from_tensor_slices(["한", "b"]), ["b", "한"])
+    with fails("4 records were lost.*drop_remainder"):
+        testing.assert_each_once(pairs.batch(8, drop_remainder=True), 20)
+    with fails("1 records were lost.*1 were repeated"):
+        testing.assert_each_once(pairs.take(19).concatenate(pairs.take(1)), pairs)
+
+
+def augment(image, label):
+    return image + tf.random.uniform([]), label
+
+
+def test_augmentation_varies(pairs):
+    testing.assert_augmentation_varies(pairs.cache().map(augment).batch(4))
+    with fails("move it before the augmentation"):
+        testing.assert_augmentation_varies(pairs.map(augment).cache().shuffle(20).batch(4))
+    tf.random.set_seed(1)
+    with fails("a global seed"):
+        testing.assert_augmentation_varies(pairs.map(augment))
+
+
+def test_cache_fresh(pairs, tmp_path):
+    def scaled(factor):
+        return pairs.map(lambda x, y: (x * factor, y)).cache(str(tmp_path / "c")).shuffle(5)
+
+    testing.assert_cache_fresh(scaled(1))
+    testing.assert_cache_fresh(scaled(1))
+    with fails("delete its files"):
+        testing.assert_cache_fresh(scaled(2))
+
+
+def test_labels_match(pairs):
+    apart = [tf.data.Dataset.from_tensor_slices(one) for one in (IMAGES, LABELS)]
+    broken = tf.data.Dataset.zip(apart[0].shuffle(20, seed=1), apart[1]).batch(4)
+    for truth in (pairs, list(zip(IMAGES, LABELS, strict=True)), lambda x: int(x.min()) // 4 % 3):
+        testing.assert_labels_match(pairs.shuffle(20).batch(4), truth)
+        with fails("zip them before any shuffle"):
+            testing.assert_labels_match(broken, truth)
+
+
+def test_styles_agree_and_weights_stay():
+    testing.assert_styles_agree(models.make_classifier(size=(8, 8)), np.ones((2, 8, 8, 3), "f"))
+    images = keras.Input(IMAGES.shape[1:])
+    normalised = keras.Model(images, keras.layers.BatchNormalization()(images))
+
+    class Noisy(keras.layers.Layer):
+        def call(self, x):
+            return x + tf.random.normal([])
+
+    with fails("a layer is random"):
+        testing.assert_styles_agree(keras.Model(images, Noisy()(images)), IMAGES)
+    testing.assert_weights_unchanged(normalised, lambda: normalised(IMAGES, training=False))
+    with fails("changed 2 weights, such as .*moving_mean"):
+        testing.assert_weights_unchanged(normalised, lambda: normalised(IMAGES, training=True))
+
+
+def test_retracing_and_graph_growth():
+    double = tf.function(lambda x: 2 * x, autograph=False)
+    testing.assert_no_retracing(lambda number: double(tf.constant(number)))
+    with fails("pass tensors"):
+        testing.assert_no_retracing(double)
+    with tf.Graph().as_default():
+        testing.assert_no_graph_growth(lambda: None)
+        with fails("build the ops once"):
+            testing.assert_no_graph_growth(lambda: tf.constant(1))
+
+
+def test_profile_names_the_slowest_stage_and_the_limit(monkeypatch):
+    now = [0.0]
+
+    def spend(seconds):
+        now[0] += seconds
+        return 0
+
+    def costing(name, seconds):
+        def stage(x):
+            return x + tf.numpy_function(spend, [np.float64(seconds)], tf.int64)
+
+        stage.__name__ = name
+        return tf.autograph.experimental.do_not_convert(stage)
+
+    monkeypatch.setattr(stages.time, "perf_counter", lambda: now[0] + spend(1e-4))
+    options = tf.data.Options()
+    options.experimental_optimization.apply_default_optimizations = False
+    options.autotune.enabled = False
+    source = tf.data.Dataset.range(64).with_options(options)
+    dataset = source.map(costing("decode", 0.01)).batch(4).map(costing("scale", 0.02))
+
+    quick, slow = (
+        testing.profile_dataset(dataset, lambda _, cost=cost: spend(cost), seconds=0.01)
+        for cost in (0.01, 0.5)
+    )
+
+    assert quick.slowest.name == "Map(decode)"
+    assert [one.seconds for one in quick.stages] == pytest.approx([0, 0.04, 0, 0.02], abs=1e-3)
+    assert (quick.limit, slow.limit) == ("input", "model")
+    assert "so the model is the limit" in str(slow)
