@@ -28,6 +28,7 @@ jobs:
       - uses: ./.github/actions/perfsuite # zizmor: ignore[self-repository]
         with:
           install: uv pip install -c constraints.txt -e .
+          python-version: "3.11"
           working-directory: .
           shard: ${{ matrix.shard }}/${{ strategy.job-total }}
 
@@ -44,6 +45,7 @@ jobs:
       - uses: ./.github/actions/perfsuite # zizmor: ignore[self-repository]
         with:
           install: uv pip install -c constraints.txt -e '.[gpu]'
+          python-version: "3.11"
           working-directory: .
           device: gpu
           budget: 60m

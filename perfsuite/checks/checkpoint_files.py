@@ -46,8 +46,10 @@ def _examine(prefix: str, path: str) -> tuple[list[Finding], int]:
     types = reader.get_variable_to_dtype_map()
     for name, dtype in sorted(types.items()):
         label = name.partition("/.ATTRIBUTES")[0]
+        # Reading a tensor verifies its checksum.
+        tensor = None if dtype == tf.variant else reader.get_tensor(name)
         if dtype == tf.string and not name.endswith(_BOOKKEEPING):
-            values = np.asarray(reader.get_tensor(name), object).ravel()
+            values = np.asarray(tensor, object).ravel()
             if 2 * len(files := _files(values)) > len(values):
                 message = f"{label!r} holds {len(files)} file names, such as {files[0]}; {_REMEDY}"
                 findings.append(Finding("file_list", message, path))
@@ -59,9 +61,6 @@ def _examine(prefix: str, path: str) -> tuple[list[Finding], int]:
             findings.append(
                 Finding("input_state", f"{label!r} is a queue's state; {_REMEDY}", path)
             )
-    # Reading the last tensor shows a data file that is missing or cut short.
-    for name in [one for one in sorted(types) if types[one] != tf.variant][-1:]:
-        reader.get_tensor(name)
     return findings, len(types)
 
 

@@ -69,7 +69,7 @@ def _traps(picture: Image.Image, data: bytes) -> list[str]:
         "exif_rotation": pictures.orientation(picture) != 1,
         "cmyk": picture.mode == "CMYK",
         "animation": animated,
-        "16_bit": pictures.is_deep(picture, data),
+        "16_bit": picture.format == "PNG" and pictures.is_deep(picture, data),
         "palette": picture.mode == "P" and picture.format == "PNG",
     }
     return [name for name in found if found[name]]
@@ -88,6 +88,7 @@ def _examine(path: str, data: bytes, findings: list[Finding]) -> tuple[int, int]
     with pictures.decoding(data):
         pictures.header(data).verify()
         picture.load()
+        pictures.require_whole(data)
         traps = _traps(picture, data)
         findings += [
             Finding(one, TRAPS[one], path, "note" if one in _NOTES else "fault") for one in traps

@@ -18,7 +18,8 @@ from perfsuite.workloads.pictures import BadPictureError
 
 MAX_IDS = 256
 _ROLE = r"(masks?|segmentation|seg|labels?|gt|anno(tation)?|image|img)"
-_AFFIXES = re.compile(rf"^{_ROLE}[-_ .]|[-_ .]{_ROLE}$")
+_CITYSCAPES_AND_CAMVID = r"_(leftimg8bit|gt(fine|coarse)_label(train)?ids|l)$"
+_AFFIXES = re.compile(rf"^{_ROLE}[-_ .]|[-_ .]{_ROLE}$|{_CITYSCAPES_AND_CAMVID}")
 
 Size = tuple[int, int]
 
@@ -46,6 +47,8 @@ def _ids(path: str, data: bytes, findings: list[Finding]) -> Array:
     if signatures.by_content(data) == "JPEG":
         findings.append(Finding("lossy_mask", "JPEG invents class ids; export it as PNG", path))
     planes = pictures.pixels(data)[..., :3]
+    if planes.dtype.kind == "f" and (planes % 1).any():
+        findings.append(Finding("stray_class", "it holds fractions; resize by nearest", path))
     if (planes == planes[..., :1]).all():
         return planes[..., 0]
     findings.append(Finding("colour_mask", "it holds colours; map them to ids", path, "note"))
@@ -120,7 +123,7 @@ def unmatched(
     keys = [_key(path, folder) for path in sizes]
     partners = _partners(set(keys), by_key)
     for (path, size), key in zip(sizes.items(), keys, strict=True):
-        found = Finding("unpaired", "no mask has its name; add one, or remove the image", path)
+        found = Finding("unpaired", "no mask has its name; add one, or rename it to match", path)
         if key not in partners:
             yield found
         elif size and (other := by_key[partners[key]]).size not in (None, size):

@@ -29,7 +29,7 @@ def check_apart(
     parts: Sequence[Any], epochs: int, key: Key | None, batched: bool | None
 ) -> list[Finding]:
     seen = [
-        {one for _ in range(epochs) for one in epoch(part, key or datasets.first_part, batched)}
+        {one for _ in range(epochs) for one in epoch(part, key or datasets.image_of, batched)}
         for part in parts
     ]
     return [f for pair in itertools.combinations(seen, 2) for f in splits.check_disjoint(*pair)]
@@ -40,7 +40,7 @@ def check_each_once(
 ) -> list[Finding]:
     if not (seen := epoch(dataset, key, batched)):
         return _EMPTY
-    if isinstance(expected, int):
+    if not isinstance(expected, Iterable):
         lost, repeated = max(0, expected - len(seen)), seen.total() - min(len(seen), expected)
         example = [one for one in seen if seen[one] > 1]
     else:
@@ -59,10 +59,16 @@ def check_each_once(
 
 
 def check_varies(dataset: Any, epochs: int, batched: bool | None) -> list[Finding]:
-    if not (first := epoch(dataset, None, batched)):
+    source = datasets.before_regrouping(dataset) if batched is None else dataset
+    if not (first := epoch(source, None, batched)):
         return _EMPTY
-    if any(epoch(dataset, None, batched) != first for _ in range(epochs - 1)):
-        return []
+    new = set()
+    for _ in range(epochs - 1):
+        if not (later := epoch(source, None, batched)):
+            raise PerfsuiteError("the second epoch is empty; pass a dataset, and not an iterator")
+        new |= later.keys() - first.keys()
+        if len(new) > datasets.most_dropped(source):
+            return []
     if "Cache" in _names(dataset):
         cause = "cache() stores the augmented images; move it before the augmentation"
     elif datasets.has_global_seed():
@@ -101,9 +107,10 @@ def check_labels(dataset: Any, truth: Any, key: Key | None, batched: bool | None
     if isinstance(truth, dict):
         labels = {identity(known): identity(label) for known, label in truth.items()}
     elif not callable(truth):
-        labels = {identity(name(one[0])): identity(one[1]) for one in datasets.records(truth)}
+        pairs = map(datasets.image_and_label, datasets.records(truth))
+        labels = {identity(name(image)): identity(label) for image, label in pairs}
     fed = []
-    for image, label, *_ in datasets.records(dataset, batched=batched):
+    for image, label in map(datasets.image_and_label, datasets.records(dataset, batched=batched)):
         fed.append((identity(name(image)), identity(label)))
         if callable(truth):
             labels[fed[-1][0]] = identity(truth(image))
@@ -111,6 +118,7 @@ def check_labels(dataset: Any, truth: Any, key: Key | None, batched: bool | None
         message = f"{unknown} images are not in the truth; pass a key that preprocessing keeps"
         return [Finding("unknown", message)]
     remedy = ", and zip them before any shuffle, or list_files with shuffle=False"
+    remedy += next((f" (got {b!r} for {labels[a]!r})" for a, b in fed if labels[a] != b), "")
     return [
         replace(one, message=one.message + remedy) if one.kind == "unpaired" else one
         for one in splits.check_paired(fed, labels)

@@ -36,6 +36,7 @@ def _why_undecodable(candidate: Candidate) -> tuple[str, int, str | None]:
     try:
         picture = pictures.header(data)
         pictures.require_size(picture.width * picture.height * getattr(picture, "n_frames", 1))
+        pictures.require_whole(data)
         if by_tensorflow(data, signatures.by_content(data)) is None:
             pictures.pixels(data)
     except (BadPictureError, OSError, EOFError) as error:

@@ -67,12 +67,25 @@ def install_command(project: Path) -> str:
     return " ".join(["uv pip install", *(words or ["tensorflow"])])
 
 
+def _python_version(project: Path) -> str:
+    """The project's own, if perfsuite runs on it."""
+    for name, pattern in (
+        (".python-version", r"3\.(\d+)"),
+        ("pyproject.toml", r"requires-python\D*?[>~=]= *3\.(\d+)"),
+    ):
+        text = read_text(project / name, max_bytes=MIB) if (project / name).is_file() else ""
+        if found := re.search(pattern, text):
+            return f"3.{max(11, int(found[1]))}"
+    return "3.11"
+
+
 def _workflow(path: Path, project: Path, root: Path) -> bytes:
     install = install_command(project)
     on_gpu = f"{install} && uv pip install tensorflow[and-cuda]"
     values = iter(map(json.dumps, (install, on_gpu)))
     text = (suite.root() / path).read_text(encoding="utf-8")
     text = re.sub(r"(?m)^( +install:).*", lambda line: f"{line[1]} {next(values)}", text)
+    text = text.replace('"3.11"', json.dumps(_python_version(project)))
     folder = json.dumps(project.relative_to(root).as_posix(), ensure_ascii=False)
     text = re.sub(r"(?m)^( +working-directory:).*", lambda line: f"{line[1]} {folder}", text)
     return re.sub(r"(?m)^( +shard:) \[.*\]", r"\1 [1]", text).encode()

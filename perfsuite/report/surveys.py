@@ -81,7 +81,8 @@ def _codec_advice(found: CodecSurvey) -> Iterator[str]:
 def codecs(found: CodecSurvey) -> Sheet:
     rows = [_encoding(one, found.images) for one in found.encodings]
     table = Table(("encoding", "size", "write", "read", "images/s", "fidelity"), rows)
-    title = f"{found.images:,} images, projected from {found.sampled:,}, with 95% intervals"
+    title = f"{found.images:,} images, projected from {found.sampled:,}"
+    title += ", with 95% intervals" if found.against_loose.high else ""
     return Sheet(title, [table, _findings(found.findings)], list(_codec_advice(found)), found.code)
 
 

@@ -68,7 +68,9 @@ class _Survey:
         sources = self._sources(paths)
         if not (first := list(itertools.islice(sources, 4))):
             why = f" ({self.findings[-1].path}: {self.findings[-1].message})" if self.bad else ""
-            raise PerfsuiteError(f"{self.folder} holds no image that can be read{why}; check it")
+            raise PerfsuiteError(
+                f"{self.folder} holds no image that can be measured{why}; check it"
+            )
         typical = statistics.fmean(math.prod(one.pixels.shape[:2]) for one in first)
         count = max(2, min(ROUND_IMAGES, int(ROUND_PIXELS / typical)))
         sources = itertools.chain(first, sources)
@@ -121,6 +123,8 @@ def survey(folder: Path, tick: Tick, *, budget: float, speed: float, lossy: bool
             found.round(handful, Path(scratch))
             if 2 * time.monotonic() - start > found.deadline:
                 break
+    if len(found.rounds[LOOSE]) < 3:
+        found.note("no_time", "under three rounds fitted, so this is a guess; raise --budget")
     images, sampled = len(paths) - found.bad, len(found.sampled)
     measured = [choosing.project(name, rounds, images) for name, rounds in found.rounds.items()]
     # The original bytes are no recommendation where only Python can decode them.

@@ -2,7 +2,9 @@
 
 import hashlib
 import itertools
+import math
 import os
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,6 +14,8 @@ import tensorflow as tf
 from perfsuite.errors import PerfsuiteError
 
 MAX_RECORDS = 1_000_000
+_REGROUPING = ("Batch", "ParallelBatch", "PaddedBatch", "Prefetch", "Shuffle", "Take", "Options")
+_LABEL = re.compile(r"(?i).*(label|target|mask|class)s?|y")
 UNREADABLE = tf.errors.OpError
 
 Key = Callable[[Any], Any]
@@ -43,12 +47,36 @@ def batch_size_of(stage: Any) -> int | None:
     return int(size) if size is not None and "Batch" in name_of(stage) else None
 
 
+def _is_py_dataset(dataset: Any) -> bool:
+    return hasattr(dataset, "on_epoch_end")
+
+
 def is_batched(dataset: Any) -> bool:
+    if _is_py_dataset(dataset):
+        return True
     for stage in reversed(stages(dataset)):
         if "batch" in name_of(stage).lower():
             return name_of(stage) != "Unbatch"
+        if name_of(stage) == "GroupByWindow":
+            return all(one.shape[:1] == [None] for one in tf.nest.flatten(stage.element_spec))
     joined = _inputs(stages(dataset)[0])
     return bool(joined) and all(map(is_batched, joined))
+
+
+def before_regrouping(dataset: Any) -> Any:
+    """Without the last stages, if they only order, pad or drop a finite set of records."""
+    chain = stages(dataset)
+    while chain[1:] and name_of(chain[-1]) in _REGROUPING:
+        if name_of(chain[-1]) == "Take" and chain[-2].cardinality() < 0:
+            break
+        chain.pop()
+    return chain[-1]
+
+
+def most_dropped(dataset: Any) -> int:
+    """How many records `drop_remainder` may leave out of an epoch."""
+    dropping = (one for one in stages(dataset) if getattr(one, "_drop_remainder", False))
+    return sum((batch_size_of(one) or 1) - 1 for one in dropping)
 
 
 def has_global_seed() -> bool:
@@ -65,14 +93,26 @@ def _plain(value: Any) -> Any:
     )
 
 
+def _elements(dataset: Any) -> Iterator[Any]:
+    if _is_py_dataset(dataset):
+        yield from (dataset[index] for index in range(len(dataset)))
+        dataset.on_epoch_end()
+    elif isinstance(dataset, tuple) and all(getattr(one, "shape", ()) for one in dataset):
+        yield from zip(*dataset, strict=True)
+    else:
+        yield from (tuple(one) if isinstance(one, list) else one for one in dataset)
+
+
 def _records(dataset: Any, *, batched: bool) -> Iterator[Any]:
-    for element in dataset:
+    for element in _elements(dataset):
         if not batched and not isinstance(dataset, tf.data.Dataset):
             yield element
             continue
         leaves = [_plain(one) for one in tf.nest.flatten(element)]
-        for parts in zip(*leaves, strict=True) if batched else [[one[()] for one in leaves]]:
-            yield tf.nest.pack_sequence_as(element, list(parts))
+        count = max(len(one) if one.ndim else 1 for one in leaves) if batched else 1
+        for row in range(count):
+            parts = [one[row] if batched and one.ndim else one[()] for one in leaves]
+            yield tf.nest.pack_sequence_as(element, parts)
 
 
 def records(dataset: Any, *, batched: bool | None = None) -> Iterator[Any]:
@@ -99,7 +139,7 @@ def identity(value: Any) -> Any:
         data = value.encode() if isinstance(value, str) else bytes(value)
         return os.fsdecode(data) if len(data) < 300 else hashlib.sha256(data).hexdigest()[:20]
     array = np.asarray(value)
-    if not array.ndim:
+    if array.size == 1:
         item = array.item()
         return identity(item) if isinstance(item, bytes | str) else item
     if array.dtype.kind in "OSU":
@@ -107,6 +147,25 @@ def identity(value: Any) -> Any:
     return f"array {hashlib.sha256(array.astype(np.float64).tobytes()).hexdigest()[:20]}"
 
 
-def first_part(record: Any) -> Any:
-    """The image of an (image, label) pair."""
-    return record[0] if isinstance(record, tuple) else record
+def _size(value: Any) -> int:
+    return len(value) // 256 if isinstance(value, bytes | str) else math.prod(np.shape(value)) - 1
+
+
+def image_of(record: Any) -> Any:
+    """The first of a tuple, or the largest in a dict."""
+    if isinstance(record, tuple):
+        return image_of(record[0])
+    if not isinstance(record, dict):
+        return record
+    names = [name for name in record if not _LABEL.fullmatch(str(name))]
+    sized = [record[name] for name in names if not isinstance(record[name], dict)]
+    return max(filter(_size, sized), key=_size, default=record)
+
+
+def image_and_label(record: Any) -> tuple[Any, Any]:
+    if isinstance(record, tuple) and record[1:]:
+        return record[0], record[1]
+    for name in record if isinstance(record, dict) else ():
+        if _LABEL.fullmatch(str(name)):
+            return image_of(record), record[name]
+    raise PerfsuiteError("a record has no label; map it to (image, label)")

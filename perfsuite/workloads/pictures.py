@@ -1,6 +1,7 @@
 """Opening a user's image, within limits. Every failure is a `BadPictureError`."""
 
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+import simplejpeg
 from PIL import Image
 
 from perfsuite.files import MIB
@@ -83,6 +85,16 @@ def header(data: bytes, most: int = MAX_PIXELS) -> Image.Image:
         picture = Image.open(io.BytesIO(data), formats=[str(kind)])
     require_size(picture.width * picture.height, most)
     return picture
+
+
+def require_whole(data: bytes) -> None:
+    """Other decoders only warn of a hole in a JPEG, and fill the rest with grey."""
+    if signatures.by_content(data) == "JPEG":
+        try:
+            simplejpeg.decode_jpeg(data, min_height=1, min_width=1, strict=True)
+        except ValueError as error:
+            if re.search(r"(?i)premature end|bad \w+ code|instead of RST", str(error)):
+                raise BadPictureError("truncated", "part of it is missing; copy it again") from None
 
 
 def is_deep(picture: Image.Image, data: bytes) -> bool:

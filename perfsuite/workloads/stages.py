@@ -15,8 +15,8 @@ from perfsuite.workloads import datasets, inference
 GROUP = 8
 _RESIZING = ("Filter", "FlatMap", "Interleave", "ParallelInterleave", "Unbatch", "Window", "Shard")
 _REMEDIES = {
-    "Map": "pass num_parallel_calls, batch before it, or cache after it",
-    "ParallelMap": "make its function cheaper, batch before it, or cache after it",
+    "Map": "pass num_parallel_calls, or batch before it",
+    "ParallelMap": "batch before it, or cache after it if nothing before is random",
     "Interleave": "pass num_parallel_calls",
     "FlatMap": "if it is from_generator, which holds Python's lock, read TFRecords instead",
     "TFRecord": "pass num_parallel_reads, or use a lighter compression",
@@ -54,8 +54,8 @@ class DatasetProfile:
             f"{1e3 * one.seconds:10.3f} ms  {one.name}" + " (first epoch only)" * one.cached
             for one in self.stages
         ]
-        remedy = _REMEDIES.get(self.slowest.name.partition("(")[0], "cache after it")
-        lines.append(f"The slowest stage is {self.slowest.name}: {remedy}.")
+        remedy = _REMEDIES.get(self.slowest.name.partition("(")[0])
+        lines.append(f"The slowest stage is {self.slowest.name}{f': {remedy}' if remedy else ''}.")
         lines.append(f"The input takes {1e3 * self.input_seconds:.3g} ms an element.")
         if self.model_seconds is not None:
             model = f"The model takes {1e3 * self.model_seconds:.3g} ms"
@@ -129,7 +129,10 @@ def profile(dataset: Any, model: Callable[[Any], Any] | None, seconds: float) ->
         return DatasetProfile(tuple(stages), whole, None)
     element = next(iter(dataset))
     if hasattr(model, "predict_on_batch"):
-        model, element = inference.caller(model, "function"), datasets.first_part(element)
+        element = element[0] if isinstance(element, tuple) else element
+        if len(getattr(model, "inputs", ())) < 2:
+            element = datasets.image_of(element)
+        model = inference.caller(model, "function")
     step = model
 
     def call() -> None:

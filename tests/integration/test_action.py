@@ -140,6 +140,7 @@ def test_init_overwrites_nothing_and_its_example_runs(project):
     original = b"\xef\xbb\xbf# \xed\x95\x9c\r\n[tool.ruff]"
     (project.root / "pyproject.toml").write_bytes(original)
     project.write(".github/workflows/performance-comment.yml", "mine")
+    project.write(".python-version", "3.12.4")
     project.commit()
 
     first = project.perfsuite("init")
@@ -149,6 +150,7 @@ def test_init_overwrites_nothing_and_its_example_runs(project):
 
     assert extended.startswith(original + b"\r\n\r\n[tool.perfsuite]\r\n")
     assert "kept .github/workflows/performance-comment.yml" in first.stdout
+    assert '"3.12"' in (project.root / ".github/workflows/performance.yml").read_text()
     assert project.git("status", "--porcelain") == ""
     project.write("pyproject.toml", "[tool.perfsuite]")  # pytest itself refuses a BOM.
     assert "1 passed" in project.pytest().stdout

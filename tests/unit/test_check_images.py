@@ -83,6 +83,7 @@ def test_each_fault_is_named_and_the_rest_go_on(check, tmp_path):
             for k in ("JPEG", "PNG", "WEBP", "BMP", "GIF")
         },
         ("cut.dcm", "truncated"): dicom()[:-200],
+        ("gap.jpg", "truncated"): encoded("JPEG")[:-200] + b"\xff\xd9",
         ("empty.jpg", "unreadable"): b"",
         ("page.jpg", "unreadable"): b"<html>",
         ("png.jpg", "misnamed"): encoded("PNG"),

@@ -106,6 +106,7 @@ def test_checkpoints(check, tmp_path):
     assert check("checkpoint", folder / "tf2_weights_only.index") == (0, [])
     assert check("checkpoint", folder) == (1, [("file_list", None), ("iterator_state", None)])
     assert all("/train/" in one["message"] for one in check.result["findings"])
-    next(folder.glob("tf2_weights_only.data*")).unlink()
+    data = next(folder.glob("tf2_weights_only.data*"))
+    data.write_bytes(b"x" + data.read_bytes()[1:])
     assert check("checkpoint", folder / "tf2_weights_only") == (1, [("damaged", None)])
     assert check("checkpoint", folder / "train")[0] == 2

@@ -34,6 +34,35 @@ def test_disjoint(pairs):
         testing.assert_disjoint(pairs.repeat(), pairs)
 
 
+class Batches(keras.utils.PyDataset):
+    def __init__(self, images):
+        super().__init__()
+        self.images = images
+
+    def __len__(self):
+        return len(self.images) // 4
+
+    def __getitem__(self, index):
+        return self.images[4 * index :][:4], None
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        Batches,
+        lambda images: (images, LABELS[: len(images)]),
+        lambda images: [[one, 0] for one in images],
+        lambda images: tf.data.Dataset.from_tensor_slices({"id": np.arange(8), "image": images}),
+    ],
+    ids=["py_dataset", "arrays", "lists", "dicts"],
+)
+def test_other_forms_of_dataset(form):
+    testing.assert_each_once(form(IMAGES[:8]), np.int64(8))
+    testing.assert_disjoint(form(IMAGES[:8]), form(IMAGES[8:16]))
+    with fails("2 of 8"):
+        testing.assert_disjoint(form(IMAGES[:8]), form(IMAGES[6:14]))
+
+
 def test_each_once(pairs):
     testing.assert_each_once(pairs.shuffle(5).batch(8), 20)
     testing.assert_each_once(tf.data.Dataset.from_tensor_slices(["한", "b"]), ["b", "한"])
@@ -51,6 +80,10 @@ def test_augmentation_varies(pairs):
     testing.assert_augmentation_varies(pairs.cache().map(augment).batch(4))
     with fails("move it before the augmentation"):
         testing.assert_augmentation_varies(pairs.map(augment).cache().shuffle(20).batch(4))
+    dropping = pairs.map(augment).cache().shuffle(20).batch(7, drop_remainder=True)
+    for frozen in (dropping, dropping.map(lambda x, y: (x / 2, y)), pairs.shuffle(20).take(5)):
+        with fails("the same images"):
+            testing.assert_augmentation_varies(frozen)
     tf.random.set_seed(1)
     with fails("a global seed"):
         testing.assert_augmentation_varies(pairs.map(augment))
@@ -71,6 +104,7 @@ def test_labels_match(pairs):
     broken = tf.data.Dataset.zip(apart[0].shuffle(20, seed=1), apart[1]).batch(4)
     for truth in (pairs, list(zip(IMAGES, LABELS, strict=True)), lambda x: int(x.min()) // 4 % 3):
         testing.assert_labels_match(pairs.shuffle(20).batch(4), truth)
+        testing.assert_labels_match(pairs.map(lambda x, y: {"image": x, "label": [y]}), truth)
         with fails("zip them before any shuffle"):
             testing.assert_labels_match(broken, truth)
 
