@@ -201,7 +201,7 @@ class Trial:
             ratio=ratio,
             low=low,
             high=high,
-            reason="some calls on head stall" if stalls else self.reason,
+            reason="some calls stall" if stalls else self.reason,
             samples=tuple(self.samples),
             floor=self.floor,
         )
