@@ -24,7 +24,7 @@ class Step:
         total = f" of {self.total}" if self.total else ""
         parts = [f"{self.done}{total} done"] if self.done or self.total else []
         if self.expected is not None and self.expected >= 1:
-            parts.append(f"about {span(min(self.expected, self.left or math.inf))} left")
+            parts.append(f"{span(min(self.expected, self.left or math.inf))} or more left")
         if self.left is not None:
             parts.append(f"budget ends in {span(self.left)}")
         return f"{self.stage}: {', '.join(parts)}" if parts else self.stage
