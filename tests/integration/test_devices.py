@@ -82,11 +82,11 @@ def test_a_real_gpu_is_waited_for_and_its_memory_measured(project):
         import tensorflow as tf
         def test_a(perf):
             x = tf.ones(({side}, {side}))
-            perf(tf.matmul, x, x)
+            perf(lambda: tf.reduce_sum(tf.matmul(x, x)))
     """
-    project.write("tests/test_gpu.py", source.format(side=2048))
-    project.commit()
     project.write("tests/test_gpu.py", source.format(side=4096))
+    project.commit()
+    project.write("tests/test_gpu.py", source.format(side=16384))
 
     metrics = project.gate("--", "--perf-device=gpu")["a"]["metrics"]
 
