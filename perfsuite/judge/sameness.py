@@ -6,7 +6,10 @@ from perfsuite.judge.trial import State
 from perfsuite.results.gate_result import Metric
 
 UNVERIFIED = "there was no time to see whether that repeats"
-VARIES = "it differs between one side's own processes; seed its inputs"
+VARIES = (
+    "it differs between one side's own processes; seed its inputs, "
+    "and on a GPU set TF_DETERMINISTIC_OPS=1"
+)
 
 
 @dataclass

@@ -17,6 +17,8 @@ _WAITING = re.compile(
     r"__inference|.*PartitionedCall|(Stateless)?(While|If|Case)$|.*Iterator(V\d)?$|IteratorGetNext"
     r"|(Root|Prefetch|Model|MaxIntraOpParallelism|PrivateThreadPool)$"
 )
+# A GPU op returns once it is queued, so its time shows in the wait that ends the call.
+_LABELS = {"SyncDevice": "work queued on the device"}
 
 
 def _name(plane: Any, event: Any) -> tuple[str, str, int] | None:
@@ -82,7 +84,7 @@ def profile(run: Callable[[], object]) -> dict[str, dict[str, Any]]:
     costs = [cost for plane in space.planes for line in plane.lines for cost in _costs(plane, line)]
     for (kind, name, depth), picoseconds in costs:
         if not _WAITING.match(name):
-            label = f"tf.data {name}" if kind == "stage" else name
+            label = f"tf.data {name}" if kind == "stage" else _LABELS.get(name, name)
             row = table.setdefault(label, {"kind": kind, "total": 0, "depth": depth})
             row["total"] = row["alone"] = row["total"] + picoseconds / 1e12
     return table

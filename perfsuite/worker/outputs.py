@@ -52,6 +52,8 @@ class _Parts:
         self._file, self._objects = file, 0
         self._own_paths = re.compile(re.escape(folder) + r"(/tmp/pytest/[^/]+)?")
         self._rest, self._rest_floats = hashlib.sha256(), array("d")
+        # TF32 rounds as half precision does, and each process picks its kernels by timing them.
+        self._eps = "half" if device.uses_tf32() else ""
 
     def _add(
         self, name: str, form: str, exact: Any = b"", floats: Any = None, eps: str = ""
@@ -61,7 +63,7 @@ class _Parts:
             part: dict[str, Any] = {"name": name[:200], "form": form, "digest": digest}
             if floats is not None:
                 code = floats.typecode if isinstance(floats, array) else floats.dtype.char
-                part["floats"] = [code, self._file.tell(), len(floats), eps]
+                part["floats"] = [code, self._file.tell(), len(floats), eps or self._eps]
                 self._file.write(floats)
             self.parts.append(part)
         else:

@@ -25,8 +25,8 @@ config = N(
     experimental=N(
         reset_memory_stats=lambda name: peak.__setitem__(0, 0),
         get_memory_info=lambda name: {"current": 0, "peak": peak[0] * ("GPU" in name)},
-        get_device_details=lambda gpu: {"device_name": "Fake"},
-        tensor_float_32_execution_enabled=bool,
+        get_device_details=lambda gpu: {"device_name": "Fake", "compute_capability": (9, 0)},
+        tensor_float_32_execution_enabled=lambda: "FAKE_TF32" in os.environ,
     ),
 )
 sys.modules["tensorflow.python.eager.context"] = N(context_safe=N)
@@ -53,6 +53,23 @@ def test_queued_work_device_memory_and_falling_back_are_all_seen(project):
     assert gated["memory"]["metrics"]["device_memory"]["head"] == 150e6
     assert "ran on the CPU" in gated["fallback"]["reason"]
     assert gated.result["head"]["environment"]["gpus"] == ["Fake"]
+
+
+def test_outputs_may_differ_by_tf32s_rounding_only_where_it_is_in_use(project):
+    source = """
+        import tensorflow as tf
+        pytestmark = pytest.mark.perf(same_output=True)
+        def test_rounded(perf): perf(lambda: tf.launch(0.01, 1) or {})
+        def test_wrong(perf): perf(lambda: tf.launch(0.01, 1) or {})
+    """
+    project.write("tensorflow.py", FAKE_TENSORFLOW)
+    project.write("pyproject.toml", "[tool.perfsuite]\ndevice = 'gpu'")
+    project.tests(source.format(1.0, 1.0))
+    project.commit()
+    project.tests(source.format(1.001, 1.1))
+
+    assert project.gate(FAKE_TF32="1").verdicts == {"rounded": "passed", "wrong": "broken"}
+    assert project.gate().verdicts == {"rounded": "broken", "wrong": "broken"}
 
 
 def test_two_processes_each_hold_virtual_devices_that_run_asynchronously(project):
