@@ -12,7 +12,7 @@ from perfsuite.report.text import printable
 
 _INK = "#010203"
 """Replaced by the page's own text colour, so that one drawing serves light and dark."""
-_COLOURS = ("#3b82f6", "#e8890c", "#16a34a", "#e0457b", "#a66bf0", "#0ea5b5", "#8a8f98")
+_COLOURS = ("#3b82f6", "#e8890c", "#16a34a", "#e0457b", "#a66bf0", "#0ea5b5", "#8a8f98", _INK)
 _STYLE: Any = {
     **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor"), _INK),
     **dict.fromkeys(("xtick.color", "ytick.color"), _INK),
@@ -22,6 +22,14 @@ _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "perfsuite",
 }
+
+
+def _log_milliseconds(axes: Any) -> None:
+    axes.set(yscale="log", ylabel="ms")
+    axes.yaxis.set_major_formatter("{x:g}")
+    low, high = axes.get_ylim()
+    # Under a decade, the axis might hold no labelled tick.
+    axes.yaxis.set_minor_formatter("{x:g}" if high < 10 * low else "")
 
 
 def _codecs(axes: Any, run: Run) -> None:
@@ -39,10 +47,9 @@ def _kernels(axes: Any, run: Run) -> None:
     for style in by("style", select(run, "test_conv_pool")):
         found = sorted(by("size", select(run, "test_conv_pool", style=style)).items())
         times = [1e3 * one.median for _, one in found]
-        axes.semilogy([float(size) for size, _ in found], times, "o-", label=printable(style))
-    axes.set(xlabel="image side", ylabel="ms")
-    axes.yaxis.set_major_formatter("{x:g}")
-    axes.yaxis.set_minor_formatter("")
+        axes.plot([float(size) for size, _ in found], times, "o-", label=printable(style))
+    axes.set(xlabel="image side")
+    _log_milliseconds(axes)
 
 
 def _latency(axes: Any, run: Run) -> None:
@@ -51,8 +58,8 @@ def _latency(axes: Any, run: Run) -> None:
         flops, times = [m.counts["flops"] / 1e9 for m in found], [1e3 * m.median for m in found]
         sizes = [min(200, 12 + 4 * one.counts["layers"]) for one in found]
         axes.scatter(flops, times, sizes, alpha=0.7, label=printable(style))
-    axes.set(xlabel="GFLOPs (a larger dot has more layers)", ylabel="ms")
-    axes.set_ylim(bottom=0)
+    axes.set(xlabel="GFLOPs (a larger dot has more layers)")
+    _log_milliseconds(axes)
 
 
 def _svg(draw: Callable[[Any, Run], None], run: Run) -> str:
