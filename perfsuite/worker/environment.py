@@ -7,6 +7,7 @@ import platform
 import re
 import sys
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 from . import device
@@ -24,7 +25,9 @@ _VARIABLES = (
 def _installed() -> dict[str, Any]:
     """Distributions by normalised name. The first on the path wins, as in an import."""
     found: dict[str, Any] = {}
-    for distribution in metadata.distributions():
+    # Importing setuptools puts its private copies of other packages on the path.
+    path = [entry for entry in sys.path if Path(entry).name != "_vendor"]
+    for distribution in metadata.distributions(path=path):
         fields: Any = distribution.metadata
         if fields and fields.get("Name"):
             name = re.sub(r"[-_.]+", "-", fields["Name"]).lower()
