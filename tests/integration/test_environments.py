@@ -24,7 +24,8 @@ def wheel(folder, name, version):
     info = f"{name}-{version}.dist-info"
     needs = f"Requires-Dist: delta=={version}\n" if name == "gamma" else ""
     files = {
-        f"{name}.py": f"V = {version}",
+        # Python keeps the bytecode of a file replaced in the same second by one of the same size.
+        f"{name}.py": f"V = {version}" + "\n" * version,
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}",
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }
