@@ -14,6 +14,18 @@ import yaml
 
 ROOT = Path(__file__).parents[2]
 
+# A conviction starts twenty interpreters, and this benchmark spares them TensorFlow's import.
+WITHOUT_TENSORFLOW = """
+import pytest
+spent = [0.0]
+def read():
+    spent[0] += 1e-7
+    return spent[0]
+def work(): spent[0] += 0.01
+@pytest.mark.benchmark(timer=read, max_time=0.01)
+def test_plain(benchmark): benchmark(work)
+"""
+
 
 class Runner:
     """Runs the `run` steps of an action. The test itself moves the artifacts."""
@@ -86,6 +98,8 @@ def merge_into_clone(origin, clone):
 
 def test_an_unchanged_a_slowed_and_an_accepted_pull_request(example, github, tmp_path):
     clone = type(example)(tmp_path / "clone")
+    example.write("tests/test_plain.py", WITHOUT_TENSORFLOW)
+    example.commit()
     example.git("checkout", "-qb", "topic")
     merge_into_clone(example, clone)
     heavy, light = (Runner(clone, tmp_path / name, github) for name in ("heavy", "light"))
@@ -96,9 +110,9 @@ def test_an_unchanged_a_slowed_and_an_accepted_pull_request(example, github, tmp
     pull = {"pull_request": {"number": 7, "head": {"repo": {"full_name": "fork/app"}}}}
     run = {"id": 5, "head_sha": "abc", "head_repository": {"full_name": "fork/app"}}
 
-    def check():
+    def check(tests):
         merge_into_clone(example, clone)
-        gate = heavy.step("Run perfsuite", pull, args="-k 'shrink' -p no:hypothesispytest")
+        gate = heavy.step("Run perfsuite", pull, args=f"{tests} -p no:hypothesispytest")
         light.download(heavy)
         ended = "failure" if gate.returncode else "success"
         report = light.step("Run perfsuite", pull, step="report", cpu_job=ended)
@@ -109,20 +123,20 @@ def test_an_unchanged_a_slowed_and_an_accepted_pull_request(example, github, tmp
         assert (gate.returncode, comment["body"].partition("\n")[2]) == (report.returncode, summary)
         return report.returncode, summary, report.stdout
 
-    code, summary, _ = check()
+    code, summary, _ = check("-k 'shrink'")
     assert (code, summary.splitlines()[0]) == (0, "## ✅ Performance: passed")
     assert "The GPU was not measured" in summary
 
     edit(example, "thumbnails/__init__.py", '"bilinear"', '"lanczos5"')
-    code, summary, log = check()
+    code, summary, log = check("-k 'shrink'")
     assert (code, summary.splitlines()[0]) == (1, "## ❌ Performance: regressed")
     assert "ScaleAndTranslate" in summary
     assert "::error file=tests/test_speed.py,line=7,title=regressed%3A test_shrink::" in log
 
-    entry = re.search(r"(?s)```toml\n(.*?)```", summary)[1]
-    widened = re.sub(r"ratio = .*", "ratio = 1000", entry)
-    example.write("pyproject.toml", (example.root / "pyproject.toml").read_text() + widened)
-    code, summary, _ = check()
+    edit(example, "tests/test_plain.py", "+= 0.01", "+= 0.03")
+    entry = re.search(r"(?s)```toml\n(.*?)```", check("tests/test_plain.py")[1])[1]
+    example.write("pyproject.toml", (example.root / "pyproject.toml").read_text() + entry)
+    code, summary, _ = check("tests/test_plain.py")
     assert (code, summary.splitlines()[0]) == (0, "## ✅ Performance: accepted")
 
 

@@ -58,7 +58,7 @@ def test_queued_work_device_memory_and_falling_back_are_all_seen(project):
 def test_outputs_may_differ_by_tf32s_rounding_only_where_it_is_in_use(project):
     source = """
         import tensorflow as tf
-        pytestmark = pytest.mark.perf(same_output=True)
+        pytestmark = [pytestmark, pytest.mark.perf(same_output=True)]
         def test_rounded(perf): perf(lambda: tf.launch(0.01, 1) or {})
         def test_wrong(perf): perf(lambda: tf.launch(0.01, 1) or {})
     """

@@ -113,22 +113,26 @@ def test_counts_are_exact_and_first_calls_are_gated_on_request(project):
 
 
 TENSORFLOW = """
-import tensorflow as tf
+import functools, tensorflow as tf
 def double(x): return x * 2
-compiled, graph = tf.function(double, autograph=False), tf.Graph()
+compiled, graph = tf.function(double, autograph=False), functools.cache(tf.Graph)
 def retrace():
     return {{compiled|tf.function(double, autograph=False)}}(tf.ones(2))
 def tensor():
     return tf.size(tf.zeros(({{5|15}}, 10**6)))
 def grow():
-    with graph.as_default(): {{pass|tf.constant(1)}}
+    with graph().as_default(): {{pass|tf.constant(1)}}
 """
 
 
 def test_retracing_graph_growth_and_tensor_memory_are_seen(project):
-    _, found = gate(project, "retrace grow tensor", "limits={'leak': 'off'}", TENSORFLOW)
+    # Memory is only read here: convicting it would take ten more imports of TensorFlow a side.
+    limits = "limits={'leak': 'off', 'peak_memory': '500%'}"
+    _, found = gate(project, "retrace grow tensor", limits, TENSORFLOW)
 
-    assert 55e6 < regressed(found["tensor"])["peak_memory"]["head"] < 70e6
+    peak = found["tensor"]["metrics"]["peak_memory"]
+    assert 15e6 < peak["base"] < 30e6
+    assert 55e6 < peak["head"] < 70e6
     assert regressed(found["retrace"])["traces"]["head"] == 1
     assert regressed(found["grow"])["graph_nodes"]["head"] == 1
     assert [(c["kind"], c["name"]) for c in found["retrace"]["causes"]] == [("retrace", "double")]
