@@ -14,18 +14,6 @@ import yaml
 
 ROOT = Path(__file__).parents[2]
 
-# A conviction starts twenty interpreters, and this benchmark spares them TensorFlow's import.
-WITHOUT_TENSORFLOW = """
-import pytest
-spent = [0.0]
-def read():
-    spent[0] += 1e-7
-    return spent[0]
-def work(): spent[0] += 0.01
-@pytest.mark.benchmark(timer=read, max_time=0.01)
-def test_plain(benchmark): benchmark(work)
-"""
-
 
 class Runner:
     """Runs the `run` steps of an action. The test itself moves the artifacts."""
@@ -73,8 +61,8 @@ class Runner:
 
 @pytest.fixture
 def example(project):
-    shutil.rmtree(project.root)
-    shutil.copytree(ROOT / "examples/thumbnails", project.root)
+    (project.root / "conftest.py").unlink()
+    shutil.copytree(ROOT / "examples/thumbnails", project.root, dirs_exist_ok=True)
     project.commit()
     assert project.perfsuite("init").returncode == 0
     edit(project, "pyproject.toml", '"5%"', '"50%"')
@@ -98,7 +86,7 @@ def merge_into_clone(origin, clone):
 
 def test_an_unchanged_a_slowed_and_an_accepted_pull_request(example, github, tmp_path):
     clone = type(example)(tmp_path / "clone")
-    example.write("tests/test_plain.py", WITHOUT_TENSORFLOW)
+    example.costs(plain=0.01)
     example.commit()
     example.git("checkout", "-qb", "topic")
     merge_into_clone(example, clone)
@@ -133,10 +121,11 @@ def test_an_unchanged_a_slowed_and_an_accepted_pull_request(example, github, tmp
     assert "ScaleAndTranslate" in summary
     assert "::error file=tests/test_speed.py,line=7,title=regressed%3A test_shrink::" in log
 
-    edit(example, "tests/test_plain.py", "+= 0.01", "+= 0.03")
-    entry = re.search(r"(?s)```toml\n(.*?)```", check("tests/test_plain.py")[1])[1]
+    # A conviction starts many interpreters, and this benchmark spares them TensorFlow's import.
+    example.costs(plain=0.03)
+    entry = re.search(r"(?s)```toml\n(.*?)```", check("tests/test_costs.py")[1])[1]
     example.write("pyproject.toml", (example.root / "pyproject.toml").read_text() + entry)
-    code, summary, _ = check("tests/test_plain.py")
+    code, summary, _ = check("tests/test_costs.py")
     assert (code, summary.splitlines()[0]) == (0, "## ✅ Performance: accepted")
 
 
