@@ -5,8 +5,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from perfsuite.plugin import bridge
-from perfsuite.report.answers import answer_lines
+from perfsuite.plugin import suite_findings
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ["KERAS_BACKEND"] = "tensorflow"
@@ -25,7 +24,7 @@ settings.load_profile("perfsuite")
 @pytest.hookimpl(wrapper=True)
 def pytest_terminal_summary(terminalreporter, config):
     yield
-    if lines := answer_lines(bridge.measurements(config)):
+    if lines := suite_findings(config):
         terminalreporter.section("findings from this run")
         for line in lines:
             terminalreporter.line(line)

@@ -1,7 +1,9 @@
 """Reading users' files within limits, and writing ours atomically."""
 
-import codecs
+import json
 import os
+import re
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +14,7 @@ from perfsuite.errors import PerfsuiteError
 MIB = 1024 * 1024
 
 
-def read_text(path: Path, *, max_bytes: int) -> str:
+def read_text(path: Path, *, max_bytes: int, errors: str = "strict") -> str:
     """Read UTF-8, or the UTF-16 that Windows PowerShell's `>` writes; a BOM is dropped."""
     try:
         if path.stat().st_size > max_bytes:
@@ -21,8 +23,7 @@ def read_text(path: Path, *, max_bytes: int) -> str:
                 "check that it is the right file"
             )
         data = path.read_bytes()
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return data.decode("utf-16" if wide else "utf-8-sig")
+        return data.decode(json.detect_encoding(data), errors)
     except OSError as error:
         raise PerfsuiteError(
             f"cannot read {path}: {error.strerror}; check the path and its permissions"
@@ -43,6 +44,8 @@ def replacing(path: Path) -> Iterator[Path]:
     temporary = _beside(path)
     try:
         yield temporary
+        if path.exists():
+            shutil.copymode(path, temporary)
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
@@ -59,8 +62,10 @@ def _writing(path: Path) -> Iterator[None]:
         ) from None
 
 
-def _is_stream(path: Path) -> bool:
-    return path.is_char_device() or path.is_fifo()
+def is_stream(path: Path) -> bool:
+    """`/dev/stdout` is one even while it leads to a file, which must not be replaced."""
+    own = re.fullmatch(r"/dev/(stdout|stderr|fd/\d+)|/proc/\w+/fd/\d+", os.path.normpath(path))
+    return bool(own) or path.is_char_device() or path.is_fifo()
 
 
 def write_text(path: Path, text: str) -> None:
@@ -69,8 +74,9 @@ def write_text(path: Path, text: str) -> None:
 
 def write_bytes(path: Path, data: bytes) -> None:
     with _writing(path):
-        if _is_stream(path):
-            path.write_bytes(data)
+        if is_stream(path):
+            with path.open("ab") as stream:
+                stream.write(data)
             return
         with replacing(path.resolve()) as temporary, temporary.open("wb") as file:
             file.write(data)
@@ -83,7 +89,7 @@ def require_writable(path: Path) -> None:
     with _writing(path):
         if path.is_dir():
             raise PerfsuiteError(f"cannot write {path}: it is a folder; name a file")
-        if not _is_stream(path):
+        if not is_stream(path):
             probe = _beside(path.resolve())
             probe.touch()
             probe.unlink()

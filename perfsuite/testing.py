@@ -3,19 +3,29 @@
 A dataset is a `tf.data.Dataset`, or anything that can be iterated once an epoch. Batches are
 taken apart; pass `batched=` where they do not come from a `batch` stage. `key` maps a record to
 what identifies it.
+
+The `check_*` functions, which the shipped suite uses, return a list of findings and raise nothing.
 """
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from perfsuite.checks import growth, models, pipelines
+from perfsuite.checks import models, pipelines
+from perfsuite.checks.growth import check_flat_memory, check_graph_growth, check_retracing
+from perfsuite.checks.pixels import check_close, check_equal, check_psnr
+from perfsuite.checks.records import check_shard
+from perfsuite.checks.splits import check_disjoint, check_paired
 from perfsuite.errors import PerfsuiteError
+from perfsuite.readers.datasets import Key
 from perfsuite.results.finding import Finding
-from perfsuite.workloads import inference, stages
-from perfsuite.workloads.datasets import Key
-from perfsuite.workloads.stages import DatasetProfile
+from perfsuite.surveys import dataset_stages
+from perfsuite.surveys.dataset_stages import DatasetProfile
+from perfsuite.worker.device import sync as wait_for_device
+from perfsuite.workloads import inference
 
 __all__ = [
+    "Finding",
+    "PerfsuiteError",
     "assert_augmentation_varies",
     "assert_cache_fresh",
     "assert_disjoint",
@@ -25,7 +35,17 @@ __all__ = [
     "assert_no_retracing",
     "assert_styles_agree",
     "assert_weights_unchanged",
+    "check_close",
+    "check_disjoint",
+    "check_equal",
+    "check_flat_memory",
+    "check_graph_growth",
+    "check_paired",
+    "check_psnr",
+    "check_retracing",
+    "check_shard",
     "profile_dataset",
+    "wait_for_device",
 ]
 __tracebackhide__ = True
 
@@ -91,18 +111,18 @@ def assert_weights_unchanged(model: Any, infer: Callable[[], object]) -> None:
 
 def assert_no_retracing(step: Callable[[int], object], *, steps: int = 4) -> None:
     """After two calls, `step` traces nothing. It gets the call's number, to vary its input."""
-    _require(growth.check_retracing(step, steps=steps))
+    _require(check_retracing(step, steps=steps))
 
 
 def assert_no_graph_growth(
     step: Callable[[], object], graph: Any = None, *, steps: int = 5
 ) -> None:
     """After one call, `step` adds no node to `graph`, which is by default the current one."""
-    _require(growth.check_graph_growth(step, graph or inference.default_graph(), steps=steps))
+    _require(check_graph_growth(step, graph or inference.default_graph(), steps=steps))
 
 
 def profile_dataset(
     dataset: Any, model: Callable[[Any], Any] | None = None, *, seconds: float = 0.5
 ) -> DatasetProfile:
     """Time each stage for `seconds`. `model` is a Keras model, or a step that takes an element."""
-    return stages.profile(dataset, model, seconds)
+    return dataset_stages.profile(dataset, model, seconds)

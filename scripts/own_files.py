@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
-from perfsuite.checks.record_sets import check_records
+from perfsuite.checks.records import check_records
 from perfsuite.workloads.images import make_images
 
 COPIES = 1000

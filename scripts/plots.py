@@ -5,8 +5,8 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 
-from perfsuite.report.answers import answer_lines, by, select, size_share
 from perfsuite.results import saved_run
+from perfsuite.suite.findings import answer_lines, by, select, size_share
 
 PLOTS = Path(__file__).parents[1] / "docs/plots"
 

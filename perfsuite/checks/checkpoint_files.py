@@ -11,8 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 from perfsuite.errors import PerfsuiteError
+from perfsuite.readers import folders, iterator_state
 from perfsuite.results.finding import Finding, Inspection, Tick
-from perfsuite.workloads import folders, iterator_state
 
 _PART = re.compile(r"\.(index|meta|data-\d+-of-\d+)$", re.IGNORECASE)
 _FILE = re.compile(

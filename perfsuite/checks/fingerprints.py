@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 from scipy.spatial import KDTree
 
-from perfsuite.workloads import pictures
+from perfsuite.readers import image_files
 from perfsuite.workloads.images import Array
 
 SIDE = 16
@@ -46,13 +46,13 @@ def of_array(array: Array) -> list[bytes]:
 
 def of_file(data: bytes) -> list[bytes]:
     """Two for a photo with an EXIF rotation, since a copy may have applied it or dropped it."""
-    if pictures.is_dicom(data) or pictures.is_deep(picture := pictures.header(data), data):
-        return of_array(pictures.pixels(data))
-    with pictures.decoding(data):
+    if image_files.is_dicom(data) or image_files.is_deep(picture := image_files.header(data), data):
+        return of_array(image_files.pixels(data))
+    with image_files.decoding(data):
         drafted = picture.draft("RGB", (8 * SIDE, 8 * SIDE))
         box = drafted[1] if drafted else None
         small = picture.convert("RGB").resize((SIDE, SIDE), Image.Resampling.BILINEAR, box)
-    turn = _UPRIGHT.get(pictures.orientation(picture))
+    turn = _UPRIGHT.get(image_files.orientation(picture))
     return [_packed(small), *([] if turn is None else [_packed(small.transpose(turn))])]
 
 

@@ -10,7 +10,7 @@ import psutil
 
 from perfsuite.files import MIB
 from perfsuite.results.finding import Finding
-from perfsuite.worker.tracing import recording_traces
+from perfsuite.worker import graph_work
 
 WARM_UP_STEPS = 2
 
@@ -30,9 +30,11 @@ def check_retracing(step: Callable[[int], object], *, steps: int = 4) -> list[Fi
     """`step` gets the step's number, to vary its input as real use would."""
     for number in range(WARM_UP_STEPS):
         step(number)
-    with recording_traces() as traced:
+    with graph_work.recording("traces") as traced:
         for number in range(steps):
             step(WARM_UP_STEPS + number)
+    if not traced and (why := graph_work.why_uncounted("traces")):
+        return [Finding("unmeasured", f"traces were not counted: {why}")]
     if not traced:
         return []
     message = (

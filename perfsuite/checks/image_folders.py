@@ -4,16 +4,16 @@ from collections.abc import Collection
 from pathlib import Path
 
 from perfsuite.checks import masks
-from perfsuite.checks.image_files import check_image
+from perfsuite.checks.image_decoding import check_image
 from perfsuite.errors import PerfsuiteError
+from perfsuite.readers import folders, image_formats
+from perfsuite.readers.parallel import in_parallel
 from perfsuite.results.finding import Finding, Inspection, Tick
-from perfsuite.workloads import folders, signatures
-from perfsuite.workloads.threads import in_parallel
 
 
 def _images(folder: Path, findings: list[Finding], without: Path | None = None) -> list[str]:
     paths = folders.walk(folder, findings.append, without=without)
-    if not (found := list(filter(signatures.is_image, paths))):
+    if not (found := list(filter(image_formats.is_image, paths))):
         raise PerfsuiteError(f"{folder} holds no image that can be listed; check the path")
     return found
 

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from perfsuite.checks.image_files import TRAPS
+from perfsuite.checks.image_decoding import TRAPS
+from perfsuite.readers import image_files, image_formats
+from perfsuite.readers.image_files import BadImageError
 from perfsuite.results.finding import Finding
-from perfsuite.workloads import pictures, signatures
 from perfsuite.workloads.images import Array
-from perfsuite.workloads.pictures import BadPictureError
 
 MAX_IDS = 256
 _ROLE = r"(masks?|segmentation|seg|labels?|gt|anno(tation)?|image|img)"
@@ -40,13 +40,13 @@ def _unpacked(ids: bytes) -> list[int]:
 
 
 def _ids(path: str, data: bytes, findings: list[Finding]) -> Array:
-    if not pictures.is_dicom(data) and (picture := pictures.header(data)).mode == "P":
+    if not image_files.is_dicom(data) and (picture := image_files.header(data)).mode == "P":
         findings.append(Finding("palette", TRAPS["palette"], path))
-        with pictures.decoding(data):
+        with image_files.decoding(data):
             return np.asarray(picture)
-    if signatures.by_content(data) == "JPEG":
+    if image_formats.by_content(data) == "JPEG":
         findings.append(Finding("lossy_mask", "JPEG invents class ids; export it as PNG", path))
-    planes = pictures.pixels(data)[..., :3]
+    planes = image_files.pixels(data)[..., :3]
     if planes.dtype.kind == "f" and (planes % 1).any():
         findings.append(Finding("stray_class", "it holds fractions; resize by nearest", path))
     if (planes == planes[..., :1]).all():
@@ -63,8 +63,8 @@ def _distinct(values: Array) -> bytes:
 def read_mask(path: str) -> Mask:
     findings: list[Finding] = []
     try:
-        ids = _ids(path, pictures.read(path), findings)
-    except BadPictureError as error:
+        ids = _ids(path, image_files.read(path), findings)
+    except BadImageError as error:
         return Mask(path, [error.at(path)])
     corner = ids[1:, 1:]
     solid = corner[(corner == ids[:-1, 1:]) & (corner == ids[1:, :-1]) & (corner == ids[:-1, :-1])]
@@ -97,7 +97,7 @@ def stray_ids(masks: Sequence[Mask], classes: Collection[int] | None) -> Iterato
 
 def _key(path: str, root: Path) -> str:
     within = Path(unicodedata.normalize("NFC", os.path.relpath(path, root)).casefold())
-    stem = Path(within.stem).stem if signatures.by_name(within.stem) else within.stem
+    stem = Path(within.stem).stem if image_formats.by_name(within.stem) else within.stem
     return str(within.parent / _AFFIXES.sub("", stem))
 
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from perfsuite.checks import splits
 from perfsuite.errors import PerfsuiteError
+from perfsuite.readers import datasets
+from perfsuite.readers.datasets import Key, identity
 from perfsuite.results.finding import Finding
-from perfsuite.workloads import datasets
-from perfsuite.workloads.datasets import Key, identity
 
 _EMPTY = [Finding("empty", "the pipeline yielded nothing; check its file pattern")]
 

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from perfsuite.checks import fingerprints
-from perfsuite.checks.record_contents import features
-from perfsuite.checks.record_sets import expand
+from perfsuite.checks.examples import features
+from perfsuite.checks.records import expand
 from perfsuite.errors import PerfsuiteError
+from perfsuite.readers import folders, image_files, image_formats, tfrecord_framing
+from perfsuite.readers.image_files import BadImageError
+from perfsuite.readers.parallel import in_parallel
 from perfsuite.results.finding import Finding, Inspection, Tick
-from perfsuite.workloads import folders, pictures, signatures, tfrecords
 from perfsuite.workloads.images import Array
-from perfsuite.workloads.pictures import BadPictureError
-from perfsuite.workloads.threads import in_parallel
 
 _TARGET = re.compile(r"mask|target|label|seg|class", re.IGNORECASE)
 
@@ -44,7 +44,7 @@ def _fingerprint(item: tuple[Place, bytes | None]) -> tuple[Place, bytes, list[b
     (path, _), record = item
     try:
         if record is None:
-            prints = fingerprints.of_file(data := pictures.read(path))
+            prints = fingerprints.of_file(data := image_files.read(path))
         else:
             found = features(record)
             names = [name for name in sorted(found) if not _TARGET.search(name)]
@@ -52,12 +52,12 @@ def _fingerprint(item: tuple[Place, bytes | None]) -> tuple[Place, bytes, list[b
             data = max(values, key=len, default=b"")
             if (array := _raw(found, data)) is not None:
                 prints = fingerprints.of_array(array)
-            elif signatures.by_content(data):
+            elif image_formats.by_content(data):
                 prints = fingerprints.of_file(data)
             else:
                 # Without a known layout only identical bytes can be found.
                 data, prints = data if len(data) > 255 else record, []
-    except BadPictureError as error:
+    except BadImageError as error:
         return error.at(_words(item[0]))
     return item[0], hashlib.sha256(data).digest()[:16], prints
 
@@ -78,10 +78,12 @@ class _Split:
 def _items(given: Path, note: folders.Note) -> Iterator[tuple[Place, bytes | None]]:
     for root in expand(given):
         for path in folders.walk(root, note) if root.is_dir() else [str(root)]:
-            if signatures.is_image(path):
+            if image_formats.is_image(path):
                 yield (path, None), None
-            elif tfrecords.is_shard(path):
-                yield from (((path, at), record) for at, record in tfrecords.Shard(path, note))
+            elif tfrecord_framing.is_shard(path):
+                yield from (
+                    ((path, at), record) for at, record in tfrecord_framing.Shard(path, note)
+                )
 
 
 def _read(given: Path, note: folders.Note, tick: Tick) -> _Split:

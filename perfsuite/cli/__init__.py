@@ -1,6 +1,7 @@
 """The `perfsuite` command."""
 
 import io
+import os
 import sys
 from importlib import metadata
 from typing import Annotated
@@ -20,6 +21,7 @@ from perfsuite.cli.report import report
 from perfsuite.cli.run import run
 from perfsuite.cli.upgrade import upgrade
 from perfsuite.errors import PerfsuiteError
+from perfsuite.report import console
 from perfsuite.report.text import printable
 
 app = typer.Typer(
@@ -56,7 +58,17 @@ def _options(
     """A performance regression suite and gate for TensorFlow image work."""
 
 
+def _reopen_closed_streams() -> None:
+    """Otherwise the next file to be opened would get the number, and with it stray output."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    sys.stdout = sys.stdout or open(1, "w", closefd=False)  # noqa: SIM115
+    sys.stderr = sys.stderr or open(2, "w", closefd=False)  # noqa: SIM115
+
+
 def main() -> None:
+    _reopen_closed_streams()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -64,5 +76,8 @@ def main() -> None:
         app(prog_name="perfsuite")
     except PerfsuiteError as error:
         lines = f"perfsuite: {error}".splitlines()
-        print("\n".join(map(printable, lines)), file=sys.stderr)
+        console.say(map(printable, lines), sys.stderr)
         sys.exit(2)
+    finally:
+        console.flush(sys.stdout)
+        console.flush(sys.stderr)

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from perfsuite.cli import options
-from perfsuite.gate import calibration
 from perfsuite.gate.request import Request
 from perfsuite.report.progress import Progress
+from perfsuite.studies import calibration
 
 
 def calibrate(
@@ -24,6 +24,7 @@ def calibrate(
 ) -> None:
     """Count false alarms on this runner, and find the limits that its noise allows."""
     outputs = options.Outputs(json, markdown, html, junit)
+    outputs.spare_project()
     with Progress(sys.stderr) as progress:
         request = Request(
             folder=Path.cwd(),

@@ -34,6 +34,7 @@ def images(
 ) -> None:
     """Name images that are damaged, misnamed, or decoded differently by TensorFlow and OpenCV."""
     outputs, allowed = options.Outputs(json, html=html), _classes(classes) if classes else None
+    outputs.spare(filter(None, [folder, masks]))
     if classes and not masks:
         raise PerfsuiteError("--classes describes masks; add --masks")
     with inspecting.progress() as tick:
@@ -55,7 +56,7 @@ def records(
     outputs = options.Outputs(json, html=html)
     outputs.spare(paths)
     with inspecting.progress() as tick:
-        from perfsuite.checks.record_sets import check_records
+        from perfsuite.checks.records import check_records
 
         found = check_records(paths, expect, tick, decode=decode)
     inspecting.deliver(outputs, found, surveys.inspection(found))

@@ -21,6 +21,7 @@ def codecs(
 ) -> None:
     """Measure each TFRecord encoding on a sample of a folder's images, and recommend one."""
     outputs = options.Outputs(json, html=html)
+    outputs.spare([folder])
     with inspecting.progress() as tick:
         from perfsuite.surveys.codecs import survey
 

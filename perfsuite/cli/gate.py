@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from perfsuite.cli import options
+from perfsuite.gate.compare import compare
 from perfsuite.gate.request import Request
-from perfsuite.gate.run import run
 from perfsuite.report.progress import Progress
 
 Python = Annotated[str | None, typer.Option(metavar="EXE", help="That side's interpreter.")]
@@ -28,6 +28,14 @@ def gate(
     limit: options.Limit = None,
     budget: options.Budget = None,
     timeout: options.Timeout = None,
+    setup: Annotated[
+        str | None,
+        typer.Option(metavar="CMD", help="A shell command that builds each side in place."),
+    ] = None,
+    everything: Annotated[
+        bool,
+        typer.Option("--all", help="Also measure the benchmarks that the change does not reach."),
+    ] = False,
     strict: options.Strict = False,
     shard: options.ShardOption = None,
     json: options.Json = None,
@@ -37,6 +45,7 @@ def gate(
 ) -> None:
     """Compare two revisions. Exit 1 on a regression or a broken test, 2 if nothing can be said."""
     outputs = options.Outputs(json, markdown, html, junit)
+    outputs.spare_project()
     with Progress(sys.stderr) as progress:
         request = Request(
             folder=Path.cwd(),
@@ -47,10 +56,12 @@ def gate(
             limit=limit,
             budget=budget,
             timeout=timeout,
+            setup=setup,
+            all=everything,
             strict=strict,
             shard=shard,
             pytest_args=options.pytest_args(context),
             show=progress,
         )
-        result = run(request)
+        result = compare(request)
     outputs.deliver(result)

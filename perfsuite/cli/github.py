@@ -15,4 +15,4 @@ _STEPS = {
 
 def github(step: str) -> None:
     """Run one step of the composite action."""
-    raise typer.Exit(_STEPS[settings.one_of(_STEPS)(step)]())
+    raise typer.Exit(_STEPS[settings.choice(step, _STEPS)]())

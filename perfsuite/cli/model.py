@@ -31,7 +31,7 @@ def model(
 ) -> None:
     """Time each way of calling a saved model, and recommend one."""
     outputs = options.Outputs(json, html=html)
-    outputs.spare([Path(path)])
+    outputs.spare(map(Path, [path, *(imports or ())]))
     with inspecting.progress() as tick:
         from perfsuite.surveys.model import survey
 

@@ -1,6 +1,5 @@
 """Options that several commands share, and writing the outputs that they name."""
 
-import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -10,13 +9,15 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperCommand
 
-from perfsuite import settings
+from perfsuite import units
+from perfsuite.cli import overwrites
 from perfsuite.errors import PerfsuiteError
-from perfsuite.files import require_writable, write_text
+from perfsuite.files import is_stream, require_writable, write_text
 from perfsuite.judge import shards
-from perfsuite.report import html, junit, markdown, terminal
+from perfsuite.report import console, html, junit, markdown, terminal
 from perfsuite.results import gate_result
 from perfsuite.results.gate_result import Result, Shard
+from perfsuite.suite import plots
 
 _PYTEST_ARGS = "perfsuite.pytest_args"
 
@@ -56,14 +57,12 @@ def _file(flag: str, words: str) -> Any:
 
 
 Limit = Annotated[
-    float | None, _option(settings.percentage, "5%", "The slowdown that counts as a regression.")
+    float | None, _option(units.percentage, "5%", "The slowdown that counts as a regression.")
 ]
-Budget = Annotated[float | None, _option(settings.duration, "10m", "Time for a whole comparison.")]
+Budget = Annotated[float | None, _option(units.duration, "10m", "Time for a whole comparison.")]
 SURVEY_SECONDS = 40.0
-SurveyBudget = Annotated[float | None, _option(settings.duration, "40s", "Time for measuring.")]
-Timeout = Annotated[
-    float | None, _option(settings.duration, "2m", "Time for one step of one test.")
-]
+SurveyBudget = Annotated[float | None, _option(units.duration, "40s", "Time for measuring.")]
+Timeout = Annotated[float | None, _option(units.duration, "2m", "Time for one step of one test.")]
 Strict = Annotated[
     bool, typer.Option("--strict", help="Exit 3 on inconclusive, removed or newly skipped tests.")
 ]
@@ -78,7 +77,7 @@ def renderers(result: Result) -> dict[str, Callable[[], str]]:
     return {
         "json": lambda: gate_result.dumps(result),
         "markdown": lambda: markdown.render(result),
-        "html": lambda: html.render(result),
+        "html": lambda: html.render(result, plots.of_result(result)),
         "junit": lambda: junit.render(result),
     }
 
@@ -94,16 +93,26 @@ class Outputs:
 
     def __post_init__(self) -> None:
         paths = [path for path in vars(self).values() if path]
-        if len({path.resolve() for path in paths}) < len(paths):
+        files = [path.resolve() for path in paths if not is_stream(path)]
+        if len(set(files)) < len(files):
             raise PerfsuiteError("two outputs name the same file; give each its own")
         for path in paths:
             require_writable(path)
 
     def spare(self, inputs: Iterable[Path]) -> None:
-        outputs = {os.path.realpath(path) for path in vars(self).values() if path}
-        for path in inputs:
-            if os.path.realpath(path) in outputs:
-                raise PerfsuiteError(f"{path} is an input; give the output another name")
+        """Refuse to replace an input: a file, a match of a pattern, or data within a folder."""
+        inputs = list(inputs)
+        for output in (path for path in vars(self).values() if path and not is_stream(path)):
+            if overwrites.is_input(output, inputs):
+                raise PerfsuiteError(f"{output} is an input; give the output another name")
+
+    def spare_project(self) -> None:
+        """For the commands whose input is the project: all that git tracks, and its other code."""
+        for output in (path for path in vars(self).values() if path and not is_stream(path)):
+            if overwrites.is_in_project(output):
+                raise PerfsuiteError(
+                    f"{output} is an input, as part of the project; give the output another name"
+                )
 
     def deliver(self, result: Result) -> NoReturn:
         self.finish(renderers(result), terminal.render(result), result.exit_code)
@@ -117,7 +126,7 @@ class Outputs:
                 if path:
                     write_text(path, formats[name]())
             except PerfsuiteError as error:
-                print(f"perfsuite: {error}", file=sys.stderr)
+                console.say([f"perfsuite: {error}"], sys.stderr)
                 code = 1 if code == 1 else 2
-        print("\n".join(lines))
+        console.say(lines)
         raise typer.Exit(code)

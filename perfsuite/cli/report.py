@@ -13,6 +13,7 @@ from perfsuite.report import markdown as marked
 from perfsuite.report import saved_runs
 from perfsuite.results import gate_result, saved_run
 from perfsuite.results.documents import read_json
+from perfsuite.suite import plots
 
 
 def report(
@@ -35,6 +36,8 @@ def report(
     sheet = saved_runs.sheet(runs)
     renderers = options.renderers(saved_runs.as_result(runs[-1])) | {
         "markdown": lambda: marked.render_sheet(sheet),
-        "html": lambda: page.render_sheet(sheet, list(runs[-1].measurements.values())),
+        "html": lambda: page.render_sheet(
+            sheet, list(plots.suite_plots(list(runs[-1].measurements.values())))
+        ),
     }
     outputs.finish(renderers, sheet.lines(), 0)

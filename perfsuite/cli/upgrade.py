@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from perfsuite.cli import options
-from perfsuite.gate import upgrading
 from perfsuite.gate.request import Request
 from perfsuite.report.progress import Progress
+from perfsuite.studies import upgrades
 
 
 def upgrade(
@@ -29,6 +29,7 @@ def upgrade(
 ) -> None:
     """Compare the working tree before and after an upgrade, and name the package at fault."""
     outputs = options.Outputs(json, markdown, html, junit)
+    outputs.spare_project()
     with Progress(sys.stderr) as progress:
         request = Request(
             folder=Path.cwd(),
@@ -39,5 +40,5 @@ def upgrade(
             pytest_args=options.pytest_args(context),
             show=progress,
         )
-        result = upgrading.upgrade(request, requirements, python)
+        result = upgrades.upgrade(request, requirements, python)
     outputs.deliver(result)

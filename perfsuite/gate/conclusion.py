@@ -1,139 +1,231 @@
-"""From the roster to a result."""
+"""From what a comparison has found to its result."""
 
 import os
 import shlex
-from collections.abc import Collection, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from perfsuite.gate import explaining
-from perfsuite.gate.bench import Bench
-from perfsuite.gate.roster import Entry
-from perfsuite.gate.workspace import Workspace
-from perfsuite.judge import environments, sameness, verdicts
+from perfsuite import metrics
+from perfsuite.checkout.sources import Sources
+from perfsuite.checkout.workspace import Workspace
+from perfsuite.gate import attribution
+from perfsuite.gate.first_run import FirstRun
+from perfsuite.gate.request import Request
+from perfsuite.gate.selection import SelectedTest
+from perfsuite.judge import environment_diff, output_check, verdicts
+from perfsuite.judge.benchmark_state import BenchmarkState
 from perfsuite.report import text
-from perfsuite.results.gate_result import Benchmark, Cause, Result, Shard
+from perfsuite.results.gate_result import Benchmark, Cause, ExitCode, Result, Shard
+from perfsuite.worker.protocol import Call, Outcome
 
 
-def _rerun(space: Workspace, entry: Entry, paths: Collection[str]) -> str:
-    request = space.request
-    words = list(request.command or ("gate", (space.sides["base"].commit or "HEAD")[:12]))
+@dataclass(frozen=True)
+class Evidence:
+    """An interrupted comparison has only the first few of these."""
+
+    request: Request
+    sources: Sources
+    shard: Shard | None = None
+    workspace: Workspace | None = None
+    tests: Sequence[SelectedTest] = ()
+    options: Sequence[str] = ()
+    runs: Mapping[str, Mapping[str, FirstRun]] = field(default_factory=dict)
+    states: Mapping[str, BenchmarkState] = field(default_factory=dict)
+    causes: Mapping[str, Sequence[Cause]] = field(default_factory=dict)
+    environments: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    fork_hazard: str | None = None
+
+
+def _rerun(evidence: Evidence, test: SelectedTest) -> str:
+    request, sources = evidence.request, evidence.sources
+    words = list(request.command or ("gate", (sources.revisions["base"].commit or "HEAD")[:12]))
     for flag, value in (
-        ("--head", (space.sides["head"].commit or "")[:12]),
+        ("--head", (sources.revisions["head"].commit or "")[:12]),
         ("--base-python", None if request.command else request.base_python),
         ("--head-python", None if request.command else request.head_python),
         ("--limit", request.limit and f"{100 * request.limit:g}%"),
+        ("--setup", request.setup),
     ):
         words += [flag, value] if value else []
-    options = [
-        word
-        for word in request.pytest_args
-        if word not in paths and word not in request.paths and not word.startswith("--benchmark-c")
-    ]
-    file = os.path.relpath(space.repository.root / entry.path, request.folder.resolve())
-    _, colons, name = entry.id.partition("::")
-    test = Path(file).as_posix() + colons + name if entry.path else entry.id
-    return shlex.join(["perfsuite", *words, "--", *options, test])
+    words += ["--all"] if request.all and not request.command else []
+    file = os.path.relpath(sources.repository.root / test.path, request.folder.resolve())
+    _, colons, name = test.id.partition("::")
+    state = evidence.states.get(test.id)
+    if state and (state.conditions.after or state.conditions.after_all):
+        return shlex.join(["perfsuite", *words, "--", *(request.paths or ()), *request.pytest_args])
+    selected = Path(file).as_posix() + colons + name if test.path else test.id
+    return shlex.join(["perfsuite", *words, "--", *evidence.options, selected])
 
 
-def _moved_packages(bench: Bench) -> list[Cause]:
-    found = environments.differences(bench.base.environment, bench.head.environment)
-    moved = [text.difference(one) for one in found if one.name.startswith("packages.")]
-    if not (moved and bench.base.environment and bench.head.environment):
+def _moved_packages(environments: Mapping[str, Mapping[str, Any]]) -> list[Cause]:
+    if not (environments.get("base") and environments.get("head")):
+        return []
+    differences = environment_diff.differences(environments["base"], environments["head"])
+    if not (
+        moved := [text.difference(one) for one in differences if one.name.startswith("packages.")]
+    ):
         return []
     names = ", ".join(one.partition(":")[0] for one in moved[:8]) + (", ..." if moved[8:] else "")
     return [Cause("package", names, moved[0] if len(moved) == 1 else "these packages changed")]
 
 
-def _benchmark(
-    space: Workspace, entry: Entry, paths: Collection[str], packages: Sequence[Cause]
-) -> Benchmark:
-    chosen = space.chosen
-    judged = verdicts.judge(
-        entry.id,
-        entry.outcomes["base"],
-        entry.outcomes["head"],
-        entry.docket.metrics(),
-        acceptances=chosen.accept,
-        strict=chosen.strict,
-        same_output=entry.chosen.same_output,
+def _outcomes(evidence: Evidence, test: SelectedTest) -> tuple[Outcome, Outcome]:
+    if state := evidence.states.get(test.id):
+        if state.last and not state.comparable:
+            return state.last.base.outcome, state.last.head.outcome
+        return (Outcome("measured" if state.pairs else "unknown"),) * 2
+    base, head = (evidence.runs[name].get(test.id) for name in ("base", "head"))
+    return base.outcome if base else test.base, head.outcome if head else test.head
+
+
+def _why_unmeasurable(
+    calls: Sequence[Call], run: FirstRun, strict: bool
+) -> tuple[str, ExitCode] | None:
+    if not (lazy := calls[-1].lazy or calls[0].lazy):
+        return None
+    reason = (
+        f"it returns {lazy}, whose work is not timed; consume it inside the call, as with list()"
     )
-    reason = judged.reason
-    if entry.doubt and judged.verdict == "inconclusive" and not judged.metrics:
-        reason = f"{entry.doubt}; there was no time to try again"
-    causes = list(entry.causes)
-    if judged.verdict in ("regressed", "accepted", "broken"):
+    hides_a_change = run.reach.by_name or bool(calls[0].lazy) != bool(calls[-1].lazy)
+    return reason, 2 if hides_a_change else 3 if strict else 0
+
+
+def _verdict(evidence: Evidence, test: SelectedTest) -> Benchmark:
+    chosen, state = evidence.sources.merged, evidence.states.get(test.id)
+    base, head = _outcomes(evidence, test)
+    run = evidence.runs["head"].get(test.id)
+    if not state and head.status == "measured" and base.status in ("unknown", "measured"):
+        assert run
+        if run.reach.reasons or chosen.all:
+            return Benchmark(test.id, "inconclusive", exit_code=2, reason="never measured")
+        benchmark = Benchmark(test.id, "passed", reached=False)
+    else:
+        benchmark = verdicts.judge(
+            test.id,
+            base,
+            head,
+            state.metrics.report() if state else {},
+            acceptances=chosen.accept,
+            strict=chosen.strict,
+            same_output=test.settings.same_output,
+        )
+    if state and state.first_failure and state.comparable and not state.pairs:
+        return replace(benchmark, reason=f"{state.first_failure}; there was no time to try again")
+    calls = (
+        [state.last.base.call, state.last.head.call]
+        if state and state.last
+        else [run.call]
+        if run and run.call
+        else []
+    )
+    if run and calls and (why := _why_unmeasurable(calls, run, chosen.strict)):
+        return verdicts.unmeasurable(benchmark, *why)
+    seconds = benchmark.metrics["time"].head if "time" in benchmark.metrics else None
+    if (
+        state
+        and seconds
+        and run
+        and run.plain
+        and not calls[-1].awaited
+        and state.expected.contradicts_plain(seconds)
+    ):
+        reason = (
+            f"a call took {text.duration(seconds)} in the gate and {text.duration(run.plain[1])} "
+            "under plain pytest, so the gate did not measure the same work"
+        )
+        return verdicts.unmeasurable(benchmark, reason, 2)
+    return benchmark
+
+
+def _benchmark(evidence: Evidence, test: SelectedTest, packages: Sequence[Cause]) -> Benchmark:
+    benchmark, state = _verdict(evidence, test), evidence.states.get(test.id)
+    run = evidence.runs["head"].get(test.id)
+    causes = list(evidence.causes.get(test.id, ()))
+    if benchmark.verdict in ("regressed", "accepted", "broken"):
         causes[2:2] = packages
-    if judged.verdict in ("regressed", "accepted") and not causes:
-        causes = [explaining.NOTHING]
+    if benchmark.verdict in ("regressed", "accepted") and not causes:
+        causes = [attribution.NOTHING]
+    call = state.last.head.call if state and state.last else (run and run.call) or Call()
     return replace(
-        judged,
+        benchmark,
         causes=tuple(causes),
-        reason=reason,
-        edited=entry.edited,
-        path=entry.path,
-        line=entry.line,
-        rerun=_rerun(space, entry, paths),
-        **entry.said,
+        edited=test.edited,
+        path=test.path,
+        line=test.line,
+        rerun=_rerun(evidence, test),
+        params=dict(call.params),
+        extra_info=dict(call.extra_info),
+        is_benchmark=test.is_benchmark or bool(run and run.call),
+        reached_by=run.reach.reasons if run and state else (),
     )
 
 
-def _notes(space: Workspace, bench: Bench, entries: Sequence[Entry]) -> list[str]:
-    notes = list(space.notes)
-    same_python = space.pythons["base"] == space.pythons["head"]
-    if not space.changed and same_python and not space.request.base_is_head:
+def _notes_on(state: BenchmarkState) -> list[str]:
+    test, conditions, notes = state.head.test, state.conditions, []
+    if state.comparable and state.pairs and conditions.exclusive and state.first_failure:
+        notes.append(
+            f"{test} {state.first_failure}. It passed alone, so it was measured one side at a time, "
+            "which is noisier. It is flaky, or needs a fixed port or path: mark it perf(exclusive=True)."
+        )
+    if state.comparable and conditions.after_all:
+        notes.append(
+            f"{test} runs differently by itself, so each pair ran the tests before it, which is slower."
+        )
+    if state.metrics.output.required and state.metrics.output.reason == output_check.VARIES:
+        notes.append(
+            f"{test} must keep its output, but that was not checked: {output_check.VARIES}."
+        )
+    return notes
+
+
+def _notes(evidence: Evidence, benchmarks: Sequence[Benchmark]) -> list[str]:
+    space = evidence.workspace
+    notes = list(space.notes) if space else []
+    if (
+        space
+        and not space.changed
+        and len(set(space.pythons.values())) == 1
+        and not evidence.request.base_is_head
+    ):
         notes.append("Both sides have the same source. To compare with an earlier commit, name it.")
-    if hazard := bench.head.hazard or bench.base.hazard:
-        notes.append(f"Each pair needed new interpreters, which is slower: {hazard}.")
-    notes += [
-        f"{entry.id} {entry.doubt}. It passed alone, so it was measured one side at a time, which "
-        "is noisier. It is flaky, or needs a fixed port or path: mark it perf(exclusive=True)."
-        for entry in entries
-        if entry.doubt and entry.comparable and entry.time.samples
-    ]
-    notes += [
-        f"{entry.id} must keep its output, but that was not checked: {sameness.VARIES}."
-        for entry in entries
-        if entry.chosen.same_output and entry.docket.output.reason == sameness.VARIES
-    ]
-    return notes + [
-        f"The acceptance for {acceptance.id} matches no benchmark."
-        for acceptance in space.chosen.accept
-        if not space.request.shard and not any(acceptance.covers(entry.id) for entry in entries)
-    ]
+    if evidence.fork_hazard and evidence.states:
+        notes.append(f"Each pair needed new interpreters, which is slower: {evidence.fork_hazard}.")
+    notes += [note for state in evidence.states.values() for note in _notes_on(state)]
+    for acceptance in evidence.sources.merged.accept if not evidence.request.shard else ():
+        covered = [one for one in benchmarks if acceptance.covers(one.id)]
+        known = {None, *metrics.RESERVED, *(name for one in covered for name in one.metrics)}
+        if not covered:
+            notes.append(f"The acceptance for {acceptance.id} matches no benchmark.")
+        elif acceptance.metric not in known:
+            notes.append(
+                f"The acceptance for {acceptance.id} names {acceptance.metric!r}, which is no metric of it."
+            )
+    return notes
 
 
-def conclude(
-    space: Workspace,
-    bench: Bench,
-    entries: Sequence[Entry],
-    *,
-    paths: Collection[str],
-    problems: Sequence[str],
-    shard: Shard | None,
-    seconds: float,
-) -> Result:
-    packages = _moved_packages(bench)
-    judged = [_benchmark(space, entry, paths, packages) for entry in entries]
-    listed = [one for one in judged if one.metrics or one.verdict != "passed"]
-    benchmarks = [one for one, entry in zip(judged, entries, strict=True) if entry.is_benchmark]
-    failed = any(one.exit_code == 1 for one in listed)
-    if verdicts.compared_nothing(benchmarks) and not (problems or failed or shard):
-        problems = [verdicts.NOTHING_COMPARED]
+def conclude(evidence: Evidence, problems: Sequence[str], seconds: float) -> Result:
+    packages, shard = _moved_packages(evidence.environments), evidence.shard
+    judged = [_benchmark(evidence, test, packages) for test in evidence.tests]
+    listed = [one for one in judged if one.metrics or not one.reached or one.verdict != "passed"]
+    if not shard or shard.count == 1:
+        problems = problems or verdicts.problems_of_whole_run(listed)
     verdict, exit_code = verdicts.overall(listed, problems)
     base, head = (
-        replace(space.sides[side.name], environment=side.environment) for side in bench.sides
+        replace(side, environment=evidence.environments.get(name, {}))
+        for name, side in evidence.sources.revisions.items()
     )
     return Result(
         verdict,
         tuple(listed),
         exit_code,
         tuple(problems),
-        tuple(_notes(space, bench, entries)),
+        tuple(_notes(evidence, judged)),
         tests_passed=len(judged) - len(listed),
         seconds=seconds,
         base=base,
         head=head,
-        settings=asdict(space.chosen),
+        settings=asdict(evidence.sources.merged),
         shard=shard,
     )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from perfsuite.report.progress import Step
 from perfsuite.results.gate_result import Shard
+from perfsuite.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,11 +25,16 @@ class Request:
     limit: float | None = None
     budget: float | None = None
     timeout: float | None = None
+    setup: str | None = None
     strict: bool = False
+    all: bool = False
+    """Measure the benchmarks that the change does not reach, too."""
     shard: Shard | None = None
     pytest_args: tuple[str, ...] = ()
     paths: tuple[str, ...] = ()
     """In place of the paths among `pytest_args`."""
+    variables: dict[str, str] | None = None
+    """The tests' environment; by default this process's."""
     only: Collection[str] | None = None
     slowed: bool = False
     """Lengthen each of head's batches by twice the limit, for calibration."""
@@ -43,4 +49,15 @@ class Request:
         """The same, with `label` before each line of progress."""
         return replace(
             self, show=lambda step: self.show(replace(step, stage=f"{label}, {step.stage}"))
+        )
+
+    def override(self, settings: Settings) -> Settings:
+        return replace(
+            settings,
+            limit=self.limit or settings.limit,
+            budget=self.budget or settings.budget,
+            timeout=self.timeout or settings.timeout,
+            setup=self.setup or settings.setup,
+            strict=self.strict or settings.strict,
+            all=self.all or settings.all,
         )

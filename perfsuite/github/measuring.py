@@ -4,19 +4,20 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from perfsuite import settings
+from perfsuite import settings, units
+from perfsuite.checkout.git import Repository
 from perfsuite.errors import PerfsuiteError
 from perfsuite.files import write_text
-from perfsuite.gate import upgrading
+from perfsuite.gate.compare import compare
 from perfsuite.gate.request import Request
-from perfsuite.gate.run import run
 from perfsuite.github import job
 from perfsuite.judge import shards
-from perfsuite.report import html, markdown, terminal
+from perfsuite.report import console, html, markdown, terminal
 from perfsuite.report.progress import Progress
 from perfsuite.results import gate_result
 from perfsuite.results.gate_result import Result
-from perfsuite.sides.git import Repository
+from perfsuite.studies import upgrades
+from perfsuite.suite import plots
 
 ON_THE_CPU = (
     "No benchmark took any GPU memory, so this job measured the CPU. Install a TensorFlow with "
@@ -39,7 +40,7 @@ def _base() -> str:
 def _request(device: str) -> Request:
     return Request(
         folder=Path.cwd(),
-        budget=settings.duration(job.given("budget")) if job.given("budget") else None,
+        budget=units.duration(job.given("budget")) if job.given("budget") else None,
         pytest_args=(f"--perf-device={device}", *job.words("args")),
         show=Progress(sys.stderr),
     )
@@ -54,27 +55,27 @@ def used_the_gpu(result: Result) -> bool:
 
 def gate() -> int:
     """Even a refusal is saved as a result, so that the pull request is told why."""
-    device = settings.one_of(settings.DEVICES)(job.given("device") or "cpu")
+    device = settings.choice(job.given("device") or "cpu", settings.DEVICES)
     shard = shards.parse(job.given("shard") or "1/1")
     try:
-        result = run(replace(_request(device), base=_base(), shard=shard))
+        result = compare(replace(_request(device), base=_base(), shard=shard))
     except PerfsuiteError as error:
         result = shards.with_problem(Result("inconclusive", (), shard=shard), str(error))
     write_text(job.sent() / f"{device}-{shard.index}.json", gate_result.dumps(result))
     if device == "gpu" and shard.count == 1 and not used_the_gpu(result):
         result = shards.with_problem(result, ON_THE_CPU)
-    print("\n".join(terminal.render(result)))
+    console.say(terminal.render(result))
     return result.exit_code
 
 
 def upgrade() -> int:
     try:
-        result = upgrading.upgrade(_request("cpu"), job.words("packages"), None)
-    except upgrading.NothingMovesError:
+        result = upgrades.upgrade(_request("cpu"), job.words("packages"), None)
+    except upgrades.NothingMovesError:
         job.summarise("The pins are the latest releases, so there was nothing to compare.\n")
         return 0
     write_text(job.sent() / "upgrade.json", gate_result.dumps(result))
-    write_text(job.sent() / "upgrade.html", html.render(result))
+    write_text(job.sent() / "upgrade.html", html.render(result, plots.of_result(result)))
     job.summarise(markdown.render(result))
-    print("\n".join(terminal.render(result)))
+    console.say(terminal.render(result))
     return result.exit_code

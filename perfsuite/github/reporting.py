@@ -8,10 +8,11 @@ from perfsuite.files import write_text
 from perfsuite.github import job, measuring
 from perfsuite.github.client import Client
 from perfsuite.judge import shards, verdicts
-from perfsuite.report import annotations, html, junit, markdown, terminal
+from perfsuite.report import annotations, console, html, junit, markdown, terminal
 from perfsuite.results import gate_result
 from perfsuite.results.documents import read_json
 from perfsuite.results.gate_result import Result
+from perfsuite.suite import plots
 
 TITLES = {"cpu": "Performance", "gpu": "Performance on the GPU"}
 NO_GPU = {
@@ -61,12 +62,12 @@ def report() -> int:
     write_text(job.sent() / "about.json", json.dumps(about))
     for device, result in results.items():
         write_text(job.sent() / f"{device}.json", gate_result.dumps(result))
-        write_text(job.sent() / f"{device}.html", html.render(result))
+        write_text(job.sent() / f"{device}.html", html.render(result, plots.of_result(result)))
         write_text(job.sent() / f"{device}.xml", junit.render(result))
-        print("\n".join(terminal.render(result)))
+        console.say(terminal.render(result))
     run_id = job.variable("GITHUB_RUN_ID")
     job.summarise(_page(results, about["no_gpu"], run_id, markdown.SUMMARY_BYTES))
-    print("\n".join(annotations.render(results.values())))
+    console.say(annotations.render(results.values()))
     return verdicts.worst_exit(one.exit_code for one in results.values())
 
 

@@ -1,6 +1,5 @@
-"""What `perfsuite init` writes. The workflows are this repository's own, with a few values set."""
+"""What `perfsuite init` writes."""
 
-import codecs
 import json
 import os
 import re
@@ -9,13 +8,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from perfsuite import settings, suite
+from perfsuite.checkout.git import Repository
 from perfsuite.errors import PerfsuiteError
 from perfsuite.files import MIB, read_text, write_bytes
 from perfsuite.github import vendoring
-from perfsuite.sides.git import Repository
 
 ACTION = Path(".github/actions/perfsuite")
-WORKFLOWS = [Path(f".github/workflows/performance{end}.yml") for end in ("", "-comment")]
+WORKFLOW = Path(".github/workflows/performance.yml")
+COPIED = (
+    Path(".github/workflows/performance-comment.yml"),
+    ACTION / "action.yml",
+    ACTION / "requirements.txt",
+)
 
 SETTINGS = """[tool.perfsuite]
 limit = "5%"  # `perfsuite calibrate` finds the limit that a runner can hold.
@@ -49,9 +53,8 @@ def _with_settings(path: Path) -> bytes:
         tomllib.loads(before + added)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise PerfsuiteError(f"cannot add settings to {path} ({error}); correct it") from None
-    wide = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
     newline = "\r\n" if "\r\n" in before else "\n"
-    return data + added.replace("\n", newline).encode(wide.get(data[:2], "utf-8"))
+    return (before + added.replace("\n", newline)).encode(json.detect_encoding(data))
 
 
 def install_command(project: Path) -> str:
@@ -79,16 +82,19 @@ def _python_version(project: Path) -> str:
     return "3.11"
 
 
-def _workflow(path: Path, project: Path, root: Path) -> bytes:
-    install = install_command(project)
-    on_gpu = f"{install} && uv pip install tensorflow[and-cuda]"
-    values = iter(map(json.dumps, (install, on_gpu)))
-    text = (suite.root() / path).read_text(encoding="utf-8")
-    text = re.sub(r"(?m)^( +install:).*", lambda line: f"{line[1]} {next(values)}", text)
-    text = text.replace('"3.11"', json.dumps(_python_version(project)))
-    folder = json.dumps(project.relative_to(root).as_posix(), ensure_ascii=False)
-    text = re.sub(r"(?m)^( +working-directory:).*", lambda line: f"{line[1]} {folder}", text)
-    return re.sub(r"(?m)^( +shard:) \[.*\]", r"\1 [1]", text).encode()
+def workflow(**values: str) -> str:
+    """The gate's workflow. Each value is written as a quoted string, which YAML reads as JSON."""
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("perfsuite.github"),
+        variable_start_string="<<",
+        variable_end_string=">>",
+        finalize=lambda value: json.dumps(str(value), ensure_ascii=False),
+        undefined=jinja2.StrictUndefined,
+        keep_trailing_newline=True,
+    )
+    return environment.get_template(f"{WORKFLOW.name}.jinja").render(values)
 
 
 def _has_benchmarks(project: Path) -> bool:
@@ -103,9 +109,15 @@ def write(project: Path) -> Iterator[tuple[str, Path]]:
     pyproject = project / "pyproject.toml"
     has_settings = settings.find_table(project)
     with_settings = None if has_settings else _with_settings(pyproject)
-    files = {root / path: _workflow(path, project, root) for path in WORKFLOWS}
-    for name in ("action.yml", "requirements.txt"):
-        files[root / ACTION / name] = (suite.root() / ACTION / name).read_bytes()
+    install = install_command(project)
+    gate = workflow(
+        install=install,
+        gpu_install=f"{install} && uv pip install tensorflow[and-cuda]",
+        python=_python_version(project),
+        folder=project.relative_to(root).as_posix(),
+    )
+    files = {root / WORKFLOW: gate.encode()}
+    files |= {root / path: (suite.root() / path).read_bytes() for path in COPIED}
     name, content = vendoring.wheel()
     files[next((root / ACTION).glob("perfsuite-*.whl"), root / ACTION / name)] = content
     if not _has_benchmarks(project):

@@ -1,9 +1,6 @@
 """The running perfsuite as a wheel, because no index has it for a runner to fetch."""
 
-import base64
-import hashlib
-import io
-import zipfile
+import tempfile
 from importlib import metadata
 from pathlib import Path
 
@@ -14,23 +11,18 @@ _WHEEL = b"Wheel-Version: 1.0\nGenerator: perfsuite\nRoot-Is-Purelib: true\nTag:
 
 def wheel() -> tuple[str, bytes]:
     """Its file name and content."""
+    from wheel.wheelfile import WheelFile
+
     installed, package = metadata.distribution("perfsuite"), Path(perfsuite.__file__).parent
-    info = f"perfsuite-{installed.version}.dist-info"
-    files = {
-        path.relative_to(package.parent).as_posix(): path.read_bytes()
-        for path in sorted(package.rglob("*"))
-        if path.is_file() and "__pycache__" not in path.parts
-    }
-    for name in ("METADATA", "entry_points.txt", "licenses/LICENSE"):
-        files[f"{info}/{name}"] = (installed.read_text(name) or "").encode()
-    files[f"{info}/WHEEL"] = _WHEEL
-    record = [f"{info}/RECORD,,\n"]
-    for name, data in files.items():
-        digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
-        record.append(f"{name},sha256={digest},{len(data)}\n")
-    files[f"{info}/RECORD"] = "".join(record).encode()
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, data in files.items():
-            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
-    return f"perfsuite-{installed.version}-py3-none-any.whl", buffer.getvalue()
+    name = f"perfsuite-{installed.version}-py3-none-any.whl"
+    with tempfile.TemporaryDirectory() as folder:
+        with WheelFile(Path(folder, name), "w") as archive:
+            for path in sorted(package.rglob("*")):
+                if path.is_file() and "__pycache__" not in path.parts:
+                    archive.write(str(path), path.relative_to(package.parent).as_posix())
+            for part in ("METADATA", "entry_points.txt", "licenses/LICENSE"):
+                archive.writestr(
+                    f"{archive.dist_info_path}/{part}", installed.read_text(part) or ""
+                )
+            archive.writestr(f"{archive.dist_info_path}/WHEEL", _WHEEL)
+        return name, Path(folder, name).read_bytes()

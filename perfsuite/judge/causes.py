@@ -4,10 +4,10 @@ import math
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-Table = Mapping[str, Mapping[str, Any]]
-"""By place: its `kind`, its `total` cost a call, and that cost `alone`, without its callees."""
+from perfsuite.worker.protocol import Place
+
+Table = Mapping[str, Place]
 
 LEAST_SHARE = 0.2
 """Of the regression, that a place must explain."""
@@ -15,21 +15,17 @@ LEAST_SHARE = 0.2
 
 @dataclass(frozen=True)
 class Rise:
-    kind: str
     name: str
     base: float
     head: float
     weight: float
     """The part of the rise that is this place's own."""
-    own: bool = False
-    path: str = ""
-    line: int = 0
-    touched: bool = False
-    depth: int = 0
+    place: Place
+    touched: bool
 
 
 def _column(tables: Sequence[Table], name: str, key: str) -> list[float]:
-    return [table[name][key] if name in table else 0.0 for table in tables]
+    return [getattr(table[name], key) if name in table else 0.0 for table in tables]
 
 
 def _is_real(base: Sequence[float], head: Sequence[float]) -> bool:
@@ -54,23 +50,23 @@ def rises(
         before, after = (_column(side, name, "alone") for side in (base, head))
         weight = min(totals[1] - totals[0], statistics.fmean(after) - statistics.fmean(before))
         if weight > max(0.0, LEAST_SHARE * gap) and _is_real(before, after):
-            place = {key: row[key] for key in ("own", "path", "line", "depth") if key in row}
-            edited = bool(row.get("own")) and touched(row["path"], row["line"], row["end"])
-            rise = Rise(row["kind"], name, totals[0], totals[1], weight, touched=edited, **place)
-            found.append(rise)
-    return sorted(found, key=lambda one: (not one.own, -one.weight * (2 if one.touched else 1)))
+            edited = row.own and touched(row.path, row.line, row.end)
+            found.append(Rise(name, totals[0], totals[1], weight, row, edited))
+    return sorted(
+        found, key=lambda one: (not one.place.own, -one.weight * (2 if one.touched else 1))
+    )
 
 
 def chief(found: Sequence[Rise]) -> list[Rise]:
     """The strongest of each kind, so that three lines hold a function, and an op or a stage."""
 
     def of(kind: str, *, own: bool | None = None) -> list[Rise]:
-        return [one for one in found if one.kind == kind and own in (None, one.own)]
+        return [one for one in found if one.place.kind == kind and own in (None, one.place.own)]
 
     own, library, ops = of("function", own=True), of("function", own=False), of("op")
     # A stage that waits for a slow one upstream rises as much as that one.
     stages = [one for one in of("stage") if one.weight > of("stage")[0].weight / 2]
-    stages.sort(key=lambda one: -one.depth)
+    stages.sort(key=lambda one: -one.place.depth)
     inner = sorted([*ops[:1], *stages[:1]], key=lambda one: -one.weight)
     first = [*of("retrace")[:1], *of("thread")[:1], *own[:1], *inner]
     return [*first, *own[1:2], *([] if inner else library[:1]), *ops[1:2], *own[2:3]]

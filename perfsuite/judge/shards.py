@@ -49,8 +49,7 @@ def merge(results: Sequence[Result]) -> Result:
     problems = [*_missing(results), *dict.fromkeys(p for one in results for p in one.problems)]
     ordered = sorted(results, key=lambda one: one.shard.index if one.shard else 0)
     benchmarks = tuple(benchmark for one in ordered for benchmark in one.benchmarks)
-    if not problems and verdicts.compared_nothing(benchmarks):
-        problems = [verdicts.NOTHING_COMPARED]
+    problems = problems or verdicts.problems_of_whole_run(benchmarks)
     verdict, code = verdicts.overall(benchmarks, problems)
     return replace(
         max(ordered, key=lambda one: len(one.head.environment)),

@@ -1,14 +1,13 @@
 """The verdict table: from what each side did to a verdict and an exit code."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
 
-from perfsuite.judge.sameness import UNVERIFIED
+from perfsuite.judge.output_check import UNVERIFIED
 from perfsuite.results.gate_result import Benchmark, ExitCode, Metric, Verdict
 from perfsuite.settings import Acceptance
+from perfsuite.worker.protocol import Outcome
 
-Status = Literal["measured", "passed", "failed", "skipped", "absent", "unknown"]
 ONLY_ON_HEAD = "only on head"
 NOTHING_COMPARED = (
     "No benchmark was measured on both sides, so nothing was checked. Select tests that use the "
@@ -16,52 +15,45 @@ NOTHING_COMPARED = (
 )
 
 _EXIT_ORDER: tuple[ExitCode, ...] = (1, 2, 3, 0)
-_GRAVITY: tuple[Verdict, ...] = ("regressed", "inconclusive", "accepted", "improved", "passed")
+_WORST_FIRST: tuple[Verdict, ...] = ("regressed", "inconclusive", "accepted", "improved", "passed")
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """How a test ended on one side. `passed` means that it did so without a benchmark call."""
-
-    status: Status = "unknown"
-    reason: str = ""
-    detail: str = ""
-
-    def told(self, side: str) -> str:
-        verb = {"failed": "fails", "skipped": "is skipped", "passed": "measures nothing"}
-        words = f"{verb.get(self.status, 'is missing')} on {side}"
-        return f"{words}: {self.reason}" if self.reason else words
+def told(outcome: Outcome, side: str) -> str:
+    verb = {"failed": "fails", "skipped": "is skipped", "passed": "measures nothing"}
+    words = f"{verb.get(outcome.status, 'is missing')} on {side}"
+    return f"{words}: {outcome.reason}" if outcome.reason else words
 
 
 def _uncompared(test_id: str, base: Outcome, head: Outcome, *, strict: bool) -> Benchmark | None:
-    doubt: ExitCode = 3 if strict else 0
+    unchecked: ExitCode = 3 if strict else 0
 
     def found(verdict: Verdict, code: ExitCode, reason: str, detail: str = "") -> Benchmark:
         return Benchmark(test_id, verdict, exit_code=code, reason=reason, detail=detail)
 
     match base.status, head.status:
         case "failed", "failed":
-            return found("skipped", doubt, head.told("both sides"), head.detail)
+            return found("skipped", unchecked, told(head, "both sides"), head.detail)
         case "unknown", "failed":
-            return found("inconclusive", 2, f"{head.told('head')}; base was not run", head.detail)
+            return found("inconclusive", 2, f"{told(head, 'head')}; base was not run", head.detail)
         case _, "failed":
-            return found("broken", 1, head.told("head"), head.detail)
-        case "skipped" | "absent", "skipped":
-            return found(
-                "skipped", 0, head.told("head" if base.status == "absent" else "both sides")
-            )
+            return found("broken", 1, told(head, "head"), head.detail)
         case _, "skipped":
-            return found("skipped", doubt, head.told("head"))
+            code = 0 if base.status in ("skipped", "absent") else unchecked
+            return found(
+                "skipped", code, told(head, "both sides" if base.status == "skipped" else "head")
+            )
         case _, "absent":
-            return found("removed", doubt, head.reason or "only on base")
+            return found("removed", unchecked, head.reason or "only on base")
         case _, "unknown":
             return found("inconclusive", 2, "never measured")
         case "measured", "passed":
-            return found("removed", doubt, head.told("head"))
+            return found("removed", unchecked, told(head, "head"))
         case "absent", "measured":
             return found("new", 0, base.reason or ONLY_ON_HEAD)
-        case "failed" | "skipped" | "passed", "measured":
-            return found("new", 0, base.told("base"), base.detail)
+        case "failed" | "skipped", "measured":
+            return found("skipped", unchecked, told(base, "base"), base.detail)
+        case "passed", "measured":
+            return found("new", 0, told(base, "base"), base.detail)
     return None
 
 
@@ -117,7 +109,7 @@ def judge(
             reason = f"its output must stay the same, and {output.reason}"
             return Benchmark(test_id, "broken", judged, exit_code=1, reason=reason)
         gated.append(output)
-    verdict = next(one for one in _GRAVITY if any(metric.verdict == one for metric in gated))
+    verdict = next(one for one in _WORST_FIRST if any(metric.verdict == one for metric in gated))
     reason = "; ".join(dict.fromkeys(m.reason for m in gated if m.verdict == verdict and m.reason))
     code: ExitCode = 1 if verdict == "regressed" else 0
     if verdict == "inconclusive":
@@ -129,15 +121,41 @@ def worst_exit(codes: Iterable[ExitCode]) -> ExitCode:
     return min((*codes, 0), key=_EXIT_ORDER.index)
 
 
-def compared_nothing(benchmarks: Sequence[Benchmark]) -> bool:
+def unmeasurable(benchmark: Benchmark, reason: str, code: ExitCode) -> Benchmark:
+    """For times that say nothing about the benchmark's work. A regression in them still stands."""
+    if benchmark.exit_code == 1 or (benchmark.reached and "time" not in benchmark.metrics):
+        return benchmark
+    time = replace(
+        benchmark.metrics.get("time") or Metric("skipped", "s"), verdict="skipped", reason=reason
+    )
+    metrics, code = benchmark.metrics | {"time": time}, worst_exit([code, benchmark.exit_code])
+    return replace(
+        benchmark,
+        verdict="inconclusive",
+        metrics=metrics,
+        reason=reason,
+        exit_code=code,
+        reached=True,
+    )
+
+
+def was_checked(benchmark: Benchmark) -> bool:
+    """Whether its time was compared, or the change was shown not to reach it."""
+    time = benchmark.metrics.get("time")
+    return not benchmark.reached or bool(time and time.samples and time.verdict != "skipped")
+
+
+def problems_of_whole_run(listed: Sequence[Benchmark]) -> list[str]:
     """A project's first benchmarks have nothing to be compared with, and that is no fault."""
+    benchmarks = [one for one in listed if one.is_benchmark]
     first = bool(benchmarks) and all(one.reason == ONLY_ON_HEAD for one in benchmarks)
-    return not first and not any(one.metrics or one.exit_code in (1, 2) for one in benchmarks)
+    already_fails = any(one.exit_code in (1, 2) for one in listed)
+    return [] if first or already_fails or any(map(was_checked, benchmarks)) else [NOTHING_COMPARED]
 
 
 def overall(benchmarks: Sequence[Benchmark], problems: Sequence[str]) -> tuple[Verdict, ExitCode]:
     code = worst_exit([*(one.exit_code for one in benchmarks), 2 if problems else 0])
     present = {one.verdict for one in benchmarks if one.exit_code == code or not code}
-    order: tuple[Verdict, ...] = ("broken", *_GRAVITY, "removed", "skipped", "new")
+    order: tuple[Verdict, ...] = ("broken", *_WORST_FIRST, "removed", "skipped", "new")
     fallback: Verdict = "inconclusive" if code else "passed"
     return next((one for one in order if one in present), fallback), code

@@ -1,12 +1,13 @@
 """The pytest plugin. Loading it imports neither TensorFlow, Keras, OpenCV nor SciPy."""
 
+import os
 from typing import Any
 
 import pytest
 
 from perfsuite import settings
 from perfsuite.errors import PerfsuiteError
-from perfsuite.plugin import bridge, placement, selection
+from perfsuite.plugin import bridge, placement, selection, startup
 from perfsuite.plugin.comparing import Comparing
 from perfsuite.plugin.fixtures import (
     perf_classifier,
@@ -28,10 +29,17 @@ __all__ = [
     "perf_segmenter",
     "perf_triples",
     "perf_volumes",
+    "suite_findings",
 ]
 
 _RULES = pytest.StashKey[list[str]]()
-_PARSER = pytest.StashKey[pytest.Parser]()
+
+
+def suite_findings(config: pytest.Config) -> list[str]:
+    """What this run of the shipped suite says about each of its questions."""
+    from perfsuite.suite.findings import answer_lines
+
+    return answer_lines(bridge.measurements(config))
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
@@ -52,8 +60,14 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
         action="store_true",
         help="With --benchmark-compare: measure the baseline with the packages that it had.",
     )
+    group.addoption(
+        "--perf-all",
+        action="store_true",
+        help="With --benchmark-compare: also measure what the change does not reach.",
+    )
     config: Any = pluginmanager.get_plugin("pytestconfig")
-    config.stash[_PARSER] = parser
+    config.stash[startup.PARSER] = parser
+    config.stash[startup.VARIABLES] = dict(os.environ)
 
 
 def pytest_plugin_registered(manager: pytest.PytestPluginManager) -> None:
@@ -67,7 +81,7 @@ def pytest_plugin_registered(manager: pytest.PytestPluginManager) -> None:
     except PerfsuiteError:
         return  # pytest_configure reports it.
     if opted_in:
-        bridge.collect_rules(config.stash[_PARSER], config.stash[_RULES])
+        bridge.collect_rules(config.stash[startup.PARSER], config.stash[_RULES])
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,6 +1,7 @@
-"""Every use that the plugin makes of pytest-benchmark's internals. Tested on 4.0 and 5.x."""
+"""Every use that the plugin makes of pytest's and pytest-benchmark's (4.0 and 5.x) internals."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -50,12 +51,49 @@ def _convert(metadata: Any) -> Measurement:
 
 
 def _fixture(item: pytest.Item) -> Any:
-    return (getattr(item, "funcargs", None) or {}).get("benchmark")
+    """Also one that the test asked for by name while it ran."""
+    definitions = getattr(getattr(item, "_request", None), "_fixture_defs", {})
+    cached = definitions["benchmark"].cached_result if "benchmark" in definitions else None
+    return cached[0] if cached else None
 
 
 def measurement_of(item: pytest.Item) -> Measurement | None:
-    fixture = _fixture(item)
+    return measured_by(_fixture(item))
+
+
+def measured_by(fixture: Any) -> Measurement | None:
     return _convert(fixture.stats) if fixture and fixture.stats else None
+
+
+@contextmanager
+def around_timing(wrap: Callable[[Any, Any, Callable[[], Any]], Any]) -> Iterator[None]:
+    """`wrap` gets the fixture, the call unless it is pedantic, and pytest-benchmark's own timing."""
+    from pytest_benchmark.fixture import BenchmarkFixture
+
+    from perfsuite.worker.timed_call import TimedCall
+
+    raw, raw_pedantic = BenchmarkFixture._raw, BenchmarkFixture._raw_pedantic
+
+    def plain(fixture: Any, target: Any, /, *args: Any, **kwargs: Any) -> Any:
+        call = TimedCall(target, args, kwargs, fixture._timer, fixture._disable_gc)
+        return wrap(fixture, call, lambda: raw(fixture, target, *args, **kwargs))
+
+    def pedantic(fixture: Any, *args: Any, **kwargs: Any) -> Any:
+        return wrap(fixture, None, lambda: raw_pedantic(fixture, *args, **kwargs))
+
+    BenchmarkFixture._raw, BenchmarkFixture._raw_pedantic = plain, pedantic
+    try:
+        yield
+    finally:
+        BenchmarkFixture._raw, BenchmarkFixture._raw_pedantic = raw, raw_pedantic
+
+
+def run_without_reporting(
+    item: pytest.Item, following: pytest.Item | None
+) -> list[pytest.TestReport]:
+    from _pytest.runner import runtestprotocol
+
+    return runtestprotocol(item, log=False, nextitem=following)
 
 
 def discard(item: pytest.Item) -> None:

@@ -1,6 +1,7 @@
 """`--benchmark-compare` and saving, in a project that has `[tool.perfsuite]`."""
 
 from collections.abc import Callable, Generator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +9,14 @@ import pytest
 
 from perfsuite.errors import PerfsuiteError
 from perfsuite.files import require_writable
-from perfsuite.judge import environments, unpaired
+from perfsuite.judge import environment_diff, unpaired
 from perfsuite.plugin import baselines, bridge, saving
+from perfsuite.plugin.held_reports import HeldReports
 from perfsuite.plugin.pairing import Pairing
 from perfsuite.plugin.usage import usage_errors
 from perfsuite.report import text
 from perfsuite.report.unpaired import breach_table
-from perfsuite.results.saved_run import SavedRun
+from perfsuite.results.saved_run import Measurement, SavedRun
 from perfsuite.worker import environment
 
 NOT_COMPARED = 2
@@ -45,6 +47,7 @@ class Comparing:
                 _add_test_path(config, word)
         self.baselines: list[SavedRun] = []
         self.breaches: list[unpaired.Breach] = []
+        self.measured: dict[str, Measurement] = {}
         self.deselected: set[str] = set()
         self.notes: list[str] = []
         self.pairing = Pairing(self.rules)
@@ -108,22 +111,22 @@ class Comparing:
     def pytest_runtest_makereport(
         self, item: pytest.Item
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        """A regression fails its own test, so the exit code, JUnit and `--lf` all agree."""
         report = yield
         if not report.passed:
             bridge.discard(item)
-        elif report.when == "call" and (lines := self._judge(item)):
-            report.outcome, report.longrepr = "failed", "\n".join(lines)
+            self.measured.pop(item.nodeid, None)
+        elif report.when == "call" and (measured := bridge.measurement_of(item)):
+            self.measured[item.nodeid] = measured
         return report
 
-    def _judge(self, item: pytest.Item) -> list[str]:
-        if not self.rules or (head := bridge.measurement_of(item)) is None:
+    def _judge(self, test_id: str) -> list[str]:
+        if (head := self.measured.get(test_id)) is None:
             return []
-        rules = self.pairing.unpaired_rules
-        bases = [run.measurements[head.id] for run in self.baselines if head.id in run.measurements]
+        rules = self.pairing.unpaired_rules(test_id)
+        bases = [run.measurements[test_id] for run in self.baselines if test_id in run.measurements]
         found = [one for base in bases for one in unpaired.breaches(base, head, rules)]
         self.breaches += found
-        paired = self.pairing.failure(head.id)
+        paired = self.pairing.failure(test_id)
         return paired + (["Performance has regressed.", *breach_table(found)] if found else [])
 
     def _ids(self) -> tuple[set[str], set[str]]:
@@ -134,9 +137,15 @@ class Comparing:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         runs = not (self.config.option.collectonly or session.testsfailed)
-        if runs and self.baselines and not bridge.timing_is_off(self.config):
-            self.pairing.measure(session, self.baselines)
-        result = yield
+        compares = runs and self.baselines and not bridge.timing_is_off(self.config)
+        held = HeldReports(self.pairing.is_pending, self._judge)
+        try:
+            with self.pairing.around_tests(session, self.baselines) if compares else nullcontext():
+                if compares and self.rules:
+                    self.config.pluginmanager.register(held)
+                result = yield
+        finally:
+            held.release()
         if self.rules and runs and not session.testsfailed:
             saved, measured = self._ids()
             code, message = self.pairing.unreported()
@@ -165,9 +174,9 @@ class Comparing:
         session.exitstatus = self.exit_code or session.exitstatus
 
     def _differences(self, run: SavedRun) -> list[str]:
-        found = environments.machine_differences(run.machine, bridge.machine(self.config))
+        found = environment_diff.machine_differences(run.machine, bridge.machine(self.config))
         if run.environment is not None:
-            found += environments.differences(run.environment, environment.describe())
+            found += environment_diff.differences(run.environment, environment.describe())
         return list(dict.fromkeys(map(text.difference, found)))
 
     def _summary(self) -> list[str]:

@@ -1,6 +1,7 @@
 """The paired verdict within one pytest session, or the reason why there is none."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from perfsuite.report.text import printable
 from perfsuite.results.saved_run import SavedRun
 
 if TYPE_CHECKING:
+    from perfsuite.plugin.replay import Replay
     from perfsuite.results.gate_result import Benchmark, Result
 
 
@@ -21,66 +23,101 @@ class Pairing:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._rules = rules
         self._limit = min((rule.limit for rule in rules if rule.can_be_paired), default=None)
+        self._replay: Replay | None = None
         self._result: Result | None = None
-        self._failing: dict[str, Benchmark] = {}
+        self._paired: dict[str, Benchmark] = {}
+        self._unpaired: dict[str, str] = {}
+        """Benchmarks that pytest measured and the gate could not, with the reason."""
         self._why_not = ""
 
-    def measure(self, session: pytest.Session, baselines: Sequence[SavedRun]) -> None:
-        """Before the tests, so that each can fail on its own verdict."""
+    @contextmanager
+    def around_tests(
+        self, session: pytest.Session, baselines: Sequence[SavedRun]
+    ) -> Iterator[None]:
+        """pytest's own run shows what the change reaches, and the pairs are measured after it."""
         from perfsuite.plugin import replay
 
-        if self._rules and self._limit is None:
-            self._why_not = f"{self._rules[0].text} is not a percentage of the time"
+        with ExitStack() as stack:
+            try:
+                if self._rules and self._limit is None:
+                    raise PerfsuiteError(f"{self._rules[0].text} is not a percentage of the time")
+                self._replay = stack.enter_context(replay.opened(session, baselines, self._limit))
+            except PerfsuiteError as error:
+                self._why_not = str(error)
+            yield
+            try:
+                if self._replay:
+                    self._take(self._replay.finish(), baselines[0].path.name, self._replay.measured)
+            except PerfsuiteError as error:
+                self._why_not = str(error)
+            self._replay = None
+
+    def _take(self, result: "Result", name: str, measured: Collection[str]) -> None:
+        from perfsuite.judge import verdicts
+
+        listed = {one.id: one for one in result.benchmarks}
+        for test in measured:
+            one = listed.get(test)
+            if one and (one.metrics or not one.reached or one.reason == verdicts.ONLY_ON_HEAD):
+                self._paired[test] = one
+            else:
+                self._unpaired[test] = one.reason if one else "the gate did not find it"
+        if not self._paired:
+            self._why_not = "".join(
+                f"the replay compared nothing ({t} {r})"
+                for t, r in list(self._unpaired.items())[:1]
+            )
             return
-        if not any("benchmark" in getattr(item, "fixturenames", ()) for item in session.items):
-            return
-        try:
-            result = replay.compare(session, baselines, self._limit)
-        except PerfsuiteError as error:
-            self._why_not = str(error)
-            return
-        if not session.shouldstop and not any(one.metrics for one in result.benchmarks):
-            reasons = [f"{one.id} {one.reason}" for one in result.benchmarks] + [*result.problems]
-            self._why_not = f"the replay compared nothing ({reasons[0]})"
-            return
-        self._result = replace(result, base=replace(result.base, name=baselines[0].path.name))
-        self._failing = {one.id: one for one in result.benchmarks if one.exit_code == 1}
-        if session.shouldstop:
-            raise KeyboardInterrupt
+        kept = tuple(self._paired.values())
+        verdict, code = verdicts.overall(kept, ())
+        base = replace(result.base, name=name)
+        self._result = replace(
+            result, benchmarks=kept, verdict=verdict, exit_code=code, problems=(), base=base
+        )
+
+    def is_pending(self, test_id: str) -> bool:
+        """Whether the test has run, and its verdict has yet to be measured."""
+        return self._replay is not None and self._replay.will_measure(test_id)
 
     @property
     def regressed(self) -> bool:
-        return bool(self._failing)
+        return any(one.exit_code == 1 for one in self._paired.values())
 
-    @property
-    def unpaired_rules(self) -> list[Rule]:
-        return [rule for rule in self._rules if not (self._result and rule.can_be_paired)]
+    def unpaired_rules(self, test_id: str) -> list[Rule]:
+        """Those that no paired verdict stands in for."""
+        from perfsuite.judge import verdicts
+
+        one = self._paired.get(test_id)
+        is_paired = self._replay is not None or (one is not None and verdicts.was_checked(one))
+        return [rule for rule in self._rules if not (is_paired and rule.can_be_paired)]
 
     def failure(self, test_id: str) -> list[str]:
         from perfsuite.report import terminal
 
-        if self._limit is None or not (found := self._failing.get(test_id)):
+        one = self._paired.get(test_id)
+        if self._limit is None or not one or one.exit_code != 1:
             return []
-        return [f"The paired verdict is {found.verdict}.", *terminal.table([found])]
+        return [f"The paired verdict is {one.verdict}.", *terminal.table([one])]
 
     def unreported(self) -> tuple[int, str]:
         """The gate's exit code and its grounds, for when no test has failed."""
         if not self._result or self._limit is None:
             return 0, ""
         doubts = [f"{b.verdict}: {b.id} {b.reason}" for b in self._result.benchmarks if b.exit_code]
-        return self._result.exit_code, "\n".join(map(printable, [*self._result.problems, *doubts]))
+        return self._result.exit_code, "\n".join(map(printable, doubts))
 
     def summary(self) -> list[str]:
-        from perfsuite.report import terminal
+        from perfsuite.report import terminal, text
 
         if self._why_not:
             return [f"This comparison is unpaired, so noise counts: {printable(self._why_not)}."]
         if not self._result:
             return []
-        lines = [
-            "Paired with the baseline's source, measured again now.",
-            *terminal.render(self._result),
-        ]
+        lines = ["Paired with the baseline's source.", *terminal.render(self._result)]
+        title = "The gate could not measure these, so they are checked unpaired, and noise counts"
+        lines += text.listing(title, [f"{test} {why}" for test, why in self._unpaired.items()])
         if self._result.exit_code and self._limit is None:
             lines.append("Add --benchmark-compare-fail=median:5% to make this fail the run.")
-        return lines + [f"{rule.text} is checked unpaired." for rule in self.unpaired_rules]
+        return lines + [
+            f"{rule.text} is checked unpaired." for rule in self._rules if not rule.can_be_paired
+        ]

@@ -13,9 +13,7 @@ def select_device(name: str | None) -> None:
     elif name == "gpu":
         # Without this, the first process takes all of the GPU's memory.
         os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"
-        from perfsuite.workloads.devices import visible_gpus
-
-        if not visible_gpus():
+        if not device.finds_gpu():
             raise PerfsuiteError(
                 "the device is gpu, but TensorFlow sees no GPU; install perfsuite's gpu extra, "
                 "check nvidia-smi and CUDA_VISIBLE_DEVICES, or pass --perf-device=cpu"

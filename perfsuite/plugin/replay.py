@@ -1,24 +1,31 @@
 """Measuring a saved run's source again, paired with today's, from inside pytest."""
 
+import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from perfsuite.checkout import snapshots
+from perfsuite.checkout.environments import Origin
+from perfsuite.checkout.git import Repository
 from perfsuite.errors import PerfsuiteError
-from perfsuite.gate import run
-from perfsuite.gate.interruption import INTERRUPTED
+from perfsuite.gate import compare
+from perfsuite.gate.processes.signals import interruptible
 from perfsuite.gate.request import Request
-from perfsuite.judge import environments
+from perfsuite.judge import environment_diff
+from perfsuite.plugin import bridge, startup
+from perfsuite.plugin.plain_run import PlainRun
 from perfsuite.report import text
 from perfsuite.report.progress import Progress
 from perfsuite.results.gate_result import Result
 from perfsuite.results.saved_run import SavedRun
-from perfsuite.sides import snapshots
-from perfsuite.sides.environments import Origin
-from perfsuite.sides.git import Repository
-from perfsuite.worker import environment
+from perfsuite.worker import arguments, clock, environment
+from perfsuite.worker.recording import Recorder
 
 
 def _repository(config: pytest.Config) -> Repository:
@@ -37,13 +44,13 @@ def snapshot(config: pytest.Config) -> dict[str, str]:
         return {"missing": str(error).partition(";")[0]}
 
 
-def _changed_packages(saved: SavedRun) -> list[environments.Difference]:
+def _changed_packages(saved: SavedRun) -> list[environment_diff.Difference]:
     """The project's own version follows its source, which is replayed."""
     now = environment.describe()
     own = {f"packages.{name}" for name in environment.editable_packages()}
     return [
         one
-        for one in environments.differences(saved.environment or {}, now)
+        for one in environment_diff.differences(saved.environment or {}, now)
         if (one.name == "python" or one.name.startswith("packages.")) and one.name not in own
     ]
 
@@ -79,37 +86,85 @@ def _source(config: pytest.Config, baselines: Sequence[SavedRun]) -> str:
     return commit
 
 
-def _without_outputs(words: Iterable[str]) -> Iterator[str]:
-    """pytest-benchmark 4 empties its JSON file as it parses the flag, too early for a worker."""
-    remaining = iter(words)
-    for word in remaining:
-        if word == "--benchmark-json":
-            next(remaining, None)
-        elif not word.startswith("--benchmark-json="):
-            yield word
-
-
-def compare(session: pytest.Session, baselines: Sequence[SavedRun], limit: float | None) -> Result:
-    config = session.config
+def _request(config: pytest.Config, baselines: Sequence[SavedRun], limit: float | None) -> Request:
     commit, folder = _source(config, baselines), config.invocation_params.dir
-    words, paths = tuple(_without_outputs(config.invocation_params.args)), tuple(config.args)
+    options, _ = arguments.split(config.stash[startup.PARSER], config.invocation_params.args)
+    paths = tuple(config.args)
     if not folder.resolve().is_relative_to(_repository(config).root):
         paths, folder = tuple(str(Path(folder, path)) for path in paths), config.rootpath
     base_python, head_python = _pythons(config, baselines[0])
-    with Progress(sys.stderr) as progress:
-        request = Request(
-            folder=folder,
-            base=commit,
-            base_python=base_python,
-            head_python=head_python,
-            pins=False,
-            limit=limit,
-            pytest_args=words,
-            paths=paths,
-            only={i.nodeid for i in session.items if "benchmark" in getattr(i, "fixturenames", ())},
-            show=progress,
-        )
-        result = run.run(request)
-    if INTERRUPTED in result.problems:
-        session.shouldstop = "interrupted"
-    return result
+    # pytest-benchmark 4 empties its JSON file as it parses the flag, too early for a worker.
+    words = arguments.words_of(
+        options, without=("--benchmark-json", "--benchmark-compare", "--perf-all")
+    )
+    return Request(
+        folder=folder,
+        base=commit,
+        base_python=base_python,
+        head_python=head_python,
+        pins=False,
+        limit=limit,
+        all=config.option.perf_all,
+        pytest_args=tuple(words),
+        paths=paths,
+        variables=config.stash.get(startup.VARIABLES, None),
+    )
+
+
+class Replay:
+    def __init__(self, comparison: compare.Comparison, plain: PlainRun, *, watched: bool) -> None:
+        """Unless pytest's own run is `watched`, the gate runs head's tests again to see their reach."""
+        self._comparison, self._plain, self._watched = comparison, plain, watched
+        self._started = time.monotonic()
+
+    @property
+    def measured(self) -> list[str]:
+        return [test for test, run in self._plain.runs.items() if run.call]
+
+    def will_measure(self, test: str) -> bool:
+        run = self._plain.runs.get(test)
+        due = not self._watched or self._comparison.settings.all
+        return bool(run and run.call and (due or run.reach.reasons or run.call.lazy))
+
+    def finish(self) -> Result:
+        if self._plain.refusal:
+            raise self._plain.refusal
+        comparison, runs = self._comparison, self._plain.runs
+        with interruptible():
+            comparison.extend_budget(time.monotonic() - self._started)
+            comparison.take_plain_runs(
+                {test: runs[test] for test in self.measured}, watched=self._watched
+            )
+            comparison.measure()
+        return comparison.result()
+
+
+@contextmanager
+def opened(
+    session: pytest.Session, baselines: Sequence[SavedRun], limit: float | None
+) -> Iterator[Replay]:
+    """Both sides are made before pytest runs the tests, which may write to the checkout."""
+    config, children = session.config, clock.children()
+    with ExitStack() as stack:
+        progress = stack.enter_context(Progress(sys.stderr, own_line=True))
+        request = replace(_request(config, baselines, limit), show=progress)
+        with interruptible():
+            comparison = stack.enter_context(compare.opened(request))
+            if not comparison.has_nothing_to_measure:
+                comparison.collect()
+        progress.clear()
+        recorder = None
+        # A coverage tool or a debugger has the one tracer that Python allows.
+        if (watch := comparison.watch_for_checkout()) and not sys.gettrace():
+            recorder = Recorder(
+                str(comparison.sources.repository.root), watch, clock.children() - children
+            )
+            stack.callback(recorder.close)
+        plain = PlainRun(recorder, comparison.trackers.get("head"))
+        for plugin in filter(None, (recorder, plain)):
+            config.pluginmanager.register(plugin)
+            stack.callback(config.pluginmanager.unregister, plugin)
+        stack.enter_context(bridge.around_timing(plain.around_timing))
+        # The workers will need some of the GPU's memory while this process still holds its own.
+        os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+        yield Replay(comparison, plain, watched=bool(recorder) or not comparison.watches)

@@ -1,6 +1,6 @@
 """A calibration in words and table cells."""
 
-from perfsuite.judge.resampling import LIMITS
+from perfsuite.judge.simulation import LIMITS
 from perfsuite.report.sheet import Sheet, Table
 from perfsuite.report.text import percent, plural
 from perfsuite.results.gate_result import Calibration, Result

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from perfsuite.report import calibration, plots, rows, text
+from perfsuite.report import calibration, rows, text
 from perfsuite.report.sheet import Sheet
-from perfsuite.results.gate_result import Benchmark, Metric, Result
-from perfsuite.results.saved_run import Measurement
+from perfsuite.results.gate_result import Metric, Result
 
 MAX_SAMPLES = 80
+
+Plots = Sequence[tuple[str, str]]
+"""Each plot's title and its SVG, which is trusted."""
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,6 @@ def _scatter(metric: Metric) -> dict[str, Any]:
     return {"pairs": pairs, "low": low_words, "high": high_words}
 
 
-def _measurement(benchmark: Benchmark) -> Measurement:
-    stats = {"median": benchmark.metrics["time"].head}
-    return Measurement(benchmark.id, stats, benchmark.params, benchmark.extra_info)
-
-
 def _page(name: str, **values: Any) -> str:
     import jinja2
 
@@ -65,19 +62,18 @@ def _page(name: str, **values: Any) -> str:
     return environment.get_template(name).render(rows=rows, text=text, **values)
 
 
-def render_sheet(sheet: Sheet, run: Sequence[Measurement] = ()) -> str:
-    return _page("sheet.html", sheet=sheet, plots=list(plots.suite_plots(run)))
+def render_sheet(sheet: Sheet, plots: Plots = ()) -> str:
+    return _page("sheet.html", sheet=sheet, plots=plots)
 
 
-def render(result: Result) -> str:
+def render(result: Result, plots: Plots = ()) -> str:
     if result.calibration:
         return render_sheet(calibration.sheet(result))
-    timed = [b for b in result.benchmarks if "time" in b.metrics and b.metrics["time"].head]
     return _page(
         "gate.html",
         result=result,
         benchmarks=rows.ordered(result),
         axis=_Axis.around(result),
         scatter=_scatter,
-        plots=list(plots.suite_plots([_measurement(one) for one in timed])),
+        plots=plots,
     )

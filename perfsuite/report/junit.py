@@ -19,13 +19,15 @@ def _case(suite: ElementTree.Element, benchmark: Benchmark) -> None:
     elif benchmark.verdict in ("inconclusive", "new", "removed", "skipped"):
         ElementTree.SubElement(case, "skipped", message=message)
     else:
-        ElementTree.SubElement(case, "system-out").text = lines
+        ElementTree.SubElement(case, "system-out").text = (
+            lines if benchmark.reached else "not reached"
+        )
 
 
 def render(result: Result) -> str:
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name="perfsuite")
-    for benchmark in rows.ordered(result):
+    for benchmark in (*rows.ordered(result), *rows.not_reached(result)):
         _case(suite, benchmark)
     for number, problem in enumerate(result.problems, 1):
         case = ElementTree.SubElement(suite, "testcase", classname="perfsuite", name=f"run{number}")

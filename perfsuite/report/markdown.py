@@ -76,6 +76,7 @@ def _explained(benchmark: Benchmark) -> list[str]:
     lines = [f"**{benchmark.verdict}:** {code(benchmark.id)}", ""]
     lines += [f"- Why: {prose(why)}"] if (why := rows.explanation(benchmark)) else []
     lines += [f"- Cause: {code(c.name)}: {prose(c.detail)}" for c in benchmark.causes[:5]]
+    lines += [f"- Reached: {prose(rows.reach(benchmark))}"] if benchmark.reached_by else []
     lines.append("")
     if benchmark.verdict == "broken" and benchmark.detail:
         lines += _block(benchmark.detail.splitlines()[-12:], "text")
@@ -97,7 +98,12 @@ def _section(title: str, result: Result, most: int) -> list[str]:
     rest = [one for one in ordered if not rows.needs_attention(one)]
     few = max(1, most // 10)
     why_not = [f"{one.id}: {one.reason}" for one in rest if one.reason]
-    notes = [*rows.coverage(result), *rows.differences(result), *why_not]
+    notes = [
+        *rows.reach_summary(result),
+        *rows.coverage(result),
+        *rows.differences(result),
+        *why_not,
+    ]
     lines = [f"## {_MARKS[result.exit_code]} {title}: {result.verdict}", ""]
     lines += [f"{rows.tally(result)}. {prose(rows.sides(result))}", ""]
     lines += _bullets("**Problem:** ", result.problems, few + 2) + _benchmarks(urgent, most)
@@ -105,6 +111,8 @@ def _section(title: str, result: Result, most: int) -> list[str]:
     lines += explained + _bullets("Note: ", result.notes, few + 2)
     left = max(0, most - len(urgent))
     lines += _folded(text.plural(len(rest), "other benchmark"), _benchmarks(rest, left))
+    unreached = [one.id for one in rows.not_reached(result)]
+    lines += _folded(f"{len(unreached)} not reached by the change", _bullets("", unreached, left))
     return lines + _folded("What was compared", _bullets("", notes, most))
 
 

@@ -2,12 +2,13 @@
 
 import math
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TextIO
 
 from perfsuite.report.text import printable, span
 
-LOG_INTERVAL = 15.0
+LOG_INTERVAL = 10.0
 
 
 @dataclass(frozen=True)
@@ -16,15 +17,21 @@ class Step:
     done: int
     total: int
     expected: float | None = None
-    """Seconds until the stage ends, if no benchmark turns out noisy."""
+    """Seconds until the stage ends, at the pace so far."""
     left: float | None = None
     """Seconds until the budget ends."""
+    unit: str = ""
+    """What is counted, where the total is only an estimate."""
 
     def __str__(self) -> str:
-        total = f" of {self.total}" if self.total else ""
+        total = (
+            f" of about {self.total} {self.unit}"
+            if self.unit
+            else f" of {self.total}" * bool(self.total)
+        )
         parts = [f"{self.done}{total} done"] if self.done or self.total else []
         if self.expected is not None and self.expected >= 1:
-            parts.append(f"{span(min(self.expected, self.left or math.inf))} or more left")
+            parts.append(f"about {span(min(self.expected, self.left or math.inf))} left")
         if self.left is not None:
             parts.append(f"budget ends in {span(self.left)}")
         return f"{self.stage}: {', '.join(parts)}" if parts else self.stage
@@ -33,23 +40,37 @@ class Step:
 class Progress:
     """Rewrites its line on a terminal, and adds one now and then to a log."""
 
-    def __init__(self, stream: TextIO) -> None:
-        self._stream, self._live = stream, stream.isatty()
-        self._stage, self._shown_at = "", -math.inf
+    def __init__(self, stream: TextIO | None, *, own_line: bool = False) -> None:
+        """`own_line` is for a stream on which something else may have begun a line."""
+        self._stream, self._live = stream, bool(stream and stream.isatty())
+        self._own_line, self._stage, self._shown_at, self._interval = own_line, "", -math.inf, 0.0
+
+    def _write(self, text: str) -> None:
+        """Nobody reading the progress is no reason to lose the result."""
+        with suppress(OSError, ValueError):
+            if self._stream:
+                self._stream.write(text)
+                self._stream.flush()
 
     def __call__(self, step: Step) -> None:
-        live = self._live
-        interval = 0.2 if live else LOG_INTERVAL
-        if step.stage != self._stage or time.monotonic() - self._shown_at > interval:
-            self._stage, self._shown_at = step.stage, time.monotonic()
-            line = printable(step)
-            self._stream.write(f"\r{line}\x1b[K" if live else f"{line}\n")
-            self._stream.flush()
+        if step.stage == self._stage and time.monotonic() - self._shown_at < self._interval:
+            return
+        # A log gets its first lines soon, and later ones less often.
+        slower = min(LOG_INTERVAL, 2 * self._interval) if step.stage == self._stage else 2.0
+        start = "\n" if self._own_line and not self._stage else ""
+        self._stage, self._shown_at = step.stage, time.monotonic()
+        self._interval = 0.2 if self._live else slower
+        self._write(
+            start + (f"\r{printable(step)}\x1b[K" if self._live else f"{printable(step)}\n")
+        )
+
+    def clear(self) -> None:
+        if self._live and self._stage:
+            self._write("\r\x1b[K")
+        self._stage = ""
 
     def __enter__(self) -> "Progress":
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self._live:
-            self._stream.write("\r\x1b[K")
-            self._stream.flush()
+        self.clear()

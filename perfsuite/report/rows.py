@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import get_args
 
-from perfsuite.judge import environments
+from perfsuite.judge import environment_diff
 from perfsuite.report import text
 from perfsuite.results.gate_result import Benchmark, Metric, Result, SideInfo, Verdict
 
@@ -36,10 +36,14 @@ def _worst_ratio(benchmark: Benchmark) -> float:
     return max((one.growth or math.inf for one in deciding), default=0.0)
 
 
+def not_reached(result: Result) -> list[Benchmark]:
+    return [one for one in result.benchmarks if not one.reached]
+
+
 def ordered(result: Result) -> list[Benchmark]:
-    """Regressions first, the worst at the top."""
+    """Regressions first, the worst at the top. Those that were not reached are left out."""
     return sorted(
-        result.benchmarks,
+        (one for one in result.benchmarks if one.reached),
         key=lambda one: (
             ORDER.index(one.verdict),
             -_worst_ratio(one) if one.verdict != "passed" else 0,
@@ -104,15 +108,18 @@ def sides(result: Result) -> str:
 
 
 def tally(result: Result) -> str:
-    counts = Counter(one.verdict for one in result.benchmarks)
+    counts = Counter(one.verdict for one in result.benchmarks if one.reached)
     parts = [f"{counts[verdict]} {verdict}" for verdict in ORDER if counts[verdict]]
+    if unreached := not_reached(result):
+        parts.append(f"{len(unreached)} not reached")
     if result.tests_passed:
         parts.append(f"{text.plural(result.tests_passed, 'other test')} passed")
     return f"{', '.join(parts) or 'no benchmarks'} in {text.span(result.seconds)}"
 
 
 def explanation(benchmark: Benchmark) -> str:
-    if benchmark.verdict == "inconclusive" and benchmark.metrics:
+    timed = "time" in benchmark.metrics and benchmark.metrics["time"].verdict != "skipped"
+    if benchmark.verdict == "inconclusive" and timed:
         remedy = "raise --budget, or this test's limit if it is noisy"
         return f"{benchmark.reason or 'undecided when its time ran out'}; {remedy}"
     output = benchmark.metrics.get("output")
@@ -163,9 +170,30 @@ def coverage(result: Result) -> list[str]:
     ]
 
 
+def reach(benchmark: Benchmark) -> str:
+    return "; ".join(benchmark.reached_by[:3])
+
+
+def reach_summary(result: Result) -> list[str]:
+    """Why the benchmarks that need no attention were measured, each reason once."""
+    reasons = Counter(
+        one.reached_by[0]
+        for one in result.benchmarks
+        if one.reached_by and not needs_attention(one)
+    )
+    return [
+        f"Measured {text.plural(count, 'benchmark')} because {reason}."
+        for reason, count in reasons.most_common(text.MAX_LISTED)
+    ]
+
+
 def differences(result: Result) -> list[str]:
     base, head = result.base.environment, result.head.environment
-    return list(map(text.difference, environments.differences(base, head))) if base and head else []
+    return (
+        list(map(text.difference, environment_diff.differences(base, head)))
+        if base and head
+        else []
+    )
 
 
 def summary(benchmark: Benchmark) -> str:

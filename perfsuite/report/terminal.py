@@ -16,6 +16,8 @@ def details(benchmark: Benchmark) -> list[str]:
     """Why, and what to do next."""
     lines = [why] if (why := rows.explanation(benchmark)) else []
     lines += [f"cause: {cause.name}: {cause.detail}" for cause in benchmark.causes]
+    if benchmark.reached_by and rows.needs_attention(benchmark):
+        lines.append(f"reached: {rows.reach(benchmark)}")
     if benchmark.verdict == "broken":
         lines += [f"| {line}" for line in benchmark.detail.splitlines()[-MAX_DETAIL_LINES:]]
     if benchmark.verdict in ("broken", "regressed", "inconclusive"):
@@ -40,7 +42,7 @@ def render(result: Result) -> list[str]:
     if result.calibration:
         return calibration.sheet(result).lines()
     closing = [
-        *map(text.printable, rows.coverage(result)),
+        *map(text.printable, [*rows.reach_summary(result), *rows.coverage(result)]),
         *text.listing("The sides' environments differ", rows.differences(result)),
         *(f"Note: {text.printable(note)}" for note in result.notes),
         *(f"Problem: {text.printable(problem)}" for problem in result.problems),

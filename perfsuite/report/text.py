@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
 
-from perfsuite.judge.environments import Difference
+from perfsuite.judge.environment_diff import Difference
 
 MAX_LISTED = 20
 

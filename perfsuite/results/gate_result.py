@@ -37,12 +37,16 @@ class Sample:
     base: Amount
     head: Amount
     fresh: bool = False
-    """Taken to confirm a suspicion, in interpreters that served no other pair."""
+    """Taken to confirm a suspicion, in interpreters that took no part in screening."""
     calls: int = 1
     long: bool = False
     """Long enough to hold a rare stall."""
     stall: bool = False
     """A batch on head took far longer than the others."""
+    error: Amount | None = None
+    """The standard error of the ratio, from the pair's own batches."""
+    generation: int = 0
+    """Pairs of one generation were forked from the same interpreters."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,11 @@ class Benchmark:
     rerun: str = ""
     params: dict[str, Any] = field(default_factory=dict)
     extra_info: dict[str, Any] = field(default_factory=dict)
+    is_benchmark: bool = True
+    """False for a plain test, which is listed only if it did not pass."""
+    reached: bool = True
+    """False if it ran and read nothing that differs between the sides, and so was not timed."""
+    reached_by: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

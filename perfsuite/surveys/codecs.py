@@ -13,12 +13,12 @@ from pathlib import Path
 
 from perfsuite.checks.pixels import psnr
 from perfsuite.errors import PerfsuiteError
-from perfsuite.judge import choosing
+from perfsuite.readers import folders, image_formats
+from perfsuite.readers.image_files import BadImageError
 from perfsuite.results.finding import Finding, Tick
 from perfsuite.results.survey import CodecSurvey, Round
-from perfsuite.workloads import encodings, folders, recipes, signatures
-from perfsuite.workloads.encodings import LOOSE, ORIGINAL, Source
-from perfsuite.workloads.pictures import BadPictureError
+from perfsuite.surveys import encoding_timing, reading_code, recommendation
+from perfsuite.surveys.encoding_timing import LOOSE, ORIGINAL, Source
 
 ROUNDS = 8
 ROUND_PIXELS = 4_000_000
@@ -33,7 +33,7 @@ class _Survey:
         self.budget, self.deadline = budget, time.monotonic() + budget
         self.rng = random.Random(0)
         self.findings: list[Finding] = []
-        self.rounds: dict[str, list[Round]] = {name: [] for name in encodings.NAMES}
+        self.rounds: dict[str, list[Round]] = {name: [] for name in encoding_timing.NAMES}
         self.sampled: set[str] = set()
         self.bad = 0
         self.dtypes: set[str] = set()
@@ -45,7 +45,7 @@ class _Survey:
     def listing(self) -> list[str]:
         paths, end = [], time.monotonic() + self.budget / 4
         for path in folders.walk(self.folder, self.findings.append, rng=self.rng):
-            paths += [path] if signatures.is_image(path) else []
+            paths += [path] if image_formats.is_image(path) else []
             self.tick("listing", len(paths), 0)
             if time.monotonic() > end and len(paths) > ROUNDS * ROUND_IMAGES:
                 self.note("partial", f"listing stopped at {len(paths):,} images; totals are theirs")
@@ -57,7 +57,7 @@ class _Survey:
         for path in paths:
             try:
                 yield Source.load(path, MAX_PIXELS)
-            except BadPictureError as error:
+            except BadImageError as error:
                 self.bad += 1
                 self.findings.append(replace(error.at(path), severity="note"))
                 if time.monotonic() > self.deadline:
@@ -89,12 +89,12 @@ class _Survey:
         worst = math.inf
         for sources in by_depth.values():
             start = time.perf_counter()
-            paths = encodings.write(name, sources, scratch)
+            paths = encoding_timing.write(name, sources, scratch)
             write += 0 if name == LOOSE else time.perf_counter() - start
             size += sum(path.stat().st_size for path in paths)
-            read += encodings.seconds_to_read(name, sources, paths)
+            read += encoding_timing.seconds_to_read(name, sources, paths)
             if name not in (LOOSE, ORIGINAL):
-                decoded = zip(sources, encodings.read(name, sources, paths), strict=True)
+                decoded = zip(sources, encoding_timing.read(name, sources, paths), strict=True)
                 worst = min(worst, *(psnr(one.pixels, back.numpy()) for one, back in decoded))
         count = len(handful)
         return Round(
@@ -126,14 +126,16 @@ def survey(folder: Path, tick: Tick, *, budget: float, speed: float, lossy: bool
     if len(found.rounds[LOOSE]) < 3:
         found.note("no_time", "under three rounds fitted, so this is a guess; raise --budget")
     images, sampled = len(paths) - found.bad, len(found.sampled)
-    measured = [choosing.project(name, rounds, images) for name, rounds in found.rounds.items()]
+    measured = [
+        recommendation.project(name, rounds, images) for name, rounds in found.rounds.items()
+    ]
     # The original bytes are no recommendation where only Python can decode them.
     allowed = [
         one
         for one in measured[1:]
         if (one.lossless or lossy) and (found.native or one.name != ORIGINAL)
     ]
-    best, fastest = (choosing.best_encoding(allowed, one) for one in (speed, math.inf))
+    best, fastest = (recommendation.best_encoding(allowed, one) for one in (speed, math.inf))
     return CodecSurvey(
         images,
         sampled,
@@ -141,8 +143,8 @@ def survey(folder: Path, tick: Tick, *, budget: float, speed: float, lossy: bool
         speed,
         best.name,
         fastest.name,
-        choosing.crossovers(allowed, fastest),
-        choosing.gain(best, measured[0], speed),
-        recipes.reading_code(best.name, found.dtypes),
+        recommendation.crossovers(allowed, fastest),
+        recommendation.gain(best, measured[0], speed),
+        reading_code.reading_code(best.name, found.dtypes),
         found.findings,
     )

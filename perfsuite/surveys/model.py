@@ -11,13 +11,14 @@ import numpy as np
 
 from perfsuite.checks.models import outputs_differ
 from perfsuite.errors import PerfsuiteError
-from perfsuite.judge import choosing
+from perfsuite.readers import model_files, model_inputs
+from perfsuite.readers.model_files import Loaded
 from perfsuite.results.finding import Finding, Tick
 from perfsuite.results.survey import ModelSurvey, Timing
+from perfsuite.surveys import recommendation
 from perfsuite.worker import allocator, device, gauges
 from perfsuite.worker.warmup import timed
-from perfsuite.workloads import inference, model_files, model_inputs
-from perfsuite.workloads.model_files import Loaded
+from perfsuite.workloads import inference
 
 MAX_CALLS = 200
 SECONDS_A_BATCH_SIZE = 6.0
@@ -143,7 +144,10 @@ def survey(
     if not found.timings:
         why = next(one.message for one in found.findings if one.kind == "failed")
         raise PerfsuiteError(f"cannot call {path} ({why}); give its input's size with --shape")
-    best = {n: choosing.best_style([t for t in found.timings if t.batch_size == n]) for n in usable}
+    best = {
+        n: recommendation.best_style([t for t in found.timings if t.batch_size == n])
+        for n in usable
+    }
     return ModelSurvey(
         load_time,
         model.parameters,

@@ -7,28 +7,28 @@ from typing import Any
 
 from pytest_benchmark.fixture import BenchmarkFixture
 
-from .subject import Pedantic, Subject
+from .timed_call import PedanticCall, TimedCall
 
 PROTOCOL = 1
 """Read by the `perf` fixture. 1: the worker warms up and waits for the device."""
 
 
-def intercept(serve: Callable[[Subject, Any], None]) -> None:
+def intercept(serve: Callable[[TimedCall, Any], None]) -> None:
     """Hand each `benchmark` call to `serve`, in place of pytest-benchmark's own loop."""
 
-    def run(fixture: Any, subject: Subject) -> Any:
-        serve(subject, fixture)
+    def run(fixture: Any, call: TimedCall) -> Any:
+        serve(call, fixture)
         stats = fixture._make_stats(1)
-        for seconds in subject.times:
+        for seconds in call.times:
             stats.update(seconds)
-        return subject.result
+        return call.result
 
     def plain(fixture: Any, target: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return run(fixture, Subject(target, args, kwargs, fixture._timer, fixture._disable_gc))
+        return run(fixture, TimedCall(target, args, kwargs, fixture._timer, fixture._disable_gc))
 
     def pedantic(fixture: Any, target: Any, args: Any = (), kwargs: Any = None, **plan: Any) -> Any:
-        clock = (fixture._timer, fixture._disable_gc)
-        return run(fixture, Pedantic(target, args, kwargs or {}, *clock, **plan))
+        timing = (fixture._timer, fixture._disable_gc)
+        return run(fixture, PedanticCall(target, args, kwargs or {}, *timing, **plan))
 
     BenchmarkFixture._raw = plain
     BenchmarkFixture._raw_pedantic = pedantic

@@ -1,11 +1,13 @@
-"""The wire to the gate: one JSON object a line, on what were standard input and output."""
+"""The worker's end of the pipe to the gate, and its request to stop."""
 
 from __future__ import annotations
 
 import os
-from json import dumps, loads
-from os import _exit, read, write
-from typing import Any
+import signal
+from os import read, write
+from typing import NoReturn
+
+from . import protocol
 
 
 class Channel:
@@ -15,20 +17,33 @@ class Channel:
         self._input, self._output = os.dup(0), os.dup(1)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
+        self.interrupted = False
+        signal.signal(signal.SIGINT, lambda number, frame: self._interrupt())
 
-    def send(self, kind: str, **fields: Any) -> None:
-        # The first newline ends whatever a killed child left half written.
-        data = f"\n{dumps({'kind': kind, **fields}, default=repr, skipkeys=True)}\n".encode()
-        while data:
-            data = data[write(self._output, data) :]
+    def move_to(self, input_: int, output: int, log: int) -> None:
+        for new, old in ((input_, self._input), (output, self._output)):
+            os.dup2(new, old, inheritable=False)
+        os.dup2(log, 1)
+        os.dup2(log, 2)
 
-    def receive(self) -> dict[str, Any]:
+    def _interrupt(self) -> NoReturn:
+        """As Ctrl-C does under pytest, but only once, so that fixtures can finish."""
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        self.interrupted = True
+        raise KeyboardInterrupt
+
+    def send(self, reply: protocol.Reply) -> None:
+        data = protocol.encode(reply)
+        try:
+            while data:
+                data = data[write(self._output, data) :]
+        except BrokenPipeError:
+            self._interrupt()
+
+    def receive(self) -> protocol.Command:
         data = b""
-        while not data.endswith(b"\n"):
-            chunk = read(self._input, 65536)
-            if not chunk:
-                _exit(0)
-            data += chunk
+        while not data.endswith(b"\n") or not data.strip():
+            data += read(self._input, 65536) or self._interrupt()
         # Anything before the last line was meant for a child that has died.
-        command: dict[str, Any] = loads(data.splitlines()[-1])
+        command: protocol.Command = protocol.decode(data.splitlines()[-1])
         return command

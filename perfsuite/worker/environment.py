@@ -10,7 +10,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from . import device
+from . import device, frameworks
 
 _VARIABLES = (
     "MKL_NUM_THREADS",
@@ -54,11 +54,6 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
-def _onednn() -> bool | None:
-    port = sys.modules.get("tensorflow.python.util._pywrap_util_port")
-    return bool(port.IsMklEnabled()) if port else None
-
-
 def describe() -> dict[str, Any]:
     """Call this after measuring: the tests may have imported and configured TensorFlow."""
     threads: dict[str, Any] = {"cores": cores()}
@@ -71,16 +66,8 @@ def describe() -> dict[str, Any]:
     }
     if cv2 := sys.modules.get("cv2"):
         threads["opencv"] = cv2.getNumThreads()
-    if tf := device.tensorflow():
-        threads["intra_op"] = tf.config.threading.get_intra_op_parallelism_threads()
-        threads["inter_op"] = tf.config.threading.get_inter_op_parallelism_threads()
-        flags = " ".join(os.environ.get(name, "") for name in ("TF_XLA_FLAGS", "XLA_FLAGS"))
-        found["xla"] = {"auto_jit": bool(tf.config.optimizer.get_jit()), "flags": flags.strip()}
-        found["tf32"] = device.uses_tf32()
-        found["onednn"] = _onednn()
-    if device.gpus():
-        found["gpus"] = [
-            tf.config.experimental.get_device_details(gpu).get("device_name", gpu.name)
-            for gpu in tf.config.get_visible_devices("GPU")
-        ]
+    for framework in frameworks.loaded():
+        settings = framework.describe()
+        threads.update(settings.pop("threads", {}))
+        found.update(settings)
     return found

@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import os
 import random
+import signal
 import sys
 import time
+import traceback
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
-from . import device
+from . import frameworks, gauges, protocol
+from .channel import Channel
+
+_SET_CHILD_SUBREAPER = 36
 
 
 def _fork() -> int:
@@ -19,13 +26,24 @@ def _fork() -> int:
         return os.fork()
 
 
+def _has_opened_a_gpu() -> bool:
+    """Importing a framework opens none; listing its devices does."""
+    for descriptor in Path("/proc/self/fd").iterdir():
+        with suppress(OSError):
+            if str(descriptor.readlink()).startswith(("/dev/nvidia", "/dev/kfd", "/dev/dxg")):
+                return True
+    return False
+
+
 def hazard() -> str | None:
     """Why a child might hang or run differently; None if forking is safe."""
     if sys.platform != "linux":
         return "forking is safe only on Linux"
-    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    if device.tensorflow() and Path("/dev/nvidiactl").exists() and not hidden:
+    if _has_opened_a_gpu():
         return "a GPU cannot be shared with a forked process"
+    for framework in frameworks.loaded():
+        if reason := framework.fork_hazard():
+            return reason
     # Pools that survive a fork, such as OpenBLAS's, stop their threads when they see one.
     if (pid := _fork()) == 0:
         os._exit(0)
@@ -50,6 +68,38 @@ def fork() -> int:
         os.setpgid(0, 0)
         random.setstate(seeded)
     return pid
+
+
+def exit_now(status: int) -> NoReturn:
+    """Unloading TensorFlow takes a second, and a test's stray thread would take forever."""
+    with suppress(OSError, ValueError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(status)
+
+
+def run_in_child(channel: Channel, work: Callable[[], None]) -> None:
+    """Hand the channel to a child until it ends, and then say how it ended."""
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if pid := fork():
+        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        signal.signal(signal.SIGINT, handler)
+        channel.send(protocol.Exited(status))
+        return
+    try:
+        signal.signal(signal.SIGINT, handler)
+        channel.send(protocol.Started(os.getpid()))
+        work()
+    except BaseException:
+        traceback.print_exc()
+        exit_now(1)
+    exit_now(0)
+
+
+def adopt_orphans() -> None:
+    """A crashed test's servers become this process's children, where the gate can find them."""
+    if prctl := gauges.libc("prctl"):
+        prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def volunteer_for_oom_kill() -> None:

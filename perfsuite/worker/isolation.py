@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Generator, Mapping
+from pathlib import Path
 from typing import Any
 
 import pytest
+
+from .protocol import Job
 
 _OVERRIDES: dict[str, Any] = {
     # pytest-benchmark
@@ -64,7 +67,7 @@ class Isolation:
     __name__ = "perfsuite-worker"
     """The name that pytest registers, by which perfsuite's own plugin knows to stand back."""
 
-    def __init__(self, job: Mapping[str, Any]) -> None:
+    def __init__(self, job: Job) -> None:
         self._job = job
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -74,9 +77,11 @@ class Isolation:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: Any) -> Generator[None, None, None]:
-        _override(config.option, {**_OVERRIDES, "basetemp": self._job["basetemp"]})
+        _override(
+            config.option, {**_OVERRIDES, "basetemp": str(Path(self._job.folder, "tmp", "pytest"))}
+        )
         if hasattr(config.option, "perf_device"):
-            config.option.perf_device = config.option.perf_device or self._job["device"]
+            config.option.perf_device = config.option.perf_device or self._job.device
         # pytest-randomly seeds the tests' data, which must be the same on both sides.
         if getattr(config.option, "randomly_seed", None) == "default":
             config.option.randomly_seed = int(os.environ["PYTHONHASHSEED"])

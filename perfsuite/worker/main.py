@@ -2,31 +2,76 @@
 
 from __future__ import annotations
 
-import json
+import faulthandler
 import os
+import signal
 import sys
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NoReturn
 
-from . import allocator, origins
+from . import forking, imports, origins, protocol
 from .channel import Channel
+from .recording import Recorder
 
 
-def main(job_path: Path) -> None:
-    job = json.loads(job_path.read_text(encoding="utf-8"))
-    channel = Channel()
-    allocator.keep_freed_memory()
-    origins.redirect(job["repository"], job["tree"], job["roots"])
-    try:
-        import pytest
-        import pytest_benchmark  # noqa: F401
-    except ImportError as error:
-        sys.exit(f"{sys.executable} has no {error.name}; install pytest and pytest-benchmark there")
+def _session(job: protocol.Job, channel: Channel) -> NoReturn:
+    import pytest
+
     from .isolation import Isolation
     from .session import Session
 
-    sys.argv = ["pytest", *job["args"]]
-    status = pytest.main(job["args"], plugins=[Isolation(job), Session(job, channel)])
-    sys.stdout.flush()
-    sys.stderr.flush()
-    # Unloading TensorFlow takes a second, and a test's stray thread would take forever.
-    os._exit(status)
+    if hasattr(signal, "SIGUSR2"):
+        # The gate asks where a hung test is before it kills it.
+        faulthandler.register(signal.SIGUSR2, file=os.dup(2), all_threads=False)
+    origins.redirect(job.repository, job.tree, job.roots)
+    origins.redirect_children(job.repository, job.tree, job.roots, Path(job.folder))
+    recorder = Recorder(job.tree, job.watch) if job.watch else None
+    session = Session(job, channel, imports.ImportLog(job), recorder)
+    if recorder:
+        recorder.start_imports()
+    sys.argv = ["pytest", *job.args]
+    preloaded = ["-Wignore::pytest.PytestAssertRewriteWarning"] if job.preload else []
+    forking.exit_now(pytest.main([*preloaded, *job.args], plugins=[Isolation(job), session]))
+
+
+def _read_job(path: str) -> protocol.Job:
+    job: protocol.Job = protocol.decode(Path(path).read_bytes())
+    return job
+
+
+def _share_imports(job: protocol.Job, channel: Channel, twin: Sequence[str]) -> None:
+    """Import the libraries once, then serve one side here and the other in an exact copy."""
+    hazard = imports.preload(job.preload or (), job.project_modules) or forking.hazard()
+    descriptors = [int(number) for number in twin[1:]]
+    if not hazard and forking.fork() == 0:
+        job = _read_job(twin[0])
+        channel.move_to(*descriptors)
+    for descriptor in descriptors:
+        os.close(descriptor)
+    os.environ.update(job.variables)
+    os.chdir(job.cwd)
+    tempfile.tempdir = None
+    forking.adopt_orphans()
+    channel.send(protocol.Preloaded(os.getpid(), hazard))
+    while isinstance(channel.receive(), protocol.Fork):
+        forking.run_in_child(channel, lambda: _session(job, channel))
+
+
+def main(arguments: Sequence[str]) -> NoReturn:
+    """The job's file; to share imports, also the other side's job, input, output and log."""
+    job, channel = _read_job(arguments[0]), Channel()
+    try:
+        import pytest  # noqa: F401
+        import pytest_benchmark  # noqa: F401
+    except ImportError as error:
+        sys.exit(f"{sys.executable} has no {error.name}; install pytest and pytest-benchmark there")
+    try:
+        if job.preload is None:
+            forking.adopt_orphans()
+            _session(job, channel)
+        _share_imports(job, channel, arguments[1:])
+    except KeyboardInterrupt:
+        forking.exit_now(2)
+    forking.exit_now(0)

@@ -1,11 +1,16 @@
-"""Making the project's modules come from this side's tree, and seeing whether they did."""
+"""Making the project's modules come from this side's tree, and seeing whether they did.
+
+The interpreters that tests start load this file by its path, so it has no relative import.
+"""
 
 from __future__ import annotations
 
 import importlib.util
 import os
+import site
 import sys
-from collections.abc import Iterable, Mapping
+import sysconfig
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,20 +24,20 @@ def is_installed(path: str) -> bool:
     return "site-packages" in path or "dist-packages" in path
 
 
-def _in_checkout(path: str, repository: str) -> bool:
+def in_project(path: str, repository: str) -> bool:
     """An environment may live inside the repository without being part of it."""
+    if not _inside(path, repository):
+        return False
     prefixes = [os.path.realpath(prefix) for prefix in (sys.prefix, sys.base_prefix)]
     nested = [one for one in prefixes if _inside(one, repository) and one != repository]
-    return (
-        _inside(path, repository)
-        and not is_installed(path[len(repository) :])
-        and not any(_inside(path, prefix) for prefix in nested)
+    return not is_installed(path[len(repository) :]) and not any(
+        _inside(path, prefix) for prefix in nested
     )
 
 
 def _moved(path: str, repository: str, tree: str) -> str | None:
     real = os.path.realpath(path)
-    if _in_checkout(real, repository) and not _inside(real, tree):
+    if in_project(real, repository) and not _inside(real, tree):
         return tree + real[len(repository) :]
     return None
 
@@ -57,17 +62,65 @@ class _Redirector:
         return None
 
 
-def redirect(repository: str, tree: str, roots: list[str]) -> None:
+def redirect(repository: str, tree: str, roots: Sequence[str]) -> None:
     moved = {entry: _moved(entry, repository, tree) for entry in sys.path}
     first = [*roots, *filter(None, moved.values())]
     sys.path[:] = [*first, *(entry for entry, new in moved.items() if not new)]
     # For the interpreters that tests start.
     inherited = os.environ.get("PYTHONPATH", "").split(os.pathsep)
     kept = [entry for entry in inherited if entry and not _moved(entry, repository, tree)]
-    os.environ["PYTHONPATH"] = os.pathsep.join([*first, *kept])
+    os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys([*first, *kept]))
     hooks = [one for one in sys.meta_path if "editable" in getattr(one, "__module__", "")]
     if hooks:
         sys.meta_path.insert(0, _Redirector(hooks, repository, tree))
+
+
+_SITECUSTOMIZE = """
+import importlib.machinery, importlib.util, os, runpy, sys
+runpy.run_path({file!a})["redirect"]({repository!a}, {tree!a}, {roots!a})
+others = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
+spec = importlib.machinery.PathFinder.find_spec("sitecustomize", others)
+if spec:
+    spec.loader.exec_module(importlib.util.module_from_spec(spec))
+"""
+
+
+def _is_installed_editable(repository: str) -> bool:
+    """Whether a path file or an import hook in the environment leads into the checkout."""
+    spellings = (repository, ascii(repository)[1:-1], repr(repository)[1:-1])
+    folders = map(Path, [*site.getsitepackages(), site.getusersitepackages()])
+    patterns = ("*.pth", "*editable*.py", "*.egg-link")
+    files = (file for folder in folders for pattern in patterns for file in folder.glob(pattern))
+    return any(os.fsencode(one) in file.read_bytes() for file in files for one in spellings)
+
+
+def redirect_children(repository: str, tree: str, roots: Sequence[str], folder: Path) -> None:
+    """Make the interpreters that tests start call `redirect` too.
+
+    `sys.executable` becomes an empty environment in front of the real one, which holds even
+    for a child that is given no variables. Commands get there through PYTHONPATH.
+    """
+    if not _is_installed_editable(repository):
+        return
+    import venv
+
+    environment = folder / "environment"
+    places = {"base": str(environment), "platbase": str(environment)}
+    scheme = "nt" if os.name == "nt" else "posix_prefix"
+    packages, scripts = (
+        Path(sysconfig.get_path(n, scheme, places)) for n in ("purelib", "scripts")
+    )
+    if not (packages / "sitecustomize.py").exists():
+        venv.create(environment, symlinks=os.name != "nt")
+        real = [one for one in sys.path if Path(one).name.endswith("-packages")]
+        lines = [f"import site; site.addsitedir({one!a})\n" for one in real]
+        values = {"file": __file__, "repository": repository, "tree": tree, "roots": list(roots)}
+        # Debian has a sitecustomize of its own, which comes before any in site-packages.
+        lines.append(f"import sys; sys.path.insert(0, {str(packages)!a})\n")
+        (packages / "real.pth").write_text("".join(lines))
+        (packages / "sitecustomize.py").write_text(_SITECUSTOMIZE.format(**values))
+    os.environ["PYTHONPATH"] += os.pathsep + str(packages)
+    sys.executable = str(scripts / ("python.exe" if os.name == "nt" else "python"))
 
 
 def module_files(names: Iterable[str]) -> dict[str, str]:
@@ -81,13 +134,15 @@ def module_files(names: Iterable[str]) -> dict[str, str]:
     return found
 
 
-def strays(files: Mapping[str, str], job: Mapping[str, Any]) -> dict[str, str]:
+def strays(
+    files: Mapping[str, str], repository: str, tree: str, changed_modules: Mapping[str, str]
+) -> dict[str, str]:
     """Modules from the user's checkout, and installed copies of files that the change touches."""
     found = {}
     for name, file in files.items():
-        if _inside(file, job["tree"]):
+        if _inside(file, tree):
             continue
-        changed = name in job["changed"] and Path(file).name == job["changed"][name]
-        if changed or (not is_installed(file) and _moved(file, job["repository"], job["tree"])):
+        changed = Path(file).name == changed_modules.get(name)
+        if changed or (not is_installed(file) and _moved(file, repository, tree)):
             found[name] = os.path.realpath(file)
     return found

@@ -14,7 +14,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from . import device
+from . import device, frameworks
+from .protocol import Floats, Output, OutputPart
 
 MAX_OBJECTS = 200_000
 MAX_DEPTH = 50
@@ -36,8 +37,9 @@ def _children(value: Any) -> Iterator[tuple[str, Any]] | None:
         return _children(sorted(value, key=repr))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return ((f".{one.name}", getattr(value, one.name)) for one in dataclasses.fields(value))
-    if type(value).__name__ in ("RaggedTensor", "SparseTensor") and device.tensorflow():
-        return _children(device.tensorflow().nest.flatten(value, expand_composites=True))
+    for framework in frameworks.loaded():
+        if (leaves := framework.leaves(value)) is not None:
+            return _children(leaves)
     if isinstance(value, complex):
         return iter([(".real", value.real), (".imag", value.imag)])
     return None
@@ -47,25 +49,26 @@ class _Parts:
     """Each part has a name, a form, a digest of its exact content, and its floats in a file."""
 
     def __init__(self, file: Any, folder: str) -> None:
-        self.parts: list[dict[str, Any]] = []
+        self.parts: list[OutputPart] = []
         self.has_content = False
         self._file, self._objects = file, 0
         self._own_paths = re.compile(re.escape(folder) + r"(/tmp/pytest/[^/]+)?")
         self._rest, self._rest_floats = hashlib.sha256(), array("d")
         # TF32 rounds as half precision does, and each process picks its kernels by timing them.
-        self._eps = "half" if device.uses_tf32() else ""
+        self._half = device.uses_tf32()
 
     def _add(
-        self, name: str, form: str, exact: Any = b"", floats: Any = None, eps: str = ""
+        self, name: str, form: str, exact: Any = b"", floats: Any = None, half: bool = False
     ) -> None:
         if len(self.parts) < MAX_NAMED_PARTS or floats is not None:
-            digest = hashlib.sha256(exact).hexdigest()
-            part: dict[str, Any] = {"name": name[:200], "form": form, "digest": digest}
+            stored = None
             if floats is not None:
                 code = floats.typecode if isinstance(floats, array) else floats.dtype.char
-                part["floats"] = [code, self._file.tell(), len(floats), eps or self._eps]
+                stored = Floats(code, self._file.tell(), len(floats), half or self._half)
                 self._file.write(floats)
-            self.parts.append(part)
+            self.parts.append(
+                OutputPart(name[:200], form, hashlib.sha256(exact).hexdigest(), stored)
+            )
         else:
             self._rest.update(f"{name}{form}".encode("utf-8", "replace"))
             self._rest.update(exact)
@@ -85,7 +88,7 @@ class _Parts:
             self._add(name, form, flat.tobytes())
             return
         kept = flat[:: -(-len(flat) // MAX_FLOATS) or 1].astype("d" if flat.itemsize > 4 else "f")
-        self._add(name, form, floats=kept, eps="half" if flat.itemsize < 4 else "")
+        self._add(name, form, floats=kept, half=flat.itemsize < 4)
 
     def _scalar(self, name: str, value: Any) -> None:
         if isinstance(value, float) and len(self.parts) >= MAX_NAMED_PARTS:
@@ -123,7 +126,7 @@ class _Parts:
         self._add("a later part", "", digest.encode(), self._rest_floats)
 
 
-def record(value: Any, path: Path, folder: str) -> dict[str, Any]:
+def record(value: Any, path: Path, folder: str) -> Output:
     """Paths under `folder`, which is this side's own, count as the same on both sides."""
     try:
         with path.open("wb") as file:
@@ -131,7 +134,7 @@ def record(value: Any, path: Path, folder: str) -> dict[str, Any]:
             found.walk("result", value)
             found.close()
     except _UncomparableError as error:
-        return {"why_not": str(error)}
+        return Output(why_not=str(error))
     except Exception as error:
-        return {"why_not": f"the result cannot be read ({type(error).__name__})"}
-    return {"parts": found.parts, "opaque": not found.has_content, "file": str(path)}
+        return Output(why_not=f"the result cannot be read ({type(error).__name__})")
+    return Output(found.parts, str(path), opaque=not found.has_content)

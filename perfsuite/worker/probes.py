@@ -1,16 +1,22 @@
-"""Everything about a warm call except its time. These calls are never among the timed ones."""
+"""Everything about a warm call except its time. These calls are never among the timed ones.
+
+A probe is a public function here that a row of `metrics.py` names. It makes the calls that it
+needs, and returns each of its metrics for one call, or the reason why there is no value.
+"""
 
 from __future__ import annotations
 
+import functools
 import gc
-from collections.abc import Iterator, Mapping
+import mmap
+from collections.abc import Iterator
 from contextlib import contextmanager
 from time import perf_counter
-from typing import Any
 
-from . import allocator, device, gauges
-from .subject import Subject
-from .tracing import counting_graph_work
+from . import allocator, device, frameworks, gauges
+from .graph_work import recording, why_uncounted
+from .protocol import Probe, Readings
+from .timed_call import TimedCall
 
 STRETCH_SECONDS = 0.03
 SHORT_SECONDS = 0.6
@@ -18,6 +24,8 @@ SOAK_SECONDS = 5.0
 SOAK_CALLS = (300, 20_000)
 """A soak makes at least the first number of calls if it has the time, and at most the second."""
 FEWEST_ROUNDS = 8
+KNOWN_BYTES = 4 * 2**20
+NO_ROUNDS = "pedantic has too few rounds to read it"
 
 Marks = list[tuple[int, dict[str, int]]]
 """Calls so far, and each gauge's reading then."""
@@ -42,7 +50,7 @@ def _rates(marks: Marks, gauge: str) -> list[float]:
     ]
 
 
-def _leaks(marks: Marks) -> dict[str, float]:
+def _growth(marks: Marks) -> dict[str, float]:
     """Only growth that goes on counts: a cache that has filled shows in one stretch at most."""
     steady = {gauge: max(0.0, min(_rates(marks, gauge))) for gauge in marks[0][1]}
     allocated = sorted(_rates(marks, "allocated"))
@@ -54,7 +62,7 @@ def _leaks(marks: Marks) -> dict[str, float]:
 
 
 def _is_level(marks: Marks, floor: float) -> bool:
-    found = _leaks(marks)
+    found = _growth(marks)
     calm = all(abs(rate) < floor / 2 for rate in _rates(marks, "allocated")[-2:])
     return calm and found.pop("leak") < floor / 2 and not any(found.values())
 
@@ -67,20 +75,20 @@ def _is_long_enough(marks: Marks, seconds: float, soak: float) -> bool:
     return calls >= most or seconds > soak or (calls >= least and seconds > SOAK_SECONDS)
 
 
-def _watch_growth(subject: Subject, floor: float, soak: float) -> Marks:
+def _watch_growth(call: TimedCall, floor: float, soak: float) -> Marks:
     marks: Marks = [(0, _reading())]
     room, started = gauges.Room(), perf_counter()
-    least = 1 if subject.cost > 0.25 else 2
-    usual = max(least, min(1000, round(STRETCH_SECONDS / max(subject.cost, 1e-9))))
+    least = 1 if call.cost > 0.25 else 2
+    usual = max(least, min(1000, round(STRETCH_SECONDS / max(call.cost, 1e-9))))
     while True:
         made = marks[-1][0]
         # Short stretches at first, so that three of them fit before a fast leak fills the room.
-        fits = min(subject.room, room.calls_left(made)) // 4
-        allowed = (subject.rounds - 2) // 3 if subject.rounds is not None else 10**9
-        calls = min(max(usual, made // 4), fits if made else subject.room // 4, allowed)
+        fits = min(call.room, room.calls_left(made)) // 4
+        allowed = (call.rounds - 3) // 3 if call.rounds is not None else 10**9
+        calls = min(max(usual, made // 4), fits if made else call.room // 4, allowed)
         if calls < 1 and len(marks) > 2:
             return marks
-        subject.batch(max(1, calls))
+        call.batch(max(1, calls))
         marks.append((made + max(1, calls), _reading()))
         if len(marks) > 2 and (
             _is_level(marks, floor) or _is_long_enough(marks, perf_counter() - started, soak)
@@ -88,9 +96,31 @@ def _watch_growth(subject: Subject, floor: float, soak: float) -> Marks:
             return marks
 
 
-def _peaks(subject: Subject) -> dict[str, Any]:
+@functools.cache
+def _blind_gauges() -> set[str]:
+    """Those that miss a block of known size, as in a sandbox whose /proc is incomplete."""
+    gauges.release_free_memory()
+    resets, peak, resident = gauges.reset_peak(), gauges.peak(), gauges.resident()
+    with mmap.mmap(-1, KNOWN_BYTES) as block:
+        for offset in range(0, KNOWN_BYTES, mmap.PAGESIZE):
+            block[offset] = 1
+        rises = {"peak": resets and gauges.peak() - peak, "resident": gauges.resident() - resident}
+    return {name for name, rise in rises.items() if rise < KNOWN_BYTES / 2}
+
+
+def leaks(call: TimedCall, command: Probe) -> Readings:
+    if "resident" in _blind_gauges():
+        return {"leak": "it is measured only on Linux, through /proc"}
+    if call.rounds is not None and call.rounds < FEWEST_ROUNDS:
+        return {"leak": f"pedantic needs {FEWEST_ROUNDS} rounds after warm-up to show one"}
+    return _growth(_watch_growth(call, command.leak_floor, command.soak))
+
+
+def peaks(call: TimedCall, command: Probe) -> Readings:
     """The least of a few calls, because fragmentation and other threads only ever add."""
     seen: dict[str, list[int]] = {"peak_memory": [], "device_memory": []}
+
+    blind = _blind_gauges()
 
     @contextmanager
     def watched() -> Iterator[None]:
@@ -98,31 +128,52 @@ def _peaks(subject: Subject) -> dict[str, Any]:
         gauges.release_free_memory()
         on_device, works, before = device.reset_peak(), gauges.reset_peak(), gauges.peak()
         yield
-        if works:
+        if works and "peak" not in blind:
             seen["peak_memory"].append(max(0, gauges.peak() - before))
         if on_device is not None:
             seen["device_memory"].append(max(0, device.peak() - on_device))
 
-    with subject.each_batch_in(watched):
-        for _ in range(1 if subject.cost > 0.25 else 2):
-            if subject.rounds is None or subject.rounds > 0:
-                subject.batch(1)
+    with call.each_batch_in(watched):
+        for _ in range(1 if call.cost > 0.25 else 2):
+            if call.can_repeat:
+                call.batch(1)
     found = {name: min(values) for name, values in seen.items() if values}
-    return {"peak_memory": "this system cannot reset a process's peak", **found}
+    why = "this system cannot reset a process's peak" if "peak" in blind else NO_ROUNDS
+    return {"peak_memory": why, **found}
 
 
-def probe(subject: Subject, command: Mapping[str, Any]) -> dict[str, Any]:
-    """A number for each metric, or the reason why there is none."""
-    found: dict[str, Any] = {}
-    before = subject.calls
-    with subject.untimed(), allocator.returning_freed_memory(), counting_graph_work() as work:
-        if not gauges.AVAILABLE:
-            subject.batch(1)
-            found["leak"] = "it is measured only on Linux"
-        elif subject.rounds is not None and subject.rounds < FEWEST_ROUNDS:
-            found["leak"] = f"pedantic needs {FEWEST_ROUNDS} rounds after warm-up to show one"
-        elif command["floor"] is not None:
-            found = _leaks(_watch_growth(subject, command["floor"], command["soak"]))
-        found.update(_peaks(subject))
-    calls = max(1, subject.calls - before)
-    return {**found, "traces": work.traces / calls, "graph_nodes": work.nodes / calls}
+def graph_work(call: TimedCall, command: Probe) -> Readings:
+    if not frameworks.loaded():
+        return {"traces": 0, "graph_nodes": 0}
+    before = call.calls
+    with recording("traces") as traces, recording("graph_nodes") as nodes:
+        for _ in range(max(2, min(10, int(STRETCH_SECONDS / max(call.cost, 1e-9))))):
+            if call.can_repeat:
+                call.batch(1)
+    if not (calls := call.calls - before):
+        return {"traces": NO_ROUNDS, "graph_nodes": NO_ROUNDS}
+    counts = {"traces": len(traces), "graph_nodes": len(nodes)}
+    return {name: why_uncounted(name) or count / calls for name, count in counts.items()}
+
+
+@contextmanager
+def _quick_collections() -> Iterator[None]:
+    """Each reading collects garbage, and a pass over TensorFlow's objects takes 0.1 s."""
+    if gc.get_freeze_count() > 5000:  # The project has frozen them, and they must stay so.
+        yield
+        return
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+        # Until a full pass, the collector takes the heap for a small one, and runs more often.
+        gc.collect()
+
+
+def run(call: TimedCall, command: Probe) -> Readings:
+    readings: dict[str, float | str] = {}
+    with call.untimed(), allocator.returning_freed_memory(), _quick_collections():
+        for name in command.probes:
+            readings.update(globals()[name](call, command))
+    return readings

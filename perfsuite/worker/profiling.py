@@ -11,17 +11,18 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from time import perf_counter, process_time, sleep
 from types import CodeType
 from typing import Any
 
-from . import allocator, device, gauges, ops
+from . import allocator, device, frameworks, gauges, graph_work
 from .origins import is_installed
-from .subject import Subject
-from .tracing import counting_graph_work
+from .protocol import Place, Profile
+from .timed_call import TimedCall
 
-Table = dict[str, dict[str, Any]]
+Table = dict[str, Place]
 
 _WORKER = str(Path(__file__).parent)
 _GAUGES: dict[str, Callable[[], int]] = {
@@ -41,9 +42,16 @@ def is_busy() -> bool:
     return process_time() - start > 0.003
 
 
+def _increase(table: Table, name: str, place: Place, total: float, alone: float) -> None:
+    row = table.get(name, place)
+    table[name] = replace(row, total=row.total + total, alone=row.alone + alone)
+
+
 class Profiler:
-    def __init__(self, subject: Subject, tree: str) -> None:
-        self._subject, self._tree = subject, tree + os.sep
+    """Each public method but `run` is a profiler that a row of `metrics.py` can name."""
+
+    def __init__(self, call: TimedCall, tree: str) -> None:
+        self._call, self._tree = call, tree + os.sep
 
     def _is_own(self, code: Any) -> bool:
         file = getattr(code, "co_filename", "")
@@ -59,18 +67,19 @@ class Profiler:
             path = path.replace(os.sep, "/")
             name = f"{path}:{getattr(code, 'co_qualname', code.co_name).replace('<locals>.', '')}"
             lines = [code.co_firstlineno, *(n for _, n in dis.findlinestarts(code) if n)]
-            place = {"own": own, "path": path, "line": min(lines), "end": max(lines)}
+            place = Place("function", 0, 0, own, path, min(lines), max(lines))
         else:
-            name, place = re.sub(r" at 0x\w+|^<(built-in \w+ )?|>$", "", code), {}
-        row = table.setdefault(name, {"kind": "function", "total": 0, "alone": 0, **place})
-        row["total"] += total
-        row["alone"] += alone
+            name, place = (
+                re.sub(r" at 0x\w+|^<(built-in \w+ )?|>$", "", code),
+                Place("function", 0, 0),
+            )
+        _increase(table, name, place, total, alone)
 
-    def _python(self, calls: int) -> Table:
-        timer = self._subject.timer
+    def functions(self, metric: str, calls: int) -> Table:
+        timer = self._call.timer
         profile = cProfile.Profile() if timer is perf_counter else cProfile.Profile(timer)
-        with self._subject.each_batch_in(lambda: profile):
-            self._subject.batch(calls)
+        with self._call.each_batch_in(lambda: profile):
+            self._call.batch(calls)
         entries: list[Any] = profile.getstats()
         least = 0.002 * max((entry.totaltime for entry in entries), default=0)
         table: Table = {}
@@ -86,8 +95,9 @@ class Profiler:
             self._add(table, entry.code, entry.totaltime, alone)
         return table
 
-    def _gauged(self, gauge: Callable[[], int], calls: int) -> Table:
-        """Reads the gauge as each of the project's functions starts and ends."""
+    def growth(self, metric: str, calls: int) -> Table:
+        """Reads the metric's gauge as each of the project's functions starts and ends."""
+        gauge = _GAUGES[metric]
         costs: dict[CodeType, list[int]] = {}
         stack: list[list[int]] = []
         deadline = perf_counter() + MAX_GAUGED_SECONDS
@@ -116,62 +126,51 @@ class Profiler:
             finally:
                 sys.setprofile(None)
 
-        with allocator.returning_freed_memory(), self._subject.each_batch_in(hooked):
-            self._subject.batch(calls)
+        with allocator.returning_freed_memory(), self._call.each_batch_in(hooked):
+            self._call.batch(calls)
         table: Table = {}
         for code, (total, alone) in costs.items():
             self._add(table, code, total, alone)
         return table
 
-    def _graph_work(self, kind: str, calls: int) -> Table:
+    def graph_work(self, metric: str, calls: int) -> Table:
         table: Table = {}
 
         def note(what: str, name: str) -> None:
             frame: Any = sys._getframe()
             while frame and not self._is_own(frame.f_code):
                 frame = frame.f_back
-            if what == kind == "traces":
-                row = table.setdefault(name, {"kind": "retrace", "total": 0, "alone": 0})
-                row["total"] = row["alone"] = row["total"] + 1
+            if what == metric == "traces":
+                place = Place("retrace", 0, 0)
                 if frame:
                     path = frame.f_code.co_filename[len(self._tree) :].replace(os.sep, "/")
-                    row.update(path=path, line=frame.f_lineno, end=frame.f_lineno, own=True)
-            elif what == kind and frame:
+                    place = Place("retrace", 0, 0, True, path, frame.f_lineno, frame.f_lineno)
+                _increase(table, name, place, 1, 1)
+            elif what == metric and frame:
                 self._add(table, frame.f_code, 1, 1)
 
-        with counting_graph_work(note):
-            self._subject.batch(calls)
+        with graph_work.noting(note):
+            self._call.batch(calls)
         return table
 
-    def _threads(self) -> Table:
+    def threads(self, metric: str, calls: int) -> Table:
         """Python's other threads, if any thread is at work between calls."""
         if not is_busy():
             return {}
         others = [one for one in threading.enumerate() if one is not threading.current_thread()]
         names = [re.sub(r"[-_]\d+", "", one.name) for one in others] or ["a native thread"]
-        return {
-            n: {"kind": "thread", "total": names.count(n), "alone": names.count(n)} for n in names
-        }
+        return {name: Place("thread", names.count(name), names.count(name)) for name in names}
 
-    def profile(self, kind: str, calls: int) -> Table:
-        subject, before = self._subject, self._subject.calls
-        calls = min(
-            calls, max(1, subject.room // 32), 10**9 if subject.rounds is None else subject.rounds
-        )
-        if kind == "threads":
-            return self._threads()
-        if calls < 1:
+    def ops(self, metric: str, calls: int) -> Table:
+        running = [framework for framework in frameworks.loaded() if framework.started()]
+        return running[0].profile_ops(lambda: self._call.batch(calls)) if running else {}
+
+    def run(self, command: Profile) -> Table:
+        call, before = self._call, self._call.calls
+        allowed = 10**9 if call.rounds is None else call.rounds
+        if (calls := min(command.calls, max(1, call.room // 32), allowed)) < 1:
             return {}
-        with subject.untimed():
-            if kind == "time":
-                table = self._python(calls)
-            elif kind == "ops":
-                table = ops.profile(lambda: subject.batch(calls))
-            elif kind in _GAUGES:
-                table = self._gauged(_GAUGES[kind], calls)
-            else:
-                table = self._graph_work(kind, calls)
-        made = max(1, subject.calls - before)
-        for row in table.values():
-            row["total"], row["alone"] = row["total"] / made, row["alone"] / made
-        return table
+        with call.untimed():
+            table: Table = getattr(self, command.profiler)(command.metric, calls)
+        made = max(1, call.calls - before)
+        return {n: replace(p, total=p.total / made, alone=p.alone / made) for n, p in table.items()}

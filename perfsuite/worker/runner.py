@@ -7,52 +7,59 @@ import threading
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from . import (
+    allocator,
     bridge,
-    catalogue,
+    collection,
     environment,
     gauges,
-    origins,
     outputs,
     probes,
     processors,
     profiling,
+    protocol,
 )
 from .channel import Channel
-from .subject import Subject
+from .imports import ImportLog
+from .protocol import Outcome
+from .recording import Recorder
+from .timed_call import TimedCall
 
 MAX_DETAIL = 4000
 
 
-def _verdict(reports: list[Any]) -> tuple[str, str, str]:
-    """The status, a line that says why, and the traceback."""
+def outcome_of(reports: list[Any]) -> Outcome:
     for report in reports:
         if report.failed:
             crash = getattr(report.longrepr, "reprcrash", None)
             lines = (crash.message if crash else report.longreprtext).strip().splitlines()
             errors = [line[1:].strip() for line in lines if line.startswith("E  ")]
-            return "failed", [*errors, *lines, "failed"][0], report.longreprtext[-MAX_DETAIL:]
+            reason = [*errors, *lines, "failed"][0]
+            return Outcome("failed", reason, report.longreprtext[-MAX_DETAIL:])
     for report in reports:
         if report.skipped:
             expected = hasattr(report, "wasxfail")
-            return "skipped", "expected to fail" if expected else str(report.longrepr[-1]), ""
-    return ("passed", "", "") if reports else ("failed", "it did not run", "")
+            return Outcome("skipped", "expected to fail" if expected else str(report.longrepr[-1]))
+    return Outcome("passed") if reports else Outcome("failed", "it did not run")
 
 
 class Runner:
-    def __init__(self, job: Mapping[str, Any], channel: Channel, items: Mapping[str, Any]) -> None:
-        self._job, self._channel, self._items = job, channel, items
-        self._command: dict[str, Any] = {}
+    def __init__(
+        self, job: protocol.Job, channel: Channel, items: Mapping[str, Any], log: ImportLog
+    ) -> None:
+        self._job, self._channel, self._items, self._log = job, channel, items, log
+        self._command = protocol.Run("", None)
         self._reports: list[Any] = []
         self._fixture: Any = None
-        self._found: dict[str, Any] = {}
-        self._known = set(sys.modules)
+        self._call: protocol.Call | None = None
         self._imported_by_call: set[str] = set()
+        self._recorder: Recorder | None = None
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         self._reports.append(report)
@@ -60,88 +67,110 @@ class Runner:
     def serve(self, session: Any) -> None:
         session.config.pluginmanager.register(self)
         bridge.intercept(self._measure)
-        while (command := self._channel.receive())["do"] != "end":
-            if command["do"] == "describe":
-                self._channel.send("described", environment=environment.describe())
-            elif command["id"] in self._items:
-                self._run(session, command)
-            else:
-                self._channel.send("done", status="absent", reason="its id changes between runs")
-        with suppress(Exception):
-            bridge.tear_down(session)
+        try:
+            while not isinstance(command := self._channel.receive(), protocol.End):
+                if isinstance(command, protocol.Describe):
+                    self._channel.send(protocol.Described(environment.describe()))
+                elif isinstance(command, protocol.Run):
+                    self._channel.send(self._run(session, command))
+        finally:
+            with suppress(Exception):
+                bridge.tear_down(session)
 
-    def _run(self, session: Any, command: dict[str, Any]) -> None:
-        item, following = self._items[command["id"]], self._items.get(command["next"])
-        self._command, self._reports, self._fixture = command, [], None
-        threads, room = threading.active_count(), gauges.Room()
-        self._found = {}
+    def _prepare(self, session: Any, command: protocol.Run) -> None:
+        self._command, self._reports, self._call = command, [], None
+        if command.steady_allocator:
+            allocator.keep_freed_memory()
+        if command.watch and self._job.watch and not self._recorder:
+            self._recorder = Recorder(self._job.tree, self._job.watch)
+            session.config.pluginmanager.register(self._recorder)
+
+    def _run(self, session: Any, command: protocol.Run) -> protocol.Done:
+        if command.test not in self._items:
+            return protocol.Done(Outcome("absent", "its id changes between runs"))
+        item, following = self._items[command.test], self._items.get(command.following or "")
+        self._prepare(session, command)
+        threads, room = threading.active_count(), gauges.Room() if command.pause else None
         try:
             bridge.tear_down(session, item)
             item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
-            status, reason, detail = _verdict(self._reports)
-            busy = threading.active_count() > threads and profiling.is_busy()
-            spoiled = busy or room.used() > 0.5
+            outcome = outcome_of(self._reports)
+            started_threads = threading.active_count() > threads
+            spoiled = room is not None and (
+                room.used() > 0.5 or (started_threads and profiling.is_busy())
+            )
         except (Exception, KeyboardInterrupt, pytest.exit.Exception) as error:
-            status, reason, detail, spoiled = "failed", f"it stopped pytest: {error!r}", "", True
-        new = [name for name in list(sys.modules) if name not in self._known]
-        self._known.update(new)
-        files = origins.module_files(new)
-        self._channel.send(
-            "done",
-            status=status,
-            reason=catalogue.portable(reason, self._job)[:300],
-            detail=catalogue.portable(detail, self._job),
-            spoiled=spoiled,
-            strays=origins.strays(files, self._job),
-            imported=[
-                name
-                for name, file in files.items()
-                if origins.is_installed(file) and name not in self._imported_by_call
-            ],
-            extra_info=_plain(getattr(self._fixture, "extra_info", {})),
-            params=_plain(getattr(self._fixture, "params", None) or {}),
-            **self._found,
+            if self._channel.interrupted:
+                raise
+            outcome, spoiled = Outcome("failed", f"it stopped pytest: {error!r}"), True
+        if call := self._call:
+            params, extra_info = self._fixture.params or {}, self._fixture.extra_info
+            call = replace(call, params=plain(params), extra_info=plain(extra_info))
+        return protocol.Done(
+            Outcome(
+                "measured" if call and outcome.status == "passed" else outcome.status,
+                collection.portable(outcome.reason, self._job)[:300],
+                collection.portable(outcome.detail, self._job),
+            ),
+            call,
+            spoiled,
+            self._log.report(without=self._imported_by_call),
+            self._recorder.trace if self._recorder else None,
         )
 
-    def _record_output(self, result: Any) -> None:
-        path = Path(self._job["folder"], f"output-{uuid.uuid4().hex}")
-        self._found["output"] = outputs.record(result, path, self._job["folder"])
-
-    def _measure(self, subject: Subject, fixture: Any) -> None:
+    def _measure(self, call: TimedCall, fixture: Any) -> None:
+        command, before, recorded = self._command, set(sys.modules), []
+        call.slowdown = command.slowdown
+        if command.output:
+            path = Path(self._job.folder, f"output-{uuid.uuid4().hex}")
+            call.on_first_result = lambda result: recorded.append(
+                outputs.record(result, path, self._job.folder)
+            )
+        if self._recorder:
+            self._recorder.watch_call(call)
+        if not self._recorder:
+            call.warm_up()
+        elif call.rounds is None:
+            with self._recorder.paused():
+                call.warm_up()
+        if command.pause:
+            self._wait_at(call)
+        call.finish(all_rounds=command.all_rounds)
         self._fixture = fixture
-        before = set(sys.modules)
-        subject.slowdown = self._command["slowdown"]
-        if self._command["output"]:
-            subject.on_first_result = self._record_output
-        subject.warm_up()
-        room, warm = gauges.Room(), subject.calls
-        profiler = profiling.Profiler(subject, self._job["tree"])
-        self._channel.send("ready", cost=subject.cost, rounds=subject.rounds, room=subject.room)
-        while (command := self._channel.receive())["do"] != "finish":
-            if command["do"] == "batch":
-                processors.move_to(command["processor"])
-                seconds = subject.batch(command["calls"])
-                left = room.calls_left(subject.calls - warm)
-                subject.room = left + subject.calls - warm
-                self._channel.send("timed", seconds=seconds, cost=subject.cost, room=left)
-            elif command["do"] == "probe":
-                self._channel.send("probed", readings=probes.probe(subject, command))
-            elif command["do"] == "profile":
-                table = profiler.profile(command["what"], command["calls"])
-                self._channel.send("profiled", table=table)
+        self._call = protocol.Call(
+            call.first, call.warm, call.lazy, call.awaited, recorded[0] if recorded else None
+        )
+        self._imported_by_call |= sys.modules.keys() - before
+
+    def _wait_at(self, call: TimedCall) -> None:
+        room, warm = gauges.Room(), call.calls
+        self._channel.send(
+            protocol.Ready(call.cost, call.rounds, call.room, call.waits_on_background)
+        )
+        while True:
+            command = self._channel.receive()
+            if isinstance(command, protocol.Batch):
+                processors.move_to(command.processor)
+                call.lead_in(command.lead_in)
+                timed = call.batch(command.calls)
+                left = room.calls_left(call.calls - warm)
+                call.room = left + call.calls - warm
+                self._channel.send(replace(timed, room=left))
+            elif isinstance(command, protocol.Probe):
+                self._channel.send(protocol.Probed(probes.run(call, command)))
+            elif isinstance(command, protocol.Profile):
+                places = profiling.Profiler(call, self._job.tree).run(command)
+                self._channel.send(protocol.Profiled(places))
             else:
-                break
-        subject.finish(whole=self._command["whole"])
-        self._found["first_call"] = subject.first_call
-        self._imported_by_call |= set(sys.modules) - before
+                return
 
 
-def _plain(values: Mapping[Any, Any], depth: int = 2) -> dict[str, Any]:
+def plain(values: Mapping[Any, Any], depth: int = 2) -> dict[str, Any]:
     """Numbers and short text only: a parameter may be a whole array."""
     kept: dict[str, Any] = {}
     for key, value in values.items():
         if isinstance(value, dict) and depth > 1:
-            kept[str(key)] = _plain(value, depth - 1)
+            kept[str(key)] = plain(value, depth - 1)
         elif (isinstance(value, (int, float)) and abs(value) < 1e18) or (
             isinstance(value, str) and len(value) <= 200
         ):

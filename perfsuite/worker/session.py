@@ -2,42 +2,38 @@
 
 from __future__ import annotations
 
-import faulthandler
-import gc
-import importlib
 import os
-import signal
-import sys
-import traceback
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from . import catalogue, forking, origins
+from . import arguments, collection, forking, imports, protocol
 from .channel import Channel
+from .recording import Recorder
 from .runner import MAX_DETAIL, Runner
 
 
 class Session:
-    def __init__(self, job: Mapping[str, Any], channel: Channel) -> None:
-        self._job, self._channel = job, channel
-        self._problems: list[dict[str, str]] = []
+    def __init__(
+        self, job: protocol.Job, channel: Channel, log: imports.ImportLog, recorder: Recorder | None
+    ) -> None:
+        self._job, self._channel, self._log, self._recorder = job, channel, log, recorder
+        self._problems: dict[str, protocol.Outcome] = {}
         self._wanted: list[str] = []
         self._unmatched: list[str] = []
-        if hasattr(signal, "SIGUSR2"):
-            # The gate asks where a hung test is before it kills it.
-            faulthandler.register(signal.SIGUSR2, file=os.dup(2), all_threads=False)
+
+    def pytest_addoption(self, parser: Any) -> None:
+        self._parser = parser
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: Any) -> bool | None:
         """A path or id that only the other side has is no usage error here."""
         config = session.config
-        if config.option.pyargs or not (self._job["paths"] or config.option.file_or_dir):
+        if config.option.pyargs or not (self._job.paths or config.option.file_or_dir):
             return None
-        self._wanted = self._job["paths"] or list(config.args)
+        self._wanted = list(self._job.paths or config.args)
         paths = dict.fromkeys(argument.partition("::")[0] for argument in self._wanted)
         config.args = [path for path in paths if Path(path).exists()]
         self._unmatched = self._wanted
@@ -47,7 +43,7 @@ class Session:
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
         if self._wanted:
             chosen = {
-                argument: [item for item in items if catalogue.matches(item, argument, self._job)]
+                argument: [item for item in items if collection.matches(item, argument, self._job)]
                 for argument in self._wanted
             }
             self._unmatched = [argument for argument in chosen if not chosen[argument]]
@@ -57,58 +53,41 @@ class Session:
     def pytest_collectreport(self, report: Any) -> None:
         if report.passed:
             return
-        detail = catalogue.portable(report.longreprtext, self._job)[-MAX_DETAIL:]
+        detail = collection.portable(report.longreprtext, self._job)[-MAX_DETAIL:]
         lines = detail.strip().splitlines()
         errors = [line[1:].strip() for line in lines if line.startswith("E  ")]
         reason = str(report.longrepr[-1]) if report.skipped else (errors or lines)[-1]
-        found = {"status": report.outcome, "reason": reason[:300], "detail": detail}
-        self._problems.append({"id": report.nodeid, **found})
+        self._problems[report.nodeid] = protocol.Outcome(report.outcome, reason[:300], detail)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
-        tests = [catalogue.describe(item, self._job) for item in session.items]
-        items = {catalogue.portable(item.nodeid, self._job): item for item in session.items}
-        # Otherwise each child's first full collection copies every page of TensorFlow's objects.
-        gc.freeze()
-        self._channel.send(
-            "collected",
-            tests=tests,
-            problems=self._problems,
-            paths=session.config.option.file_or_dir or [],
-            unmatched=[catalogue.portable(argument, self._job) for argument in self._unmatched],
-            hazard=forking.hazard(),
-            strays=origins.strays(origins.module_files(list(sys.modules)), self._job),
+        trace = self._recorder.end_imports() if self._recorder else None
+        items = {collection.portable(item.nodeid, self._job): item for item in session.items}
+        options, _ = arguments.split(self._parser, self._job.args)
+        words = arguments.words_of(options, without=("--benchmark-compare",))
+        collected = protocol.Collected(
+            [collection.describe(item, self._job) for item in session.items],
+            self._problems,
+            [collection.portable(word, self._job) for word in words],
+            [collection.portable(argument, self._job) for argument in self._unmatched],
+            forking.hazard(),
+            self._log.report(),
+            trace,
         )
-        while (command := self._channel.receive())["do"] != "end":
-            if command["do"] == "preload":
-                self._preload(command["modules"])
-            elif command["do"] == "fork":
-                self._fork(session, items)
-            elif command["do"] == "serve":
+        self._channel.send(collected)
+        while not isinstance(command := self._channel.receive(), protocol.End):
+            if isinstance(command, protocol.Preload):
+                hazard = imports.preload(command.imports) or forking.hazard()
+                self._log.report()
+                self._channel.send(protocol.Preloaded(os.getpid(), hazard))
+            elif isinstance(command, protocol.Fork):
+                forking.run_in_child(self._channel, lambda: self._serve(session, items))
+            elif isinstance(command, protocol.Serve):
+                self._channel.send(protocol.Started(os.getpid()))
                 self._serve(session, items)
                 break
         return True
 
-    def _preload(self, modules: list[str]) -> None:
-        for name in modules:
-            with suppress(Exception):
-                importlib.import_module(name)
-        gc.freeze()
-        self._channel.send("preloaded", hazard=forking.hazard())
-
     def _serve(self, session: Any, items: Mapping[str, Any]) -> None:
         forking.volunteer_for_oom_kill()
-        self._channel.send("serving", pid=os.getpid())
-        Runner(self._job, self._channel, items).serve(session)
-
-    def _fork(self, session: Any, items: Mapping[str, Any]) -> None:
-        if pid := forking.fork():
-            self._channel.send("exited", status=os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
-            return
-        try:
-            self._serve(session, items)
-        except BaseException:
-            traceback.print_exc()
-            sys.stderr.flush()
-            os._exit(1)
-        os._exit(0)
+        Runner(self._job, self._channel, items, self._log).serve(session)

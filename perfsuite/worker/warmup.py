@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from .tracing import recording_traces
+from . import graph_work
 
 MAX_CALLS = 20
 MAX_SECONDS = 10.0
@@ -26,7 +26,7 @@ def warm_up(timed_call: Callable[[], float]) -> WarmUp:
     durations: list[float] = []
     quiet = 0
     while True:
-        with recording_traces() as traced:
+        with graph_work.recording("traces") as traced:
             durations.append(timed_call())
         # A dataset's functions are traced whenever it is built; no warm-up would end that.
         retracing = tuple(name for name in traced if not name.startswith("Dataset_"))

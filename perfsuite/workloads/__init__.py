@@ -1,1 +1,1 @@
-"""Synthetic inputs and models, and the operations that the suite measures on them."""
+"""What the suite measures, and its synthetic inputs and models."""

@@ -4,8 +4,7 @@ import keras
 import numpy as np
 import pytest
 
-from perfsuite.checks.pixels import check_close
-from perfsuite.worker import device
+from perfsuite.testing import check_close, wait_for_device
 from perfsuite.workloads import inference, models
 
 pytestmark = pytest.mark.perf(same_output=True)
@@ -77,7 +76,9 @@ def test_dispatch_only(benchmark, scaled, style):
     batch, call = inference.make_batch(scaled), inference.caller(scaled, style)
 
     with inference.asynchronous():
-        features = benchmark.pedantic(call, [batch], setup=device.sync, rounds=15, warmup_rounds=2)
+        features = benchmark.pedantic(
+            call, [batch], setup=wait_for_device, rounds=15, warmup_rounds=2
+        )
 
     assert check_close(inference.caller(scaled, other_style(style))(batch), features) == []
 

@@ -4,7 +4,7 @@ import functools
 
 import pytest
 
-from perfsuite.checks.pixels import check_close
+from perfsuite.testing import check_close
 from perfsuite.workloads import kernels
 
 pytestmark = pytest.mark.perf(same_output=True)

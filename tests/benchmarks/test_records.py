@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from perfsuite.checks.pixels import check_equal, check_psnr
+from perfsuite.testing import check_equal, check_psnr
 from perfsuite.workloads import records
 from perfsuite.workloads.codecs import CODECS
 from perfsuite.workloads.pipelines import fingerprints

@@ -3,7 +3,7 @@
 import pytest
 import tensorflow as tf
 
-from perfsuite.checks.growth import check_flat_memory, check_graph_growth, check_retracing
+from perfsuite.testing import check_flat_memory, check_graph_growth, check_retracing
 from perfsuite.workloads import inference, pipelines
 
 

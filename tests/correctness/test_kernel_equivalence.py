@@ -5,7 +5,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from perfsuite.checks.pixels import check_close
+from perfsuite.testing import check_close
 from perfsuite.workloads import kernels
 
 

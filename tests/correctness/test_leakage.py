@@ -3,7 +3,7 @@
 import pytest
 import tensorflow as tf
 
-from perfsuite.checks.splits import check_disjoint, check_paired
+from perfsuite.testing import check_disjoint, check_paired
 from perfsuite.workloads import checkpoints
 
 

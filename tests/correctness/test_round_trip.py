@@ -11,8 +11,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from perfsuite.checks.pixels import check_equal, check_psnr
-from perfsuite.errors import PerfsuiteError
+from perfsuite.testing import PerfsuiteError, check_equal, check_psnr
 from perfsuite.workloads import codecs, records
 from perfsuite.workloads.codecs import CODECS
 

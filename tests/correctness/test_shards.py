@@ -3,8 +3,7 @@
 import pytest
 import tensorflow as tf
 
-from perfsuite.checks.records import check_shard
-from perfsuite.errors import PerfsuiteError
+from perfsuite.testing import PerfsuiteError, check_shard
 from perfsuite.workloads import records
 from perfsuite.workloads.codecs import CODECS
 

@@ -114,7 +114,9 @@ class Project:
         self.git("add", "-A")
         self.git("commit", "-qm", "change", "--allow-empty")
 
-    def gate(self, *args, command="gate", **variables):
+    def gate(self, *args, command="gate", reach=False, **variables):
+        """Everything is measured, unless the test is about `reach`."""
+        args = ("--all", *args) if command == "gate" and not reach else args
         output = self.root.parent / "result.json"
         output.unlink(missing_ok=True)
         done = self.perfsuite(command, "--json", str(output), *args, **LEAN | variables)

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 GATE = ("--benchmark-compare", "--benchmark-compare-fail=median:5%")
-SAMPLES = Path(__file__).parents[1] / "unit/samples"
+SAMPLES = Path(__file__).parents[1] / "samples"
 
 
 @pytest.fixture

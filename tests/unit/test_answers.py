@@ -1,7 +1,7 @@
 import pytest
 
-from perfsuite.report.answers import answer_lines
 from perfsuite.results.saved_run import Measurement
+from perfsuite.suite.findings import answer_lines
 
 
 def measured(test, ms, *, spread=0.02, counts=None, **params):
@@ -64,6 +64,6 @@ def test_the_fit_recovers_known_terms_and_needs_both_to_vary():
         return measured("test_scaled", 3 + 20 * gflops + layers / 2, counts=counts, style="call")
 
     assert answer_lines([model(n, g) for n in (2, 8) for g in (0.1, 1)]) == [
-        "Latency of call: 3.0 ms +20.0 ms a GFLOP +0.50 ms a layer (R2 1.00)."
+        "Latency of call: 3.0 ms +20.0 ms per GFLOP +0.50 ms per layer (R2 1.00)."
     ]
     assert answer_lines([model(2, g) for g in (1, 2, 3, 4)]) == []

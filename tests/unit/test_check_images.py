@@ -168,7 +168,7 @@ def test_split_finds_copies_and_only_copies(cli, tmp_path):
 def test_codecs_recommends_a_lossless_encoding_and_prints_code_that_reads_it(
     cli, tmp_path, monkeypatch, kind
 ):
-    from perfsuite.workloads import encodings
+    from perfsuite.surveys import encoding_timing
 
     monkeypatch.setattr("perfsuite.surveys.codecs.ROUNDS", 2)
     data = dicom(2) if kind == "dcm" else encoded("PNG")
@@ -182,8 +182,8 @@ def test_codecs_recommends_a_lossless_encoding_and_prints_code_that_reads_it(
     assert "bad.jpg" in printed
     assert [name for name in named if not named[name]["lossless"]] == ["jpeg"] * (kind == "png")
     assert named[found["recommended"]]["lossless"]
-    source, names = encodings.Source.load(str(folder / f"a.{kind}"), 10**6), {}
-    encodings.write(found["recommended"], [source], tmp_path)
+    source, names = encoding_timing.Source.load(str(folder / f"a.{kind}"), 10**6), {}
+    encoding_timing.write(found["recommended"], [source], tmp_path)
     monkeypatch.chdir(tmp_path)
     exec(found["code"], names)
     assert np.array_equal(next(iter(names["dataset"])), source.pixels)

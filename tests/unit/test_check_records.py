@@ -5,7 +5,8 @@ import struct
 import pytest
 import tensorflow as tf
 
-from perfsuite.workloads import checkpoints, tfrecords
+from perfsuite.readers import tfrecord_framing
+from perfsuite.workloads import checkpoints
 
 PNG = tf.io.encode_png(tf.zeros((8, 8, 3), tf.uint8)).numpy()
 
@@ -83,7 +84,7 @@ def test_odd_files(check, tmp_path):
     length = struct.pack("<Q", 2**60)
     sound = shard(tmp_path / "sound").read_bytes()
     for data, found in (
-        (length + struct.pack("<I", tfrecords._checksum(length)), (1, [("too_large", 0)])),
+        (length + struct.pack("<I", tfrecord_framing._checksum(length)), (1, [("too_large", 0)])),
         (b"", (1, [("empty", None)])),
         (b"no record at all", (1, [("damaged", 0)])),
         (gzip.compress(sound) * 2, (0, [])),

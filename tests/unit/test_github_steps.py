@@ -38,7 +38,7 @@ def step(cli, github, tmp_path, monkeypatch):
 
 
 def receive(tmp_path, name, **metrics):
-    result = gate_result.load(Path(__file__).with_name("samples") / "gate_result_1.json")
+    result = gate_result.load(Path(__file__).parents[1] / "samples/gate_result_1.json")
     passed = [replace(b, metrics=b.metrics | metrics) for b in result.benchmarks if not b.exit_code]
     green = replace(result, verdict="passed", exit_code=0, benchmarks=passed, shard=Shard(1, 1))
     (tmp_path / "perfsuite-in").mkdir(exist_ok=True)

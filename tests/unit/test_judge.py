@@ -3,10 +3,10 @@
 import random
 
 import pytest
+from perfsuite.judge.trial import Trial, share_false_alarms
 from scipy import stats
 
-from perfsuite.judge import ranks, resampling, verdicts
-from perfsuite.judge.trial import Trial, share_false_alarms
+from perfsuite.judge import resampling, signed_rank, verdicts
 from perfsuite.judge.verdicts import Outcome
 from perfsuite.results.gate_result import Metric, Sample
 from perfsuite.settings import Acceptance
@@ -19,13 +19,15 @@ def test_the_signed_rank_test_agrees_with_scipy(count):
 
     expected = stats.wilcoxon(values, alternative="greater", method="exact").pvalue
 
-    assert ranks.p_above(values, 0) == pytest.approx(expected)
+    assert signed_rank.p_above(values, 0) == pytest.approx(expected)
 
 
 def test_the_interval_covers_the_truth_95_times_in_100():
     rng = random.Random(0)
     for count in (4, 10):
-        bounds = [ranks.interval([rng.gauss(0, 1) for _ in range(count)]) for _ in range(1000)]
+        bounds = [
+            signed_rank.interval([rng.gauss(0, 1) for _ in range(count)]) for _ in range(1000)
+        ]
         assert 930 <= sum(low <= 0 <= high for low, high in bounds) <= 975
 
 

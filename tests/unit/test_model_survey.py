@@ -4,8 +4,8 @@ import sys
 import keras
 import pytest
 
-from perfsuite.judge import choosing
 from perfsuite.results.survey import Round, Timing
+from perfsuite.surveys import recommendation
 from perfsuite.workloads import models
 
 CUSTOM = "import keras\nclass Twice(keras.layers.Layer):\n    def call(self, x): return 2 * x\n"
@@ -78,20 +78,22 @@ def test_the_simplest_style_wins_a_tie_and_a_wrong_one_never():
     def timing(style, seconds, equal=True):
         return Timing(style, 1, 0, seconds, 0, 0, 0, equal, [seconds] * 8)
 
-    assert choosing.best_style([timing("simple", 1.02), timing("clever", 1)]) == "simple"
-    assert choosing.best_style([timing("a", 2), timing("b", 1), timing("c", 0.1, False)]) == "b"
+    assert recommendation.best_style([timing("simple", 1.02), timing("clever", 1)]) == "simple"
+    assert (
+        recommendation.best_style([timing("a", 2), timing("b", 1), timing("c", 0.1, False)]) == "b"
+    )
 
 
 def test_the_winning_encoding_follows_the_disk():
     raw, png = (
-        choosing.project(name, [Round(0, read, size)] * 4, 100)
+        recommendation.project(name, [Round(0, read, size)] * 4, 100)
         for name, read, size in (("raw", 0.001, 1e6), ("png", 0.004, 4e5))
     )
 
-    (crossover,) = choosing.crossovers([raw, png], raw)
+    (crossover,) = recommendation.crossovers([raw, png], raw)
 
     assert (crossover.below, crossover.winner) == (pytest.approx(250e6), "png")
-    assert [choosing.best_encoding([raw, png], speed).name for speed in (3e8, 2e8)] == [
+    assert [recommendation.best_encoding([raw, png], speed).name for speed in (3e8, 2e8)] == [
         "raw",
         "png",
     ]

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from perfsuite.checkout import pin_files
 from perfsuite.errors import PerfsuiteError
-from perfsuite.judge import bisection
-from perfsuite.sides import pins
+from perfsuite.judge import delta_debugging
 
 LIST = """# 핀
 -e .
@@ -37,7 +37,7 @@ resolution-markers = ["python_full_version < '3'"]
 def test_a_requirements_file_as_people_save_it(tmp_path, encoding):
     (tmp_path / "requirements.txt").write_text(LIST, encoding=encoding, newline="\r\n")
 
-    assert pins.read(tmp_path, ["requirements.txt"]) == {"open-cv": "1.2", "keras": "3.2"}
+    assert pin_files.read(tmp_path, ["requirements.txt"]) == {"open-cv": "1.2", "keras": "3.2"}
 
 
 @pytest.mark.parametrize(
@@ -51,18 +51,18 @@ def test_a_requirements_file_as_people_save_it(tmp_path, encoding):
 )
 def test_other_formats_and_their_damage(tmp_path, name, text):
     (tmp_path / name).write_text(text)
-    assert pins.read(tmp_path, [name]) == {"keras": "3.2"}
+    assert pin_files.read(tmp_path, [name]) == {"keras": "3.2"}
 
     (tmp_path / name).write_text("<<<<<<< HEAD\n" + text)
     with pytest.raises(PerfsuiteError, match=f"cannot read the pins in {name}"):
-        pins.read(tmp_path, [name])
+        pin_files.read(tmp_path, [name])
 
 
 def test_only_the_projects_own_files_count():
     ours = ["app/Requirements-dev.txt", "app/requirements/ci.txt", "uv.lock"]
     others = ["docs/requirements.txt", "app/._requirements.txt", "app/notes.txt", "notes.txt"]
 
-    assert pins.pin_files([*others, *ours], Path("app")) == ours
+    assert pin_files.among([*others, *ours], Path("app")) == ours
 
 
 @pytest.mark.parametrize("culprits", ["k", "ap", "cde"])
@@ -73,5 +73,5 @@ def test_bisection_finds_exactly_the_culprits(culprits):
         tried.append(group)
         return set(culprits) <= group
 
-    assert bisection.smallest(frozenset("abcdefghijklmnop"), {}, regresses) == set(culprits)
+    assert delta_debugging.smallest(frozenset("abcdefghijklmnop"), {}, regresses) == set(culprits)
     assert len(culprits) > 1 or len(tried) <= 8

@@ -2,8 +2,8 @@
 
 import re
 
-from perfsuite.report.plots import suite_plots
 from perfsuite.results.saved_run import Measurement
+from perfsuite.suite.plots import suite_plots
 from perfsuite.workloads.kernels import STYLES
 
 

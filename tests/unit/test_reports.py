@@ -16,7 +16,7 @@ from perfsuite.report import annotations, html, junit, markdown, rows, terminal
 from perfsuite.results import gate_result
 from perfsuite.results.gate_result import Cause, Shard, SideInfo
 
-SAMPLE = Path(__file__).with_name("samples") / "gate_result_1.json"
+SAMPLE = Path(__file__).parents[1] / "samples/gate_result_1.json"
 NASTY = (
     "<img src=x onerror=alert(1)> @org/team #1 [a](http://b) `x`` \\| ##[error]\n::error::한\ud800"
 )

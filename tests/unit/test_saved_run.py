@@ -5,7 +5,7 @@ import pytest
 from perfsuite.errors import PerfsuiteError
 from perfsuite.results import saved_run
 
-TEXT = (Path(__file__).parent / "samples/saved_run_1.json").read_text()
+TEXT = (Path(__file__).parents[1] / "samples/saved_run_1.json").read_text()
 OLD_RUNS = Path(__file__).parents[3] / "shared/samples/pytest-benchmark"
 
 

@@ -3,10 +3,10 @@
 import random
 
 import pytest
-
-from perfsuite.gate import pair
 from perfsuite.gate.roster import Entry
 from perfsuite.gate.schedule import Schedule
+
+from perfsuite.gate import pair
 from perfsuite.judge.verdicts import Outcome
 from perfsuite.results.gate_result import Sample
 from perfsuite.settings import Settings

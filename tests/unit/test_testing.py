@@ -6,7 +6,8 @@ import pytest
 import tensorflow as tf
 
 from perfsuite import testing
-from perfsuite.workloads import models, stages
+from perfsuite.surveys import dataset_stages
+from perfsuite.workloads import models
 
 IMAGES = np.arange(20 * 4, dtype=np.float32).reshape(20, 2, 2, 1)
 LABELS = np.arange(20) % 3
@@ -150,7 +151,7 @@ def test_profile_names_the_slowest_stage_and_the_limit(monkeypatch):
         stage.__name__ = name
         return tf.autograph.experimental.do_not_convert(stage)
 
-    monkeypatch.setattr(stages.time, "perf_counter", lambda: now[0] + spend(1e-4))
+    monkeypatch.setattr(dataset_stages.time, "perf_counter", lambda: now[0] + spend(1e-4))
     options = tf.data.Options()
     options.experimental_optimization.apply_default_optimizations = False
     options.autotune.enabled = False

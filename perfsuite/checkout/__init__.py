@@ -1,0 +1,1 @@
+"""Each side's files and Python environment, made from the user's checkout."""

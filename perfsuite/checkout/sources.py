@@ -1,0 +1,137 @@
+"""Both sides' source and settings, in a temporary folder."""
+
+import os
+import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from perfsuite import settings
+from perfsuite.checkout import trees
+from perfsuite.checkout.git import Repository
+from perfsuite.errors import PerfsuiteError
+from perfsuite.results.gate_result import SideInfo
+from perfsuite.settings import Settings
+
+NAMES = ("base", "head")
+"""Of equal length, because the size of the environment shifts a process's stack."""
+
+
+def _tree(repository: Repository, folder: Path, name: str) -> Path:
+    return folder / name / "tree" / repository.root.name
+
+
+@dataclass(frozen=True)
+class Sources:
+    repository: Repository
+    folder: Path
+    within: Path
+    """The user's working folder, relative to the repository."""
+    revisions: Mapping[str, SideInfo]
+    settings: Mapping[str, Settings]
+    changed: list[str]
+
+    @cached_property
+    def merged(self) -> Settings:
+        return settings.merge(self.settings["base"], self.settings["head"])
+
+    def tree(self, name: str) -> Path:
+        return _tree(self.repository, self.folder, name)
+
+    def cwd(self, name: str) -> Path:
+        return self.tree(name) / self.within
+
+    def project(self, name: str) -> Path:
+        """The nearest folder that looks like a project's root."""
+        cwd = self.cwd(name)
+        for folder in (cwd, *cwd.parents[: len(self.within.parts)]):
+            if any((folder / one).exists() for one in ("pyproject.toml", "setup.py", "setup.cfg")):
+                return folder
+        return cwd
+
+    def identity(self) -> list[str | None]:
+        """What every shard of one run shares. Untracked files may be a runner's own."""
+        head = self.revisions["head"].commit
+        edits = None if head else self.repository.ask("diff-index", "-p", "HEAD")
+        return [self.revisions["base"].commit, head or self.repository.commit("HEAD"), edits]
+
+    def named_as_users(self, text: str) -> str:
+        for name in NAMES:
+            text = text.replace(str(self.tree(name)), str(self.repository.root))
+        return text
+
+    def contents(self, name: str) -> object:
+        """Changes when a test writes to the side's tree or TMPDIR. Tools' own caches do not count."""
+        caches = (".pytest_cache", ".hypothesis", ".benchmarks")
+        return trees.listing(self.tree(name), caches), trees.listing(
+            self.folder / name / "tmp", ["pytest"]
+        )
+
+
+def revisions(
+    repository: Repository, base: str | None, head: str | None, *, same: bool
+) -> dict[str, SideInfo]:
+    after = SideInfo(head, repository.resolve(head)) if head else SideInfo("working tree")
+    if same:
+        return {"base": after, "head": after}
+    if base:
+        return {"base": SideInfo(base, repository.resolve(base)), "head": after}
+    if not repository.commit("HEAD"):
+        raise PerfsuiteError("the repository has no commit to compare with; commit first")
+    commit, branch = repository.merge_base(
+        *([after.commit] if after.commit else repository.parents_to_be())
+    )
+    return {"base": SideInfo(f"merge base with {branch}", commit), "head": after}
+
+
+def temporary_folder(repository: Repository) -> Path:
+    """Outside the checkout even if TMPDIR is inside it, or a side would hold both sides."""
+    for place in (tempfile.gettempdir(), "/tmp", "/var/tmp", repository.root.parent):
+        if not Path(place).resolve().is_relative_to(repository.root) and os.access(place, os.W_OK):
+            return Path(tempfile.mkdtemp(prefix="perfsuite-", dir=place)).resolve()
+    raise PerfsuiteError("there is no temporary folder outside the checkout; set TMPDIR to one")
+
+
+def copying_error(error: OSError, folder: Path) -> PerfsuiteError:
+    unreadable = isinstance(error, PermissionError) and str(folder) not in str(error.filename)
+    remedy = "check its permissions" if unreadable else "make room, or set TMPDIR"
+    return PerfsuiteError(f"cannot copy the project to {folder}: {str(error)[:300]}; {remedy}")
+
+
+def _copy(repository: Repository, folder: Path, sides: Mapping[str, SideInfo]) -> list[str]:
+    base, head = (_tree(repository, folder, name) for name in NAMES)
+    for tree, side in zip((base, head), sides.values(), strict=True):
+        (tree.parents[1] / "tmp").mkdir(parents=True)
+        if side.commit:
+            trees.export(repository, side.commit, tree)
+        else:
+            trees.copy_working_tree(repository, tree)
+    if not sides["head"].commit:
+        trees.add_what_base_tracks(repository, base, head)
+    for tree in (base, head):
+        trees.match_checkout(repository, tree)
+    return trees.changed_files(base, head)
+
+
+def make(
+    repository: Repository,
+    folder: Path,
+    working_folder: Path,
+    sides: Mapping[str, SideInfo],
+    override: Callable[[Settings], Settings],
+) -> Sources:
+    within = working_folder.resolve().relative_to(repository.root)
+    base, head = (_tree(repository, folder, name) for name in NAMES)
+    try:
+        changed = _copy(repository, folder, sides)
+        for tree in (base, head):
+            (tree / within).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise copying_error(error, folder) from None
+    try:
+        after = settings.load(head / within) or Settings()
+    except PerfsuiteError as error:
+        raise PerfsuiteError(str(error).replace(str(head), str(repository.root))) from None
+    chosen = {"base": override(settings.load_readable(base / within)), "head": override(after)}
+    return Sources(repository, folder, within, sides, chosen, changed)

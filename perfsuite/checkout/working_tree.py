@@ -1,0 +1,90 @@
+"""Which of the files in a checkout are part of the change, and which are data that lies there."""
+
+import functools
+import os
+from collections import defaultdict
+from pathlib import Path, PurePosixPath
+
+from perfsuite.checkout import native_code, pin_files
+from perfsuite.checkout.git import Repository
+from perfsuite.files import MIB
+
+MAX_SAVED_BYTES, MAX_SAVED_FILES = MIB, 200
+"""Of untracked data, in a saved run's snapshot."""
+
+_CONFIGURATION = (
+    *("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", ".env", ".python-version"),
+    *("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"),
+)
+
+
+def is_configuration(name: str) -> bool:
+    return PurePosixPath(name).name in _CONFIGURATION
+
+
+def _is_code(name: str) -> bool:
+    path = PurePosixPath(name)
+    if path.name.startswith("._"):
+        return False
+    is_build = native_code.is_source(name) or native_code.is_build_file(name)
+    is_pins = bool(pin_files.among([name], Path(path.parent)))
+    return (
+        path.suffix in (".py", ".pyi")
+        or is_build
+        or is_pins
+        or (is_configuration(name) and path.name != ".env")
+    )
+
+
+def is_pythons_own(folder: Path) -> bool:
+    """Bytecode, or an environment, which is known by what it holds."""
+    signs = ("pyvenv.cfg", "conda-meta")
+    return folder.name == "__pycache__" or any(os.path.lexists(folder / sign) for sign in signs)
+
+
+def untracked(repository: Repository) -> list[str]:
+    """The files that git neither tracks nor ignores. A nested repository is one entry."""
+
+    @functools.cache
+    def is_skipped(folder: Path) -> bool:
+        return bool(folder.name) and (
+            is_skipped(folder.parent) or is_pythons_own(repository.root / folder)
+        )
+
+    names = repository.listing("ls-files", "--others", "--exclude-standard")
+    return [name.rstrip("/") for name in names if not is_skipped(Path(name).parent)]
+
+
+def source_files(repository: Repository) -> list[str]:
+    """What is tracked, and code that has yet to be. A submodule is one entry."""
+    code = (
+        name
+        for name in untracked(repository)
+        if _is_code(name) and os.access(repository.root / name, os.R_OK)
+    )
+    names = dict.fromkeys([*repository.listing("ls-files", "--cached"), *code])
+    return [name for name in names if os.path.lexists(repository.root / name)]
+
+
+def small_untracked_data(repository: Repository) -> list[str]:
+    """Whole folders of it, the smallest first, within the limits. A data set never fits."""
+    root, folders = repository.root, defaultdict(list)
+    for name in untracked(repository):
+        if not _is_code(name) and os.access(root / name, os.R_OK):
+            folders[name.rpartition("/")[0] or name].append(name)
+    sizes = {key: sum((root / name).lstat().st_size for name in folders[key]) for key in folders}
+    kept: list[str] = []
+    total = 0
+    for key in sorted(folders, key=sizes.__getitem__):
+        if (
+            total + sizes[key] <= MAX_SAVED_BYTES
+            and len(kept) + len(folders[key]) <= MAX_SAVED_FILES
+        ):
+            kept += folders[key]
+            total += sizes[key]
+    return kept
+
+
+def nested(repository: Repository, name: str) -> Repository | None:
+    path = repository.root / name
+    return Repository(path) if not path.is_symlink() and os.path.lexists(path / ".git") else None

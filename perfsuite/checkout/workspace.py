@@ -1,0 +1,168 @@
+"""Making both sides' source ready to run: their data, their environments and their builds."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from perfsuite.checkout import git, native_code, overlay, pinning, submodules, trees, untracked_data
+from perfsuite.checkout.sources import NAMES, Sources, copying_error
+from perfsuite.errors import PerfsuiteError
+
+_NOT_INHERITED = (
+    "PYTEST_CURRENT_TEST",
+    "PYTEST_XDIST",
+    "COV_CORE_",
+    "COVERAGE_PROCESS_",
+    *git.LOCATING,
+)
+
+
+@dataclass(frozen=True)
+class Workspace:
+    sources: Sources
+    pythons: Mapping[str, str]
+    inherited: Mapping[str, str]
+    changed: Sequence[str]
+    """With what the setup command made differently."""
+    prefix: tuple[str, ...] = ()
+    """The words that run a command where the sides' trees are whole."""
+    native_changes: Sequence[str] = ()
+    stale_builds: Collection[str] = ()
+    """The user's own builds, if their source differs and nothing builds them anew."""
+    notes: Sequence[str] = ()
+
+    def own_variables(self, name: str) -> dict[str, str]:
+        programs = str(Path(self.pythons[name]).parent)
+        return {
+            **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.sources.folder / name / "tmp")),
+            "PATH": os.pathsep.join([programs, self.inherited.get("PATH", os.defpath)]),
+            "PWD": str(self.sources.cwd(name)),
+        }
+
+    def variables(self, name: str) -> dict[str, str]:
+        kept = {k: v for k, v in self.inherited.items() if not k.startswith(_NOT_INHERITED)}
+        return kept | {"TF_FORCE_GPU_ALLOW_GROWTH": "true"} | self.own_variables(name)
+
+    def refuse_stale_builds(self, opened: Collection[str]) -> None:
+        for path in (path for path in opened if path in self.stale_builds):
+            raise native_code.refusal(
+                self.native_changes[0], f"the tests load {path}, which both sides would share"
+            )
+
+
+def interpreter(given: str | None, flag: str) -> str:
+    """Not resolved: following a virtual environment's link would leave the environment."""
+    found = shutil.which(given) if given else sys.executable
+    if not found:
+        raise PerfsuiteError(f"{flag} {given} is not a program; give the path of a python")
+    return str(Path(found).absolute())
+
+
+def _share_data(
+    sources: Sources, data: untracked_data.Data, own: Collection[str], watch: Callable[[int], None]
+) -> tuple[str, ...]:
+    """`own` is the checkout's source, which only a side that has it may see."""
+    root, both = sources.repository.root, [sources.tree(name) for name in NAMES]
+    untracked_data.copy_links(root, data, both)
+    for tree in both:
+        trees.anchor_links(sources.repository, tree)
+    hidden = {
+        tree: [n for n in (*own, *data.left_out) if not os.path.lexists(tree / n)] for tree in both
+    }
+    prefix = overlay.mount(root, hidden, watch) if data.is_large else None
+    if not prefix:
+        untracked_data.copy(root, data, both, sources.merged.max_copy)
+    return prefix or ()
+
+
+def _set_up(space: Workspace, name: str, command: str, watch: Callable[[int], None]) -> None:
+    log = space.sources.folder / name / "setup.log"
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            [*space.prefix, "/bin/sh", "-c", command] if space.prefix else command,
+            shell=not space.prefix,
+            cwd=space.sources.project(name),
+            env=space.variables(name),
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    watch(process.pid)
+    if process.wait():
+        printed = log.read_text(encoding="utf-8", errors="replace").strip()[-2000:]
+        raise PerfsuiteError(
+            f"the setup command exited with status {process.returncode} on {name}; correct --setup, "
+            f"or `setup` in [tool.perfsuite]. It printed:\n{space.sources.named_as_users(printed)}"
+        )
+
+
+def _data_notes(data: untracked_data.Data) -> list[str]:
+    if not (names := sorted(top for top in data.sizes if not Path(top).name.startswith("."))):
+        return []
+    listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")
+    return [
+        f"Both sides were given the same files from outside git: {listed}. "
+        "To count one as part of the change, `git add` it."
+    ]
+
+
+def prepare(
+    sources: Sources,
+    given_pythons: Mapping[str, str | None],
+    variables: Mapping[str, str],
+    *,
+    follow_pins: bool,
+    watch: Callable[[int], None],
+    announce: Callable[[str], None],
+) -> Workspace:
+    """`watch` is told of each process that must end with the comparison."""
+    pythons = {name: interpreter(given_pythons[name], f"--{name}-python") for name in NAMES}
+    base, head = map(sources.tree, NAMES)
+    # A base from before there was a setup command borrows head's.
+    commands = {
+        name: sources.settings[name].setup or sources.settings["head"].setup for name in NAMES
+    }
+    native = native_code.changed_inputs(base, head, sources.changed)
+    compiled = [
+        one
+        for one in native
+        if any(native_code.is_compiled_by_project(t, one) for t in (base, head))
+    ]
+    if compiled and not commands["head"]:
+        raise native_code.refusal(compiled[0], "nothing would compile it")
+    notes: list[str] = []
+    if follow_pins and not any(given_pythons.values()):
+        pythons, notes = pinning.follow(sources, pythons["head"], announce)
+    own = trees.checkout_source(sources.repository)
+    try:
+        rebuilds = bool(native and commands["head"])
+        data = untracked_data.find(sources.repository, own, sources.merged.omit, rebuilds=rebuilds)
+        prefix = _share_data(sources, data, own, watch)
+    except OSError as error:
+        raise copying_error(error, sources.folder) from None
+    stale = data.built if native and not commands["head"] else ()
+    space = Workspace(
+        sources,
+        pythons,
+        variables,
+        sources.changed,
+        prefix,
+        native,
+        stale,
+        notes + _data_notes(data),
+    )
+    for name, command in commands.items():
+        if command:
+            announce(f"setting {name} up")
+            _set_up(space, name, command, watch)
+    submodules.require_own_revisions(sources)
+    if compiled:
+        native_code.require_rebuilt(compiled[0], data.built, trees.listing(head))
+    return (
+        replace(space, changed=trees.changed_files(base, head)) if any(commands.values()) else space
+    )

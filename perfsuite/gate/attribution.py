@@ -1,0 +1,87 @@
+"""Profiling both sides of a regression, and putting the differences into words."""
+
+import difflib
+import functools
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from perfsuite.gate.batching import Pace
+from perfsuite.gate.pair_runner import PairRunner
+from perfsuite.gate.processes.side import Side
+from perfsuite.judge import causes
+from perfsuite.judge.benchmark_state import BenchmarkState
+from perfsuite.judge.pairs import PairRequest
+from perfsuite.judge.series import Series
+from perfsuite.report import text
+from perfsuite.results.gate_result import Cause
+from perfsuite.worker import protocol
+
+MAX_CAUSES = 5
+PROFILES = 8
+PROFILE_SECONDS = 0.06
+NOTHING = Cause("none", "nothing stands out", "the two sides' profiles are alike")
+NO_TIME = Cause("none", "not profiled", "the budget had ended; rerun this one alone")
+
+
+@functools.lru_cache(maxsize=64)
+def _edited_lines(base: Path, head: Path) -> list[tuple[int, int]]:
+    old, new = (path.read_bytes().splitlines() if path.is_file() else [] for path in (base, head))
+    edits = difflib.SequenceMatcher(None, old, new).get_opcodes()
+    return [(min(start + 1, end), end) for tag, _, _, start, end in edits if tag != "equal"]
+
+
+def _cause(rise: causes.Rise, metric: str, unit: str) -> Cause:
+    if rise.place.kind == "thread":
+        return Cause("thread", rise.name, "on head, threads stay busy between calls")
+    base, head = (text.amount(max(0.0, value), unit) for value in (rise.base, rise.head))
+    parts = [f"{metric} {base} -> {head}"]
+    if metric.startswith("leak"):
+        # A function's total includes its result, which is freed later.
+        parts = [f"keeps {text.amount(rise.weight, unit)} more"]
+    parts += [f"at {rise.place.path}:{rise.place.line}"] if rise.place.path else []
+    if rise.place.own and rise.place.kind == "function":
+        parts.append("touched by the change" if rise.touched else "not touched by the change")
+    return Cause(rise.place.kind, rise.name, ", ".join(parts))
+
+
+def explain(runner: PairRunner, state: BenchmarkState) -> list[Cause]:
+    """Exact counts come first, since they usually explain the time as well."""
+    regressed = sorted(state.metrics.in_phase("regressed"), key=lambda one: not one.spec.exact)
+    wanted = [(series, profiler) for series in regressed for profiler in series.spec.profilers]
+    tables: dict[tuple[str, str, Side], list[causes.Table]] = {}
+
+    def take(sides: Sequence[Side], pace: Pace) -> None:
+        count = max(1, min(PROFILES, int(4 / max(pace.cost, 1e-9))))
+        calls = min(1000, math.ceil(PROFILE_SECONDS / max(pace.cost, 1e-9)))
+        calls = max(calls, 3 if state.metrics.time.stalls else 1)
+        if pace.rounds is not None:
+            calls = max(1, min(calls, pace.rounds // count // len(wanted)))
+        for series, profiler in wanted:
+            name, is_peak = series.spec.name, series.spec.unit == "B"
+            is_noisy = name in ("time", "leak") and profiler != "threads"
+            for turn in range(count if is_noisy else 1):
+                for side in sides[:: 1 if turn % 2 else -1]:
+                    side.tell(protocol.Profile(profiler, name, 1 if is_peak else calls))
+                    places = side.answer(protocol.Profiled).places
+                    tables.setdefault((name, profiler, side), []).append(places)
+
+    def touched(path: str, first: int, last: int) -> bool:
+        files = (Path(side.launch.job.tree, path) for side in runner.sides)
+        return any(start <= last and first <= end for start, end in _edited_lines(*files))
+
+    def rises(series: Series, profiler: str) -> list[causes.Rise]:
+        metric = series.metric()
+        gap = 0.0 if profiler == "threads" else (metric.head or 0) - (metric.base or 0)
+        base, head = (tables.get((series.spec.name, profiler, side), []) for side in runner.sides)
+        return causes.rises(base, head, gap, touched)
+
+    if wanted:
+        runner.visit(PairRequest(state.base, state.head, conditions=state.conditions), take)
+    named = [
+        _cause(rise, series.spec.name, series.spec.unit)
+        for series in regressed
+        for rise in causes.chief([r for one in series.spec.profilers for r in rises(series, one)])
+    ]
+    first_of_each = {cause.name: cause for cause in reversed(named)}
+    return [cause for cause in named if first_of_each[cause.name] is cause][:MAX_CAUSES]

@@ -1,0 +1,315 @@
+"""One comparison, from the request to the result. docs/architecture.md follows its steps."""
+
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from perfsuite.checkout import sources as checkout
+from perfsuite.checkout import trees, workspace
+from perfsuite.checkout.git import Repository
+from perfsuite.gate import attribution, collecting, first_run, launching, selection
+from perfsuite.gate.conclusion import Evidence, conclude
+from perfsuite.gate.first_run import FirstRun
+from perfsuite.gate.pair_runner import PairRunner
+from perfsuite.gate.processes.reaper import Reaper
+from perfsuite.gate.processes.side import Side
+from perfsuite.gate.processes.signals import INTERRUPTED, interruptible
+from perfsuite.gate.reach import change
+from perfsuite.gate.reach.tracking import Reach, Tracker
+from perfsuite.gate.request import Request
+from perfsuite.gate.selection import SelectedTest
+from perfsuite.judge import shards
+from perfsuite.judge.benchmark_state import BenchmarkState, Expectation
+from perfsuite.judge.pairs import Arm
+from perfsuite.judge.rules import Rules
+from perfsuite.judge.scheduler import Forecast, Scheduler
+from perfsuite.report.progress import Step
+from perfsuite.results.gate_result import Cause, Result
+from perfsuite.worker.protocol import Collected, Watch
+
+PROFILING_GRACE = 60.0
+"""Seconds past the budget in which regressions are still profiled."""
+
+
+class Comparison:
+    """Call `collect`; then `run_tests`, or `take_plain_runs`; then `measure`."""
+
+    def __init__(self, request: Request, sources: checkout.Sources, reaper: Reaper) -> None:
+        self._began, self._request, self._reaper = time.monotonic(), request, reaper
+        self.sources, self.settings = sources, sources.merged
+        self.watches: dict[str, Watch] = {}
+        self.trackers: dict[str, Tracker] = {}
+        self._sides: dict[str, Side] = {}
+        self._evidence = Evidence(request, sources, shard=request.shard)
+        self._runs: dict[str, dict[str, FirstRun]] = {"base": {}, "head": {}}
+        self._states: dict[str, BenchmarkState] = {}
+        self._causes: dict[str, list[Cause]] = {}
+        self._deadline = 0.0
+
+    def _time_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def _plan_reach(self, space: workspace.Workspace) -> None:
+        """Head's tests show what the change reaches. Only base's can show who reads a removed file."""
+        sources, changed = self.sources, space.changed
+        differ = space.pythons["base"] != space.pythons["head"]
+        if not (changed or differ):
+            return
+        # Both sides run under the tracer, so that it cannot make one of them fail.
+        self.watches["base"] = Watch({}, {}, (), ())
+        base, head = map(sources.tree, checkout.NAMES)
+        project = sources.project("head").relative_to(head)
+        removed = [
+            one for one in changed if not (one.endswith(".py") or os.path.lexists(head / one))
+        ]
+        changes = {"head": change.between(base, head, changed, trees.python_files(head), project)}
+        if removed:
+            changes["base"] = change.between(head, base, removed, trees.python_files(base), project)
+        for name, one in changes.items():
+            if differ:
+                one = replace(one, everything="the sides' environments differ")
+            self.watches[name] = one.watch(also=space.stale_builds)
+            self.trackers[name] = Tracker(one, on_opened=space.refuse_stale_builds)
+
+    def collect(self) -> None:
+        request, sources = self._request, self.sources
+        space = workspace.prepare(
+            sources,
+            {"base": request.base_python, "head": request.head_python},
+            request.variables or dict(os.environ),
+            follow_pins=request.pins,
+            watch=self._reaper.watch,
+            announce=lambda stage: request.show(Step(stage, 0, 0)),
+        )
+        self._deadline = time.monotonic() + self.settings.budget
+        request.show(Step("collecting", 0, 0, None, self.settings.budget))
+        self._plan_reach(space)
+        for name in checkout.NAMES:
+            launch = launching.launch(space, request, name)
+            self._sides[name] = Side(name, launch, self._reaper, self._refuse_strays)
+            self._sides[name].watch = self.watches.get(name)
+        one_at_a_time = self.settings.exclusive and not self.settings.fork
+        self._runner = PairRunner(
+            *self._sides.values(), one_at_a_time=one_at_a_time, may_share=self.settings.fork
+        )
+        self._evidence = replace(self._evidence, workspace=space)
+        started = time.monotonic()
+        collected = collecting.collect(sources, self._runner.sides, one_at_a_time=one_at_a_time)
+        self._runner.start_cost = time.monotonic() - started
+        for name, tracker in self.trackers.items():
+            tracker.add_imports(collected[name].trace, collected[name].loaded.project.values())
+        self._select(collected)
+
+    def _refuse_strays(self) -> None:
+        collecting.refuse_strays(self.sources.repository.root, *self._sides.values())
+
+    def _select(self, collected: Mapping[str, Collected]) -> None:
+        only, shard = self._request.only, self._request.shard
+        tests = selection.match(collected, self.sources.settings)
+        tests = [test for test in tests if only is None or test.id in only]
+        if shard:
+            shard = replace(shard, digest=selection.digest(tests, *self.sources.identity()))
+            tests = selection.share(tests, shard)
+        options = collected["head"].options or collected["base"].options
+        self._evidence = replace(self._evidence, tests=tests, shard=shard, options=options)
+
+    def _first_run(self, name: str, tests: Sequence[SelectedTest], *, watch: bool = True) -> None:
+        side, tracker = self._sides[name], self.trackers.get(name)
+        order = first_run.up_to_last(side, {test.id for test in tests})
+        runs = first_run.run(side, order, tracker, self._time_left, self._request.show, watch=watch)
+        for test, run in runs:
+            if watch or self._runs[name][test].outcome.status == "failed":
+                self._runs[name][test] = run
+
+    def run_tests(self) -> None:
+        """Head's tests all run. Base's do as far as they are needed to treat the sides alike."""
+        tests, untouched = self._evidence.tests, self.sources.contents("head")
+        self._first_run("head", tests)
+        on_head = {
+            t.id: self._runs["head"].get(t.id, FirstRun(t.head)).outcome.status for t in tests
+        }
+        needed = [
+            test
+            for test in tests
+            if on_head[test.id] in ("failed", "skipped")
+            or (on_head[test.id] == "passed" and test.is_benchmark)
+            or (on_head[test.id] == "measured" and "base" in self.trackers)
+        ]
+        if self._to_pair() and self.sources.contents("head") != untouched:
+            needed = list(tests)
+        self._first_run("base", needed)
+        self._retry_unwatched()
+
+    def _retry_unwatched(self) -> None:
+        """A test that fails on both sides may only object to the tracer."""
+        failed = [
+            test
+            for test in self._evidence.tests
+            if all(
+                test.id in runs and runs[test.id].outcome.status == "failed"
+                for runs in self._runs.values()
+            )
+        ]
+        head = self._sides["head"]
+        alone = first_run.run(
+            head,
+            [test.id for test in failed],
+            None,
+            self._time_left,
+            self._request.show,
+            watch=False,
+        )
+        if self.watches and {run.outcome.status for _, run in alone} - {"failed"}:
+            for name in self._sides:
+                self._first_run(name, failed, watch=False)
+
+    @property
+    def has_nothing_to_measure(self) -> bool:
+        same_python = self._request.base_python == self._request.head_python
+        return not self.sources.changed and same_python and not self.settings.all
+
+    def watch_for_checkout(self) -> Watch | None:
+        """None unless the tests run in the checkout as they would in head's tree."""
+        is_enough = self.trackers.keys() == {"head"} and not self.settings.setup
+        return self.watches["head"] if is_enough else None
+
+    def extend_budget(self, seconds: float) -> None:
+        self._deadline += seconds
+
+    def take_plain_runs(self, runs: Mapping[str, FirstRun], *, watched: bool) -> None:
+        """In place of `run_tests`, for the benchmarks that plain pytest has measured."""
+        tests = [test for test in self._evidence.tests if test.id in runs]
+        if self.has_nothing_to_measure:
+            tests = [SelectedTest(test, self.settings) for test in runs]
+        self._evidence = replace(self._evidence, tests=tests)
+        if watched:
+            self._runs["head"] = {t.id: runs[t.id] for t in tests if t.head.status == "unknown"}
+        else:
+            self.run_tests()
+        for test in runs.keys() & self._runs["head"].keys():
+            self._runs["head"][test] = replace(self._runs["head"][test], plain=runs[test].plain)
+
+    def _reach(self, test: str) -> Reach:
+        head, base = self._runs["head"][test].reach, self._runs["base"].get(test)
+        if base and not head.reasons:
+            return replace(
+                base.reach, reasons=tuple(f"on base, {one}" for one in base.reach.reasons)
+            )
+        return head
+
+    def _to_pair(self) -> list[SelectedTest]:
+        def is_due(test: SelectedTest) -> bool:
+            head, base = (self._runs[name].get(test.id) for name in ("head", "base"))
+            on_base = base.outcome.status == "measured" if base else test.base.status == "unknown"
+            on_head = head is not None and head.outcome.status == "measured"
+            return on_base and on_head and (self.settings.all or bool(self._reach(test.id).reasons))
+
+        return list(filter(is_due, self._evidence.tests))
+
+    def _state(self, test: SelectedTest, rules: Rules) -> BenchmarkState:
+        run = self._runs["head"][test.id]
+        expected = Expectation(
+            has_earlier_tests=any(side.order[:1] != [test.id] for side in self._sides.values()),
+            needs=self._reach(test.id).needs,
+            warm=run.call.warm if run.call else 0.0,
+            plain=run.plain,
+        )
+        slowdown = 2 * test.settings.limit if self._request.slowed else 0.0
+        arms = Arm("base", test.id), Arm("head", test.id)
+        return BenchmarkState(
+            *arms, test.settings, rules=rules, expected=expected, slowdown=slowdown
+        )
+
+    def _show(self, forecast: Forecast) -> None:
+        step = Step(
+            forecast.stage,
+            forecast.pairs_done,
+            forecast.pairs_expected,
+            forecast.seconds,
+            self._time_left(),
+            "pairs",
+        )
+        self._request.show(step)
+
+    def measure(self) -> None:
+        if not self._sides:
+            return
+        for side in self._sides.values():
+            side.watch = None
+        shard_count = self._request.shard.count if self._request.shard else 1
+        rules = Rules(false_alarms=Rules.false_alarms / shard_count)
+        self._states = {test.id: self._state(test, rules) for test in self._to_pair()}
+        states = list(self._states.values())
+        scheduler = Scheduler(self._runner, states, rules, self._time_left, self._show)
+        scheduler.screen()
+        if self._request.confirm:
+            scheduler.confirm()
+            self._explain(
+                [one for one in states if one.comparable and one.metrics.in_phase("regressed")]
+            )
+        else:
+            for state in states:
+                state.convict_suspects()
+        self._runner.stop()
+
+    def _explain(self, regressed: Sequence[BenchmarkState]) -> None:
+        for done, state in enumerate(regressed):
+            self._request.show(Step("profiling", done, len(regressed)))
+            in_time = self._time_left() > -PROFILING_GRACE
+            self._causes[state.head.test] = (
+                attribution.explain(self._runner, state) if in_time else [attribution.NO_TIME]
+            )
+
+    def result(self, problems: Sequence[str] = ()) -> Result:
+        head = {
+            test: replace(run, reach=self._reach(test)) for test, run in self._runs["head"].items()
+        }
+        evidence = replace(
+            self._evidence,
+            runs={"base": self._runs["base"], "head": head},
+            states=self._states,
+            causes=self._causes,
+            environments={name: side.environment for name, side in self._sides.items()},
+            fork_hazard=next((side.hazard for side in self._sides.values() if side.hazard), None),
+        )
+        return conclude(evidence, problems, time.monotonic() - self._began)
+
+    def kill(self) -> None:
+        for side in self._sides.values():
+            side.kill()
+
+
+@contextmanager
+def opened(request: Request) -> Iterator[Comparison]:
+    """Both sides' source, in a folder that is removed afterwards, with every worker."""
+    repository = Repository.around(request.folder)
+    revisions = checkout.revisions(
+        repository, request.base, request.head, same=request.base_is_head
+    )
+    folder = checkout.temporary_folder(repository)
+    reaper, comparison = Reaper(folder), None
+    try:
+        sources = checkout.make(repository, folder, request.folder, revisions, request.override)
+        yield (comparison := Comparison(request, sources, reaper))
+    finally:
+        reaper.close()
+        if comparison:
+            comparison.kill()
+
+
+def compare(request: Request) -> Result:
+    """Raises PerfsuiteError for bad input. An interrupted run returns what it had measured."""
+    with interruptible():
+        try:
+            with opened(request) as comparison:
+                try:
+                    comparison.collect()
+                    comparison.run_tests()
+                    comparison.measure()
+                except KeyboardInterrupt:
+                    return comparison.result([INTERRUPTED])
+                return comparison.result()
+        except KeyboardInterrupt:
+            return shards.with_problem(Result("inconclusive", (), shard=request.shard), INTERRUPTED)

@@ -1,0 +1,47 @@
+"""What each side's interpreter is started with."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from perfsuite.checkout import trees
+from perfsuite.checkout.sources import NAMES
+from perfsuite.checkout.workspace import Workspace
+from perfsuite.gate.processes.pipe import Launch
+from perfsuite.gate.request import Request
+from perfsuite.worker.protocol import Job
+
+
+def _moved(words: Sequence[str], root: Path, tree: Path) -> list[str]:
+    """Absolute paths into the checkout, pointed at the side's tree."""
+
+    def move(word: str) -> str:
+        option, equals, value = word.partition("=") if word.startswith("--") else ("", "", word)
+        path, colons, test = value.partition("::")
+        if Path(path).is_absolute() and (real := Path(os.path.realpath(path))).is_relative_to(root):
+            return f"{option}{equals}{tree / real.relative_to(root)}{colons}{test}"
+        return word
+
+    return [move(word) for word in words]
+
+
+def launch(workspace: Workspace, request: Request, name: str) -> Launch:
+    sources, chosen = workspace.sources, workspace.sources.merged
+    root, tree, project = sources.repository.root, sources.tree(name), sources.project(name)
+    source = project / "src"
+    roots = [source] if source.is_dir() and not (source / "__init__.py").exists() else []
+    job = Job(
+        repository=str(root),
+        tree=str(tree),
+        folder=str(sources.folder / name),
+        cwd=str(sources.cwd(name)),
+        variables=workspace.own_variables(name),
+        roots=[str(folder) for folder in (*roots, project)],
+        changed_modules=trees.changed_modules(workspace.changed, *map(sources.tree, NAMES)),
+        args=_moved(request.pytest_args, root, tree),
+        paths=_moved(request.paths, root, tree),
+        device=chosen.device,
+    )
+    python = (*workspace.prefix, workspace.pythons[name])
+    fork = chosen.fork and chosen.device != "gpu"
+    return Launch(python, workspace.variables(name), job, chosen.timeout, fork)

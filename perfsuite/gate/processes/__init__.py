@@ -1,0 +1,1 @@
+"""Starting, talking to, suspending and ending the processes that run the tests."""

@@ -1,0 +1,221 @@
+"""The pipe to one interpreter, and to the processes forked from it, of which the newest listens."""
+
+import os
+import queue
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+from perfsuite import worker
+from perfsuite.gate.processes.reaper import Reaper
+from perfsuite.worker import protocol
+
+BOOT = Path(worker.__file__).with_name("boot.py")
+_START_OF_MESSAGE = b'{"%s"' % protocol.TAG.encode()
+
+
+class LostError(Exception):
+    """The newest process died or hung. `detail` is the last it printed."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(reason)
+        self.reason, self.detail = reason, detail
+
+
+def _death(status: int) -> str:
+    if status >= 0:
+        return f"the process exited with status {status}"
+    names = {number.value: number.name for number in signal.Signals}
+    name = names.get(-status, f"signal {-status}")
+    if name == "SIGKILL":
+        return "the process was killed by SIGKILL, as when it runs out of memory"
+    return f"the process crashed with {name}"
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How to start one side's interpreter."""
+
+    python: Sequence[str]
+    """The command, which may first enter a mount namespace."""
+    env: Mapping[str, str]
+    job: protocol.Job
+    timeout: float
+    fork: bool
+    """Whether a session may fork its runners."""
+
+
+class Pipe:
+    def __init__(self, commands: IO[bytes], replies: IO[bytes], log: Path, reaper: Reaper) -> None:
+        self._commands, self._log, self._reaper = commands, log, reaper
+        self._popen: subprocess.Popen[bytes] | None = None
+        self.alive = True
+        self.pids: list[int] = []
+        """The interpreter, and then each process forked from the one before."""
+        self._suspended = False
+        self._asked_at, self._log_start = time.monotonic(), 0
+        self._replies: queue.SimpleQueue[protocol.Reply | None] = queue.SimpleQueue()
+        threading.Thread(
+            target=self._read, args=[replies], name=protocol.GATES_THREAD, daemon=True
+        ).start()
+
+    @classmethod
+    def start(
+        cls,
+        launch: Launch,
+        job: Path,
+        reaper: Reaper,
+        twin: Sequence[str] = (),
+        inherited: Sequence[int] = (),
+    ) -> "Pipe":
+        with job.with_suffix(".log").open("wb") as log:
+            popen = subprocess.Popen(
+                [*launch.python, str(BOOT), str(job), *twin, *map(str, inherited)],
+                cwd=launch.job.cwd,
+                env=launch.env,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                start_new_session=True,
+                pass_fds=inherited,
+            )
+        assert popen.stdin
+        assert popen.stdout
+        pipe = cls(popen.stdin, popen.stdout, job.with_suffix(".log"), reaper)
+        pipe._popen = popen
+        pipe._push(popen.pid)
+        return pipe
+
+    @classmethod
+    def start_twins(
+        cls, launch: Launch, job: Path, twin_job: Path, reaper: Reaper
+    ) -> tuple["Pipe", "Pipe"]:
+        """One interpreter, which splits in two once it has imported the libraries."""
+        (its_input, commands), (replies, its_output) = os.pipe(), os.pipe()
+        log = twin_job.with_suffix(".log")
+        inherited = (its_input, its_output, os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC))
+        try:
+            first = cls.start(launch, job, reaper, [str(twin_job)], inherited)
+        finally:
+            for descriptor in inherited:
+                os.close(descriptor)
+        return first, cls(os.fdopen(commands, "wb"), os.fdopen(replies, "rb"), log, reaper)
+
+    def _read(self, replies: IO[bytes]) -> None:
+        with replies as lines:
+            for line in lines:
+                if line.startswith(_START_OF_MESSAGE):
+                    with suppress(ValueError):
+                        self._replies.put(protocol.decode(line))
+        self._replies.put(None)
+
+    def _push(self, pid: int) -> None:
+        if pid not in self.pids:
+            self.pids.append(pid)
+            self._reaper.watch(pid)
+
+    def _pop(self) -> None:
+        self._reaper.kill(self.pids.pop())
+        self._suspended = False
+
+    def send(self, command: protocol.Command) -> None:
+        self.resume()
+        if isinstance(command, protocol.Run):
+            self._log_start = self._log.stat().st_size
+        with suppress(OSError, ValueError):
+            self._commands.write(protocol.encode(command))
+            self._commands.flush()
+        self._asked_at = time.monotonic()
+
+    def _next(self, deadline: float) -> protocol.Reply | None:
+        """None once the interpreter has gone. It polls, because a test's child can hold the pipe."""
+        while True:
+            try:
+                return self._replies.get(timeout=0.25)
+            except queue.Empty:
+                if self._popen and self._popen.poll() is not None:
+                    return None
+                if time.monotonic() > deadline:
+                    raise TimeoutError from None
+
+    def receive(self, timeout: float) -> protocol.Reply:
+        """The reply to the last command, within `timeout` seconds of sending it."""
+        try:
+            reply = self._next(self._asked_at + timeout)
+        except TimeoutError:
+            where = self._where()
+            self._drop_newest()
+            raise LostError(f"timed out after {timeout:g} s", where) from None
+        if isinstance(reply, protocol.Started | protocol.Preloaded):
+            self._push(reply.pid)
+        elif isinstance(reply, protocol.Exited):
+            self._pop()
+            raise LostError(_death(reply.status), self._printed())
+        elif reply is None:
+            with suppress(subprocess.TimeoutExpired):
+                self._popen and self._popen.wait(2)
+            self.kill()
+            raise LostError(_death(self._popen.returncode if self._popen else 1), self._printed())
+        return reply
+
+    def _printed(self) -> str:
+        with self._log.open("rb") as log:
+            log.seek(max(self._log_start, self._log.stat().st_size - 64_000))
+            text = log.read().decode("utf-8", "replace")
+        noise = r"(?m)^(Extension modules:|  File .*[/\\](_pytest|pluggy|worker)[/\\]).*\n?"
+        return re.sub(noise, "", text).strip()[-4000:]
+
+    def _where(self) -> str:
+        if sys.platform != "win32" and self.pids:
+            with suppress(ProcessLookupError):
+                os.kill(self.pids[-1], signal.SIGUSR2)
+            time.sleep(0.2)
+        return self._printed()
+
+    def _drop_newest(self) -> None:
+        """Its parent stays, ready to fork again."""
+        if len(self.pids) > 1:
+            self._pop()
+            deadline = time.monotonic() + 30
+            with suppress(TimeoutError):
+                while reply := self._next(deadline):
+                    if isinstance(reply, protocol.Exited):
+                        return
+        self.kill()
+
+    def kill(self) -> None:
+        self.alive = False
+        while self.pids:
+            self._pop()
+        if self._popen:
+            self._popen.wait()
+        with suppress(OSError):
+            self._commands.close()
+
+    def _signal(self, *, stop: bool) -> None:
+        if not self.pids or stop == self._suspended:
+            return
+        self._suspended = stop
+        with suppress(ProcessLookupError, PermissionError, psutil.Error):
+            if sys.platform == "win32":
+                process = psutil.Process(self.pids[-1])
+                process.suspend() if stop else process.resume()
+            else:
+                os.killpg(self.pids[-1], signal.SIGSTOP if stop else signal.SIGCONT)
+
+    def suspend(self) -> None:
+        """A waiting side's background threads would slow the other side, and so hide."""
+        self._signal(stop=True)
+
+    def resume(self) -> None:
+        self._signal(stop=False)

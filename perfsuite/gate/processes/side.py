@@ -1,0 +1,252 @@
+"""One side at work: its interpreter, the pytest session in it, and the runner of its tests."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from perfsuite.gate.processes.pipe import Launch, LostError, Pipe
+from perfsuite.gate.processes.reaper import Reaper
+from perfsuite.worker import protocol
+from perfsuite.worker.collection import portable
+
+IMPORT_TIMEOUT = 120.0
+"""The least time allowed for imports, however short the timeout for a test."""
+
+State = Literal["stopped", "libraries imported", "collecting", "collected", "preloading", "running"]
+Expected = TypeVar("Expected")
+
+
+class EndedError(Exception):
+    """The test ended on this side before its pair was complete."""
+
+
+class Side:
+    """Commands come in two halves, so that both sides can do slow, untimed work at once."""
+
+    def __init__(
+        self, name: str, launch: Launch, reaper: Reaper, on_strays: Callable[[], None]
+    ) -> None:
+        self.name, self.launch, self._reaper, self._on_strays = name, launch, reaper, on_strays
+        self.seed = 0
+        self.watch: protocol.Watch | None = None
+        """Set until the tests have had their first run."""
+        self.hazard: str | None = None
+        self.environment: dict[str, Any] = {}
+        self.order: list[str] = []
+        """Its tests, as pytest would run them."""
+        self.imports: list[protocol.Imports] = []
+        """The installed modules that collecting imports."""
+        self.late_imports: list[protocol.Imports] = []
+        self.project_modules: dict[str, str] = {}
+        self.strays: dict[str, str] = {}
+        self.shares_imports = False
+        self.allocator_is_tuned = False
+        self.state: State = "stopped"
+        self._pipe: Pipe | None = None
+        self._collected = protocol.Collected()
+        self._done: protocol.Done | None = None
+        self._preloaded, self._may_preload = 0, True
+
+    @property
+    def forks(self) -> bool:
+        return self.launch.fork and self.hazard is None
+
+    @property
+    def _import_timeout(self) -> float:
+        return max(self.launch.timeout, IMPORT_TIMEOUT)
+
+    def _send(self, command: protocol.Command) -> None:
+        assert self._pipe
+        self._pipe.send(command)
+
+    def _receive(self, timeout: float) -> protocol.Reply:
+        assert self._pipe
+        try:
+            return self._pipe.receive(timeout)
+        except LostError:
+            session_lives = len(self._pipe.pids) > self.shares_imports
+            if not self._pipe.alive:
+                self.state, self.shares_imports = "stopped", False
+            else:
+                self.state = "collected" if session_lives else "libraries imported"
+            raise
+
+    def _expect(self, kind: type[Expected], timeout: float) -> Expected:
+        reply = self._receive(timeout)
+        assert isinstance(reply, kind), reply
+        return reply
+
+    def _job_file(self, **changes: Any) -> Path:
+        path = Path(self.launch.job.folder, f"job-{id(self):x}.json")
+        path.write_bytes(protocol.encode(replace(self.launch.job, **changes)))
+        return path
+
+    def _seeded(self) -> Launch:
+        chosen = os.environ.get("PYTHONHASHSEED", "")
+        seed = {"PYTHONHASHSEED": chosen if chosen.isdigit() else str(self.seed)}
+        return replace(self.launch, env={**self.launch.env, **seed})
+
+    def start(self) -> None:
+        """Start a session, unless there is one. It imports and collects in the background."""
+        if self.state == "libraries imported":
+            self._send(protocol.Fork())
+            with suppress(LostError):
+                self._expect(protocol.Started, self._import_timeout)
+                self.state, self._preloaded = "collecting", len(self.late_imports)
+        if self.state == "stopped":
+            self._pipe = Pipe.start(self._seeded(), self._job_file(watch=self.watch), self._reaper)
+            self.state, self._preloaded = "collecting", 0
+
+    def start_with(self, twin: "Side", imports: Sequence[protocol.Imports]) -> str | None:
+        """Import the libraries once for both sides. Returns why that failed, if it did."""
+        sides = (self, twin)
+        modules = {name.partition(".")[0] for side in sides for name in side.project_modules}
+        jobs = [side._job_file(preload=imports, project_modules=sorted(modules)) for side in sides]
+        self._pipe, twin._pipe = Pipe.start_twins(self._seeded(), jobs[0], jobs[1], self._reaper)
+        for side in sides:
+            try:
+                hazard = side._expect(protocol.Preloaded, self._import_timeout).hazard
+            except LostError as lost:
+                hazard = lost.reason
+            if hazard:
+                self.kill()
+                twin.kill()
+                return hazard
+            side.state, side.shares_imports = "libraries imported", True
+        return None
+
+    def collection(self) -> protocol.Collected:
+        """Wait until the session is idle."""
+        if self.state == "preloading":
+            self._await_preload()
+        self.start()
+        if self.state == "collecting":
+            self._collected = collected = self._expect(protocol.Collected, self._import_timeout)
+            self.state, self.hazard = "collected", collected.hazard
+            self.order = [test.id for test in collected.tests]
+            if not self.shares_imports:
+                self.imports = list(collected.loaded.installed)
+            self._note(collected.loaded)
+            self.suspend()
+        return self._collected
+
+    def settle(self) -> None:
+        """The same, for a pair. If the session cannot start, `begin` will say why."""
+        with suppress(LostError):
+            self.collection()
+
+    def _note(self, loaded: protocol.Loaded) -> None:
+        self.project_modules |= loaded.project
+        self.strays |= loaded.strays
+        if loaded.strays:
+            self._on_strays()
+
+    def preload(self) -> None:
+        """Import in the session what fixtures imported, or every runner would pay again."""
+        missing = self.late_imports[self._preloaded :]
+        if missing and self.state == "collected" and self.forks and self._may_preload:
+            self._send(protocol.Preload(missing))
+            self.state, self._preloaded = "preloading", len(self.late_imports)
+
+    def _await_preload(self) -> None:
+        with suppress(LostError):
+            if not self._expect(protocol.Preloaded, self._import_timeout).hazard:
+                self.state = "collected"
+                return
+        self._may_preload = False
+        self.kill()
+
+    def begin(self, command: protocol.Run) -> None:
+        self._done = None
+        try:
+            self.collection()
+            if self.state != "running":
+                self._send(protocol.Fork() if self.forks else protocol.Serve())
+                self._expect(protocol.Started, self.launch.timeout)
+                self.state, self.allocator_is_tuned = "running", False
+        except LostError as lost:
+            self._lose(lost)
+        self.tell(command)
+
+    def _lose(self, lost: LostError) -> None:
+        detail = portable(lost.detail, self.launch.job)
+        self._done = protocol.Done(protocol.Outcome("failed", lost.reason, detail))
+
+    def tell(self, command: protocol.Command) -> None:
+        """Ignored once the test has ended."""
+        if self._done is None:
+            self._send(command)
+            tunes = isinstance(command, protocol.Run) and command.steady_allocator
+            self.allocator_is_tuned |= tunes or isinstance(
+                command, protocol.Probe | protocol.Profile
+            )
+
+    def answer(self, kind: type[Expected]) -> Expected:
+        """The runner's next reply. It is then suspended until it is asked again."""
+        if self._done is None:
+            try:
+                reply = self._receive(self.launch.timeout)
+            except LostError as lost:
+                self._lose(lost)
+                raise EndedError from None
+            self.suspend()
+            if isinstance(reply, kind):
+                return reply
+            assert isinstance(reply, protocol.Done), reply
+            self._done = reply
+            self.late_imports += reply.loaded.installed if self._is_news(reply.loaded) else ()
+            self._note(reply.loaded)
+            if reply.spoiled:
+                self.end_runner()
+        raise EndedError
+
+    def _is_news(self, loaded: protocol.Loaded) -> bool:
+        return any(group not in self.late_imports for group in loaded.installed)
+
+    def done(self) -> protocol.Done:
+        """Wait for the test to end. One that reaches another benchmark call is sent on."""
+        while self._done is None:
+            with suppress(EndedError):
+                self.answer(protocol.Ready)
+                self.tell(protocol.Finish())
+        return self._done
+
+    def run(self, command: protocol.Run) -> protocol.Done:
+        self.begin(command)
+        return self.done()
+
+    def describe(self) -> None:
+        """Record the environment, in a runner whose tests have set their framework up."""
+        if self.state == "running" and not self.environment:
+            self._send(protocol.Describe())
+            with suppress(LostError):
+                self.environment = self._expect(protocol.Described, IMPORT_TIMEOUT).environment
+                self.suspend()
+
+    def suspend(self) -> None:
+        if self._pipe:
+            self._pipe.suspend()
+
+    def _end_newest(self) -> None:
+        self._send(protocol.End())
+        with suppress(LostError):
+            self._receive(min(self.launch.timeout, 30))
+
+    def end_runner(self) -> None:
+        if self.state == "running":
+            self._end_newest()
+
+    def stop(self) -> None:
+        """End the interpreter, letting fixtures and pytest's own hooks clean up."""
+        self.end_runner()
+        if self.state == "collected":
+            self._end_newest()
+        self.kill()
+
+    def kill(self) -> None:
+        if self._pipe:
+            self._pipe.kill()
+        self.state, self.shares_imports = "stopped", False

@@ -1,0 +1,210 @@
+"""From what each test ran and read, in pytest's order, to whether the change reaches it."""
+
+import functools
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+from perfsuite.gate.reach.change import Change
+from perfsuite.gate.reach.outline import Definition
+from perfsuite.worker.protocol import Trace
+
+MAX_REASONS = 5
+_SCOPES = frozenset(("class", "module", "package", "session"))
+
+
+@dataclass(frozen=True)
+class Reach:
+    reasons: tuple[str, ...] = ()
+    """What reached the test. There are none if nothing did."""
+    needs: tuple[str, ...] = ()
+    """Earlier tests through which it did."""
+    by_name: bool = False
+    """Whether names lead from it to a changed function, even if it ran none."""
+
+
+def _place(definition: Definition) -> str:
+    return f"{definition.path}:{definition.label}"
+
+
+def _starts_processes(definition: Definition) -> bool:
+    signs = (
+        "subprocess",
+        "multiprocessing",
+        "system",
+        "popen",
+        "Popen",
+        "fork",
+        "check_output",
+        "check_call",
+        "run",
+        "Pool",
+        "ProcessPoolExecutor",
+    )
+    return not definition.mentions.isdisjoint(signs)
+
+
+class Tracker:
+    def __init__(
+        self, change: Change, on_opened: Callable[[Collection[str]], None] = lambda paths: None
+    ) -> None:
+        self._change, self._on_opened = change, on_opened
+        self.everything = change.everything
+        """Why every test from now on is reached, if it is."""
+        self._loaded: set[str] = set()
+        self._writers: dict[str, dict[str, None]] = {}
+        """By name or file, the first and the latest reached test that may have changed it."""
+        self._leading_names = {n: change.leading[one] for one in change.leading for n in one.names}
+        self._at = functools.cache(self._definition_at)
+        self._outlives_tests = functools.cache(self._has_lasting_objects)
+
+    def _definition_at(self, path: str, line: int) -> Definition | None:
+        module = self._change.references.outlines.get(path)
+        return module.at(line) if module and line else None
+
+    def _definitions(self, keys: Iterable[tuple[str, int]]) -> list[Definition]:
+        return list(dict.fromkeys(filter(None, (self._at(*key) for key in keys))))
+
+    def _load(self, paths: Collection[str]) -> None:
+        change = self._change
+        if self._loaded.issuperset(paths):
+            return
+        self._loaded.update(paths)
+        if self.everything:
+            return
+        modules = (change.before.get(p) or change.references.outlines.get(p) for p in self._loaded)
+        known = {d.label for m in modules if m for d in m.definitions if d.kind == "import"}
+        for path in sorted(paths):
+            if path in change.modules:
+                self.everything = f"code at the top level of {path} changed"
+            elif new := [
+                one for one in change.new_imports.get(path, ()) if not self._is_known(one, known)
+            ]:
+                self.everything = f"{path} now imports {new[0].replace(':', '.')}"
+
+    def _is_known(self, source: str, known: Collection[str]) -> bool:
+        """Whether importing `module` or `module:name` runs nothing that did not run before."""
+        module, _, name = source.partition(":")
+        outlines = self._change.references.outlines
+        is_module = any(f"/{p}".endswith((f"/{name}.py", f"/{name}/__init__.py")) for p in outlines)
+        same_module = any(one.partition(":")[0] == module for one in known)
+        return source in known or (same_module and not is_module)
+
+    def _direct(self, trace: Trace, ran: Collection[Definition]) -> Iterator[str]:
+        change = self._change
+        self._on_opened(trace.opened)
+        yield from (f"it runs {_place(one)}" for one in ran if one in change.functions)
+        for one in ran:
+            if name := change.dependents.get(one):
+                yield f"{_place(one)} names {name}, which only one side has"
+        for path in trace.opened:
+            if path in self._writers:
+                yield f"it reads {path}, which {next(iter(self._writers[path]))} wrote"
+            elif path not in change.files:
+                yield f"it lists {path}, which has gained or lost a file"
+            elif path not in self._loaded:
+                yield f"it reads {path}"
+
+    def _in_doubt(self, trace: Trace, leads_to: Definition | None) -> Iterator[str]:
+        change = self._change
+        if trace.child_processes and (change.edits_python or change.added_or_removed):
+            yield "it has child processes, which are not watched"
+        if trace.incomplete and (change.functions or change.dependents):
+            yield trace.incomplete
+        if leads_to and trace.native_threads:
+            yield f"it may run {_place(leads_to)} in compiled code or a native thread"
+        if trace.too_few_calls:
+            yield "its calls are too few to rule out a rare branch into the change"
+
+    def add_imports(self, trace: Trace | None, loaded: Collection[str]) -> None:
+        """What runs or is read while the tests are imported and collected can affect them all."""
+        self._load(loaded)
+        trace = trace or Trace(incomplete="the tests could not be imported")
+        for reason in self._direct(trace, self._definitions(trace.functions)):
+            self.everything = self.everything or f"while the tests are imported, {reason}"
+        if trace.incomplete:
+            self.everything = self.everything or trace.incomplete
+        if (
+            trace.child_processes
+            and self._change.edits_python
+            and any(map(_starts_processes, self._at_import(trace)))
+        ):
+            self.everything = self.everything or "importing the tests starts a process"
+
+    def _at_import(self, trace: Trace) -> list[Definition]:
+        """Libraries start helpers as they are imported, so only the project's own code counts."""
+        outlines = self._change.references.outlines
+        modules = (outlines[path] for path in self._loaded if path in outlines)
+        statements = [one for module in modules for one in module.definitions if one.calls]
+        return [*statements, *self._definitions(trace.functions)]
+
+    def _has_lasting_objects(self, method_label: str) -> bool:
+        """Whether a module or a fixture makes objects of the method's class."""
+        users = self._change.references.mentioning(
+            method_label.rpartition(".")[0].rpartition(".")[2]
+        )
+        return any(
+            one.calls or ("fixture" in one.mentions and not _SCOPES.isdisjoint(one.strings))
+            for one in users
+        )
+
+    def _state(self, trace: Trace, ran: Collection[Definition]) -> set[str]:
+        """The names under which a reached test may have left something for later ones."""
+        change, references = self._change, self._change.references
+        through_files = trace.opened or trace.child_processes
+        involved = (
+            set(ran)
+            if through_files
+            else {*self._definitions(trace.callers), *(d for d in ran if d in change.leading)}
+        )
+        names = {name for one in ran for name in one.global_writes}
+        for one in ran:
+            if one in involved or (one.object_writes and self._outlives_tests(one.label)):
+                names |= one.object_writes
+        for one in involved:
+            names |= one.names if one.keeps_state else set()
+            # As in `compiled = tf.function(f)`.
+            names |= {name for user in references.users(one) if user.calls for name in user.names}
+        for path, line in trace.functions:
+            if not line and (module := references.outlines.get(path)):
+                names |= {name for one in module.definitions if one.calls for name in one.names}
+        holders = [
+            user
+            for name in names
+            for user in references.mentioning(name)
+            if user.kind == "statement"
+        ]
+        tables = references.leading_to(holders, lambda one: not one.is_function)
+        return names | {name for one in tables if not one.is_function for name in one.names}
+
+    def add_test(self, test: str, trace: Trace | None) -> Reach:
+        if trace is None:
+            self.everything = self.everything or f"{test} ended before it had been watched"
+            return Reach((self.everything,), by_name=True)
+        self._load([path for path, line in trace.functions if not line])
+        ran, leading = self._definitions(trace.functions), self._change.leading
+        leads_to = next((leading[one] for one in ran if one in leading), None) or next(
+            (self._leading_names[n] for n in trace.parameters if n in self._leading_names), None
+        )
+        reasons = [*self._direct(trace, ran), *filter(None, [self.everything])]
+        used = (
+            set(trace.parameters).union(*(one.mentions for one in ran)) if self._writers else set()
+        )
+        # A benchmark's own clock is no input to it.
+        used = used.difference(*(one.mentions for one in self._definitions(trace.timer)))
+        inherited = sorted(used & self._writers.keys())
+        if not reasons:
+            reasons += [
+                f"it uses `{n}`, which {next(iter(self._writers[n]))} may have changed"
+                for n in inherited
+            ]
+            reasons += self._in_doubt(trace, leads_to)
+        needs = {
+            one: None for key in (*inherited, *trace.opened) for one in self._writers.get(key, ())
+        }
+        if reasons:
+            for key in (*self._state(trace, ran), *trace.written):
+                writers = self._writers.get(key, {})
+                self._writers[key] = dict.fromkeys([*list(writers)[:1], test])
+        if "*" in trace.written:
+            self.everything = self.everything or f"{test} wrote more files than can be followed"
+        return Reach(tuple(reasons[:MAX_REASONS]), tuple(needs), bool(leads_to or self.everything))

@@ -1,0 +1,172 @@
+"""All the metrics of one benchmark: which still want data, and what they have come to."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from perfsuite import metrics
+from perfsuite.judge import confirmation, screening
+from perfsuite.judge.output_check import OutputCheck
+from perfsuite.judge.pairs import ArmResult, PairRequest, PairResult
+from perfsuite.judge.rules import Rules
+from perfsuite.judge.series import Phase, Series
+from perfsuite.metrics import MetricSpec
+from perfsuite.results.gate_result import Metric, Sample
+from perfsuite.settings import Settings
+
+NOTABLE_CHANGE = 0.25
+"""In a metric that is only reported."""
+_WORST_FIRST = ("regressed", "inconclusive", "improved", "passed", "skipped")
+
+
+def _series(spec: MetricSpec, settings: Settings) -> Series:
+    """A metric that has no limit is not gated. It takes whatever samples come by."""
+    is_ours = spec.name in metrics.BY_NAME
+    limit = settings.limits.get(spec.family if is_ours else spec.name, spec.limit)
+    limit = settings.limit if spec.name == "time" else limit
+    chosen = replace(spec, limit=limit, floor=settings.floors.get(spec.name, spec.floor))
+    return Series(chosen, phase="skipped" if limit is None else "screening")
+
+
+def _counts(extra_info: Mapping[str, Any]) -> dict[str, float]:
+    counts = extra_info.get("counts")
+    return {
+        f"count.{name}" if name in metrics.RESERVED else name: value
+        for name, value in (counts.items() if isinstance(counts, dict) else ())
+        if isinstance(value, int | float)
+    }
+
+
+def _reading(arm: ArmResult, spec: MetricSpec) -> float | str | None:
+    """A value, the reason why there is none, or None if this pair did not look."""
+    if spec.name == "first_call":
+        return arm.call.first
+    if spec.probe:
+        return None if arm.readings is None else arm.readings.get(spec.name, "")
+    return _counts(arm.call.extra_info).get(spec.name, "only one side declares it")
+
+
+@dataclass(frozen=True)
+class MetricSet:
+    settings: Settings
+    series: Mapping[str, Series]
+    output: OutputCheck
+    soaked: bool = False
+
+    @classmethod
+    def of(cls, settings: Settings) -> "MetricSet":
+        series = {spec.name: _series(spec, settings) for spec in metrics.TABLE}
+        return cls(settings, series, OutputCheck(settings.same_output))
+
+    @property
+    def time(self) -> Series:
+        return self.series["time"]
+
+    def with_series(self, *changed: Series) -> "MetricSet":
+        return replace(self, series={**self.series, **{one.spec.name: one for one in changed}})
+
+    def in_phase(self, phase: Phase) -> list[Series]:
+        return [series for series in self.series.values() if series.phase == phase]
+
+    def is_in(self, phase: Phase) -> bool:
+        return self.output.phase == phase or bool(self.in_phase(phase))
+
+    def probes(self, *, fresh: bool) -> tuple[str, ...]:
+        wanted = (one.spec.probe for one in self.series.values() if one.wants(fresh=fresh))
+        return tuple(dict.fromkeys(filter(None, wanted)))
+
+    def _seem_to_leak(self) -> list[Series]:
+        undecided = self.in_phase("screening") + self.in_phase("suspect")
+        return [
+            s for s in undecided if s.spec.family == "leak" and any(map(s.is_past_limit, s.samples))
+        ]
+
+    @property
+    def wants_soak(self) -> bool:
+        """Once head has seemed to leak, one long run shows whether it levels off."""
+        return not self.soaked and bool(self._seem_to_leak())
+
+    def _sample(
+        self, series: Series, request: PairRequest, result: PairResult
+    ) -> Sample | str | None:
+        if series.spec.name == "time":
+            return result.time
+        if series.spec.probe and series.spec.probe not in request.probes:
+            return None
+        base, head = _reading(result.base, series.spec), _reading(result.head, series.spec)
+        if base is None or head is None:
+            return None
+        if isinstance(base, str) or isinstance(head, str):
+            return base if isinstance(base, str) else str(head)
+        return Sample(max(0.0, base), max(0.0, head), request.fresh, generation=request.generation)
+
+    def after(
+        self, request: PairRequest, result: PairResult, rules: Rules, false_alarms: float
+    ) -> "MetricSet":
+        fresh, updated = request.fresh, dict(self.series)
+        for name in (
+            ()
+            if fresh
+            else _counts(result.base.call.extra_info) | _counts(result.head.call.extra_info)
+        ):
+            updated.setdefault(name, _series(metrics.declared_count(name), self.settings))
+        for name, series in updated.items():
+            only_reported = series.spec.limit is None and name == "first_call" and not fresh
+            sample = (
+                self._sample(series, request, result)
+                if only_reported or series.wants(fresh=fresh)
+                else None
+            )
+            if isinstance(sample, str):
+                updated[name] = replace(series, phase="skipped", reason=sample)
+            elif sample:
+                updated[name] = series = replace(series, samples=(*series.samples, sample))
+                if fresh:
+                    updated[name] = replace(
+                        series, phase=confirmation.decide(series, rules, false_alarms)
+                    )
+                elif not only_reported:
+                    updated[name] = replace(series, phase=screening.decide(series, rules))
+        output = self.output.after(result.output, fresh=fresh) if result.output else self.output
+        new = replace(self, series=updated, output=output)
+        return new._after_soak() if request.soak and result.head.readings is not None else new
+
+    def _after_soak(self) -> "MetricSet":
+        level = [one for one in self._seem_to_leak() if not one.is_past_limit(one.samples[-1])]
+        cleared = (replace(one, phase="passed", samples=one.samples[-1:]) for one in level)
+        return replace(self.with_series(*cleared), soaked=True)
+
+    def with_screening_ended(self) -> "MetricSet":
+        ended = [replace(one, phase=screening.at_end(one)) for one in self.in_phase("screening")]
+        differed = self.output.phase == "screening" and self.output.pairs
+        output = replace(self.output, phase="suspect") if differed else self.output
+        return replace(self.with_series(*ended), output=output)
+
+    def with_suspects_convicted(self) -> "MetricSet":
+        convicted = [replace(one, phase="regressed") for one in self.in_phase("suspect")]
+        differed = self.output.phase == "suspect"
+        output = replace(self.output, phase="regressed") if differed else self.output
+        return replace(self.with_series(*convicted), output=output)
+
+    def report(self) -> dict[str, Metric]:
+        if not any(series.samples for series in self.series.values()):
+            return {"time": self.time.metric()}
+        families: dict[str, list[Metric]] = {}
+        for name, series in self.series.items():
+            if series.samples or series.reason or series.phase != "skipped":
+                metric = _ungated(series) if series.spec.limit is None else series.metric()
+                family = series.spec.family if name in metrics.BY_NAME else name
+                families.setdefault(family, []).append(metric)
+        worst = {
+            name: members[0]
+            if len(members) == 1
+            else min(members, key=lambda m: _WORST_FIRST.index(m.verdict))
+            for name, members in families.items()
+        }
+        return worst | {"output": self.output.metric()}
+
+
+def _ungated(series: Series) -> Metric:
+    judged = replace(series, spec=replace(series.spec, limit=NOTABLE_CHANGE))
+    notable = len(judged.samples) >= 2 and all(map(judged.is_past_limit, judged.samples))
+    return replace(judged.metric(), verdict="changed" if notable else "passed", limit=None)

@@ -1,0 +1,51 @@
+"""The thresholds that screening and confirmation decide by. docs/method.md explains them."""
+
+import math
+from dataclasses import dataclass
+
+Looks = tuple[tuple[int, float], ...]
+
+
+@dataclass(frozen=True)
+class Rules:
+    """`scripts/scoreboard/summary.py` replays recorded pairs through any value of these."""
+
+    false_alarms: float = 0.01
+    """The chance allowed to a whole run's signed-rank tests. Other conditions lower it further."""
+
+    clearing_looks: Looks = (
+        (5, 1 / 32),
+        (7, 0.025),
+        (10, 0.015),
+        (14, 0.01),
+        (20, 0.005),
+        (28, 0.005),
+        (40, 0.005),
+    )
+    """By pairs so far, the chance that a look may take of passing twice the limit."""
+
+    suspicion: float = 0.01
+    """A false suspicion costs only time, so this can be generous."""
+
+    convicting_looks: Looks = ((0, 0.5), (3, 0.2), (7, 0.15), (12, 0.1), (20, 0.05))
+    """By pairs past the fewest that could convict, a look's share of the false-alarm budget."""
+
+    large_effects: Looks = ((3, 1.5), (4, 1.35), (6, 1.2))
+    """By fresh pairs, the ratio that convicts when every pair, in screening too, is past it."""
+
+    exact_pairs: int = 3
+    """Fresh pairs in which an exact count must repeat, to show that it is not drawn at random."""
+
+    generation_starts: tuple[int, ...] = (0, 2, 4, 8, 12, 16, 20, 24, 28, 32)
+    """The rounds of confirmation that begin with new interpreters."""
+
+    @property
+    def most_pairs(self) -> int:
+        return self.clearing_looks[-1][0]
+
+    def fewest_to_convict(self, false_alarms: float) -> int:
+        return math.ceil(-math.log2(false_alarms * self.convicting_looks[0][1]))
+
+    def generation(self, fresh_round: int) -> int:
+        """Screening is generation 0."""
+        return sum(start <= fresh_round for start in self.generation_starts)

@@ -1,0 +1,114 @@
+"""The samples of one metric of one benchmark, and the figures that reports give for them."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from perfsuite.judge import signed_rank
+from perfsuite.metrics import MetricSpec
+from perfsuite.results.gate_result import Metric, MetricVerdict, Sample
+
+Phase = Literal[
+    "screening", "suspect", "passed", "regressed", "improved", "inconclusive", "skipped"
+]
+
+
+def _ratio(log_ratio: float) -> float:
+    return math.exp(min(log_ratio, 60))
+
+
+@dataclass(frozen=True)
+class Series:
+    spec: MetricSpec
+    """With the limit and floor that the project has chosen."""
+    samples: tuple[Sample, ...] = ()
+    phase: Phase = "screening"
+    reason: str = ""
+
+    def wants(self, *, fresh: bool) -> bool:
+        return self.phase == ("suspect" if fresh else "screening")
+
+    @property
+    def _limit(self) -> float:
+        return max(self.spec.limit or 0, 1e-9)
+
+    def bound(self, limits: float = 1) -> float:
+        """So many times the limit, as a log ratio."""
+        return math.log1p(limits * self._limit)
+
+    @property
+    def repeats_exactly(self) -> bool:
+        return self.spec.exact and len({(one.base, one.head) for one in self.samples}) == 1
+
+    @property
+    def stalls(self) -> bool:
+        """Whether head stalls so regularly that short pairs say nothing."""
+        long = [sample.stall for sample in self.samples if sample.long]
+        return sum(sample.stall for sample in self.samples) >= 2 and 2 * sum(long) > len(long)
+
+    @property
+    def needs_long_pair(self) -> bool:
+        return self.stalls or (bool(self.samples) and self.samples[-1].stall)
+
+    def counted(self, *, fresh: bool) -> list[Sample]:
+        # Fresh pairs are never left out: choosing among them by head's stalls would bias the test.
+        everything = fresh or not self.stalls
+        return [one for one in self.samples if one.fresh == fresh and (everything or one.long)]
+
+    def log_ratios(self, samples: Sequence[Sample]) -> list[float]:
+        """Small values are padded, so that a difference past the limit is past the floor too."""
+        pad = max(self.spec.floor / self._limit, 1e-15)
+        return [
+            math.copysign(math.log1p(abs(gap) / max(min(one.base, one.head), pad)), gap)
+            for one in samples
+            for gap in [one.head - one.base]
+        ]
+
+    def is_past_limit(self, sample: Sample) -> bool:
+        return self.log_ratios([sample])[0] > self.bound()
+
+    def _reported(self) -> list[Sample]:
+        """Fresh pairs, once there are enough, since screening chose its suspects by its own."""
+        fresh = self.counted(fresh=True)
+        return fresh if len(fresh) >= 3 else self.counted(fresh=False)
+
+    @property
+    def estimate(self) -> float:
+        return signed_rank.estimate(self.log_ratios(self._reported()) or [0.0])
+
+    @property
+    def verdict(self) -> MetricVerdict:
+        match self.phase:
+            case "screening" | "suspect":
+                return "inconclusive"
+            case phase:
+                return phase
+
+    def metric(self) -> Metric:
+        blank = Metric(self.verdict, self.spec.unit, limit=self.spec.limit, reason=self.reason)
+        if not (samples := self._reported()):
+            return blank
+        base = statistics.median(sample.base for sample in samples)
+        head = statistics.median(sample.head for sample in samples)
+        ratio = head / base if base else None if head else 1.0
+        bounds = None
+        if all(sample.base and sample.head for sample in samples):
+            logs = [math.log(sample.head / sample.base) for sample in samples]
+            ratio, bounds = _ratio(signed_rank.estimate(logs)), signed_rank.interval(logs)
+            if len(logs) == 2 and all(sample.error is not None for sample in samples):
+                bounds = signed_rank.interval_of_two(logs, [s.error or 0 for s in samples])
+        low, high = map(_ratio, bounds) if bounds and not self.repeats_exactly else (None, None)
+        stalls = self.stalls and self.verdict != "passed"
+        return replace(
+            blank,
+            base=base,
+            head=head if self.repeats_exactly or not ratio or not base else base * ratio,
+            ratio=ratio,
+            low=low,
+            high=high,
+            reason="some calls stall" if stalls else self.reason,
+            samples=self.samples,
+            floor=self.spec.floor,
+        )

@@ -1,0 +1,83 @@
+"""What the gate would decide, many times over, given noise like that of recorded pairs."""
+
+import math
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from perfsuite import metrics
+from perfsuite.judge.benchmark_state import BenchmarkState
+from perfsuite.judge.pairs import Arm, ArmResult, OutputComparison, PairRequest, PairResult
+from perfsuite.judge.rules import Rules
+from perfsuite.judge.scheduler import Scheduler
+from perfsuite.judge.series import Series
+from perfsuite.results.gate_result import Sample
+from perfsuite.settings import Settings
+from perfsuite.worker.protocol import Outcome
+
+LIMITS = (0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.5)
+REPEATS = 100
+AFFORDABLE_PAIRS = 14
+
+_MEASURED = ArmResult(Outcome("measured"))
+
+
+def log_ratios(samples: Sequence[Sample]) -> list[float]:
+    return [math.log(one.head / one.base) for one in samples if one.base and one.head]
+
+
+@dataclass
+class SimulatedPairs:
+    noise: Sequence[Sequence[Sample]]
+    """For each benchmark, pairs of unchanged code to draw from."""
+    rng: random.Random
+    slowdown: float = 0.0
+    bias: float = 0.0
+    """The standard deviation of a log ratio that all pairs of one generation share."""
+    mirror: bool = True
+    """Swap the sides at random, which removes any bias from the recorded pairs."""
+    start_cost: float = 0.0
+    _biases: dict[tuple[str, int], float] = field(default_factory=dict)
+
+    def _sample(self, request: PairRequest) -> Sample:
+        drawn = self.rng.choice(self.noise[int(request.head.test)])
+        value = math.log(drawn.head / drawn.base) * (self.rng.choice((-1, 1)) if self.mirror else 1)
+        key = request.head.test, request.generation
+        value += self._biases.setdefault(key, self.rng.gauss(0, self.bias))
+        head = math.exp(value) * (1 + self.slowdown)
+        return Sample(1.0, head, request.fresh, error=drawn.error, generation=request.generation)
+
+    def measure(self, requests: Sequence[PairRequest]) -> Iterator[tuple[PairRequest, PairResult]]:
+        for request in requests:
+            output = None if request.output_tolerance is None else OutputComparison()
+            yield request, PairResult(_MEASURED, _MEASURED, self._sample(request), output)
+
+
+def simulate(pairs: SimulatedPairs, limit: float, rules: Rules = Rules()) -> list[Series]:  # noqa: B008
+    """One run of the real scheduler. Returns each benchmark's times."""
+    settings = Settings(limit=limit, limits=dict.fromkeys(metrics.BY_NAME))
+    tests = map(str, range(len(pairs.noise)))
+    states = [BenchmarkState(Arm("base", t), Arm("head", t), settings, rules=rules) for t in tests]
+    Scheduler(replace(pairs, _biases={}), states, rules).run()
+    return [state.metrics.time for state in states]
+
+
+def smallest_limit(noise: Sequence[Sample]) -> float | None:
+    """The least that soon clears unchanged code, and nearly always catches twice itself."""
+    rng = random.Random(0)
+
+    def holds(limit: float, slowdown: float, verdict: str, pairs: float) -> bool:
+        misses = 0
+        for _ in range(REPEATS):
+            (time,) = simulate(SimulatedPairs([noise], rng, slowdown), limit)
+            misses += time.verdict != verdict or len(time.samples) > pairs
+            if misses > 0.05 * REPEATS:
+                return False
+        return True
+
+    for limit in LIMITS:
+        if holds(limit, 0, "passed", AFFORDABLE_PAIRS) and holds(
+            limit, 2 * limit, "regressed", math.inf
+        ):
+            return limit
+    return None

@@ -1,0 +1,77 @@
+"""Watching pytest's own run of the tests, so that the gate need not run head's again."""
+
+from collections.abc import Callable, Generator
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+import pytest
+
+from perfsuite.errors import PerfsuiteError
+from perfsuite.gate.first_run import FirstRun
+from perfsuite.gate.reach.tracking import Reach, Tracker
+from perfsuite.plugin import bridge
+from perfsuite.worker import lazy_results, protocol
+from perfsuite.worker.recording import Recorder
+from perfsuite.worker.runner import outcome_of, plain
+from perfsuite.worker.timed_call import TimedCall
+
+
+class PlainRun:
+    """A plugin. Without a recorder it notes only how each test ended, and its time."""
+
+    def __init__(self, recorder: Recorder | None, tracker: Tracker | None) -> None:
+        self._recorder, self._tracker = recorder, tracker
+        self.runs: dict[str, FirstRun] = {}
+        self.refusal: PerfsuiteError | None = None
+        self._reports: list[pytest.TestReport] = []
+        self._call = protocol.Call()
+        self._fixture: Any = None
+
+    def around_timing(
+        self, fixture: Any, call: TimedCall | None, time_it: Callable[[], Any]
+    ) -> Any:
+        """`call` is None for `benchmark.pedantic`, whose target may not be called once more."""
+        self._fixture = fixture
+        if self._recorder and call:
+            self._recorder.watch_call(call)
+            call.close()
+        elif self._recorder:
+            self._recorder.give_up("pedantic's calls are not watched while pytest times them")
+        with self._recorder.paused() if self._recorder else nullcontext():
+            result = time_it()
+        self._call = protocol.Call(
+            lazy=lazy_results.describe(result), awaited=lazy_results.needs_awaiting(result)
+        )
+        return result
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        self._reports.append(report)
+        return report
+
+    def _reach(self, test: str) -> Reach:
+        try:
+            return (
+                self._tracker.add_test(test, self._recorder.trace)
+                if self._tracker and self._recorder
+                else Reach()
+            )
+        except PerfsuiteError as error:
+            self.refusal = error
+            return Reach((str(error),))
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        self._reports, self._fixture = [], None
+        result = yield
+        run = FirstRun(outcome_of(self._reports[-3:]), reach=self._reach(item.nodeid))
+        if run.outcome.status == "passed" and (measured := bridge.measured_by(self._fixture)):
+            call = replace(
+                self._call, params=plain(measured.params), extra_info=plain(measured.extra_info)
+            )
+            times = measured.stats["min"], max(measured.median, measured.stats["mean"])
+            run = replace(run, outcome=protocol.Outcome("measured"), call=call, plain=times)
+        self.runs[item.nodeid] = run
+        return result

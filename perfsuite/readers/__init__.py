@@ -1,0 +1,1 @@
+"""Users' own files: images, folders, TFRecord framing, models, checkpoints and datasets."""

@@ -1,0 +1,140 @@
+"""Reading TFRecord files by their framing, which tells where any damage is."""
+
+import io
+import re
+import struct
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from google_crc32c import value as crc32c
+
+from perfsuite.readers.folders import Note, opening
+from perfsuite.results.finding import Finding
+
+MAX_RECORD_BYTES = 2**30
+SHARD_NAME = re.compile(r"(.*?)(\d{1,7})-of-(\d{1,7})(\D.*|)", re.IGNORECASE | re.DOTALL)
+_NAMED = re.compile(r"\.(tfrec\w*|records?)(-\d+(-of-\d+)?)?(\.\w{1,4})?$", re.IGNORECASE)
+_SIDECARS = (".json", ".txt", ".idx", ".index", ".md5", ".crc", ".csv")
+_WINDOWS = {"GZIP": 31, "ZLIB": 15}
+_HEADER = struct.Struct("<QI")
+
+
+def _checksum(data: bytes) -> int:
+    crc: int = crc32c(data)
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def _is_header(data: bytes) -> bool:
+    return len(data) >= 12 and _HEADER.unpack_from(data)[1] == _checksum(data[:8])
+
+
+def compression_of(start: bytes) -> str:
+    """By a file's first bytes. A record's length can look like a magic number, so that is first."""
+    if _is_header(start):
+        return ""
+    if start[:2] == b"\x1f\x8b":
+        return "GZIP"
+    is_zlib = len(start) > 1 and start[0] & 0x8F == 8 and int.from_bytes(start[:2]) % 31 == 0
+    return "ZLIB" if is_zlib else ""
+
+
+def is_shard(path: str) -> bool:
+    """By name, so that a shard damaged at its start still counts, or else by content."""
+    name = Path(path).name
+    if name.lower().endswith(_SIDECARS):
+        return False
+    numbered = SHARD_NAME.fullmatch(name)
+    if _NAMED.search(name) or (numbered and numbered[4] in ("", ".gz") and ".data-" not in name):
+        return True
+    start = opening(path, 4096)
+    try:
+        window = _WINDOWS.get(compression_of(start))
+        return _is_header(zlib.decompressobj(window).decompress(start, 12) if window else start)
+    except zlib.error:
+        return False
+
+
+class _Inflated(io.RawIOBase):
+    """Ends quietly at damage, so that every record before it is still read."""
+
+    def __init__(self, file: BinaryIO, window: int) -> None:
+        self._file, self._window = file, window
+        self._stream = zlib.decompressobj(window)
+        self.flaw = ""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not self.flaw:
+            stream = self._stream
+            held = stream.unused_data if stream.eof else stream.unconsumed_tail
+            data = held or self._file.read(2**16)
+            if stream.eof and not data:
+                break
+            if stream.eof:
+                self._stream = stream = zlib.decompressobj(self._window)
+            try:
+                made = stream.decompress(data, min(len(buffer), 2**20))
+            except zlib.error:
+                self.flaw = "damaged"
+                break
+            if made:
+                buffer[: len(made)] = made
+                return len(made)
+            self.flaw = "" if data or stream.eof else "truncated"
+        return 0
+
+
+class Shard:
+    """Iterating yields the offset and content of each sound record, and notes all damage."""
+
+    def __init__(self, path: str, note: Note) -> None:
+        self.path, self._note = path, note
+        self.compression = compression_of(opening(path))
+        self.count = 0
+
+    def place(self, offset: int) -> str:
+        return f"offset {offset}" + (" of the uncompressed data" if self.compression else "")
+
+    def _fault(self, kind: str, offset: int, what: str) -> None:
+        message = f"at {self.place(offset)}, after {self.count} records, {what}; write it again"
+        self._note(Finding(kind, message, self.path, offset=offset))
+
+    def _records(self, file: BinaryIO, inflated: _Inflated | None) -> Iterator[tuple[int, bytes]]:
+        offset = 0
+        while len(header := file.read(12)) == 12:
+            length, expected = _HEADER.unpack(header)
+            if expected != _checksum(header[:8]):
+                what = "a length fails its checksum" if offset else "no record starts"
+                self._fault("damaged", offset, what)
+                return
+            if length > MAX_RECORD_BYTES:
+                self._fault("too_large", offset, f"a record claims {length:,} bytes, over 1 GiB")
+                return
+            data, footer = file.read(length), file.read(4)
+            if len(footer) < 4:
+                break
+            if int.from_bytes(footer, "little") == _checksum(data):
+                yield offset, data
+            else:
+                self._fault("damaged", offset, "a record fails its checksum")
+            self.count += 1
+            offset += length + 16
+        if inflated and inflated.flaw == "damaged":
+            self._fault("damaged", offset, "or soon after, the compressed stream is corrupt")
+        elif header or (inflated and inflated.flaw):
+            self._fault("truncated", offset, "it is cut short")
+
+    def __iter__(self) -> Iterator[tuple[int, bytes]]:
+        try:
+            with Path(self.path).open("rb", buffering=2**16) as file:
+                if self.compression:
+                    inflated = _Inflated(file, _WINDOWS[self.compression])
+                    yield from self._records(io.BufferedReader(inflated, 2**16), inflated)
+                else:
+                    yield from self._records(file, None)
+        except OSError as error:
+            self._note(Finding("unreadable", f"{error.strerror}; check the file", self.path))

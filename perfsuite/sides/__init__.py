@@ -1,1 +1,0 @@
-"""The two sides of a comparison: their source and their environments."""

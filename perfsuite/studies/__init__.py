@@ -1,0 +1,1 @@
+"""Commands that run many comparisons through the gate, and combine their results."""

@@ -1,0 +1,119 @@
+"""Writing a user's images in one encoding, and timing how tf.data reads them back."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from perfsuite.readers import image_files, image_formats
+from perfsuite.worker.environment import cores
+from perfsuite.workloads import codecs, records
+from perfsuite.workloads.codecs import CODECS
+from perfsuite.workloads.images import Array
+
+LOOSE, ORIGINAL = "loose files", "original"
+NAMES = (LOOSE, ORIGINAL, *CODECS)
+READ_SECONDS = 0.08
+
+
+def _as_stored(data: Any, dtype: Any) -> Any:
+    return tf.io.decode_image(data, dtype=dtype, expand_animations=False)
+
+
+@dataclass(frozen=True)
+class Source:
+    path: str
+    data: bytes
+    pixels: Array
+    native: bool
+    """Whether TensorFlow can decode the file itself."""
+
+    @classmethod
+    def load(cls, path: str, most_pixels: int) -> "Source":
+        pixels = image_files.pixels(data := image_files.read(path), most_pixels)
+        if pixels.dtype not in (np.uint8, np.uint16):
+            raise image_files.BadImageError("depth", f"{pixels.dtype} pixels fit no image codec")
+        try:
+            native = image_formats.by_content(data) != "DICOM"
+            native = native and _as_stored(data, pixels.dtype).shape[:2] == pixels.shape[:2]
+        except tf.errors.OpError:
+            native = False
+        return cls(path, data, pixels, native)
+
+
+def _compression(name: str) -> str:
+    return CODECS[name].compression if name in CODECS else ""
+
+
+def write(name: str, sources: Sequence[Source], folder: Path) -> list[Path]:
+    """A shard a core. Raises PerfsuiteError where the encoding would silently lose something."""
+    if name == LOOSE:
+        return [Path(one.path) for one in sources]
+
+    def serialise(source: Source) -> bytes:
+        example = tf.train.Example()
+        feature = example.features.feature
+        feature["shape"].int64_list.value.extend(source.pixels.shape)
+        feature["image"].bytes_list.value.append(
+            codecs.encode(source.pixels, CODECS[name], tuned=True)
+            if name in CODECS
+            else source.data
+        )
+        return bytes(example.SerializeToString())
+
+    paths = [folder / f"{index}.tfrecord" for index in range(min(cores(), len(sources)))]
+    records.write_sharded(sources, paths, _compression(name), serialise)
+    return paths
+
+
+def read(name: str, sources: Sequence[Source], paths: Sequence[Path], passes: int = 1) -> Any:
+    """A dataset of the images, in their order. They must have one depth."""
+    dtype, native = sources[0].pixels.dtype, all(one.native for one in sources)
+
+    def decode(data: Any, shape: Any = None) -> Any:
+        if name in CODECS:
+            return codecs.decode_with_tensorflow(data, CODECS[name], shape, dtype)
+        if native:
+            return _as_stored(data, dtype)
+        return tf.numpy_function(image_files.pixels, [data], dtype)
+
+    def parse(record: Any) -> Any:
+        found = tf.io.parse_single_example(
+            record,
+            {
+                "image": tf.io.FixedLenFeature([], tf.string),
+                "shape": tf.io.FixedLenFeature([3], tf.int64),
+            },
+        )
+        return decode(found["image"], tf.cast(found["shape"], tf.int32))
+
+    files = tf.data.Dataset.from_tensor_slices([bytes(path) for path in paths])
+    if name == LOOSE:
+        return files.repeat(passes).map(_graph(lambda one: decode(tf.io.read_file(one))), cores())
+    shard = _graph(lambda path: tf.data.TFRecordDataset(path, _compression(name)).repeat(passes))
+    return files.interleave(shard, len(paths), 1, len(paths)).map(_graph(parse), cores())
+
+
+def _graph(function: Any) -> Any:
+    """AutoGraph would take longer to convert a function than a round takes to read."""
+    return tf.autograph.experimental.do_not_convert(function)
+
+
+def seconds_to_read(name: str, sources: Sequence[Source], paths: Sequence[Path]) -> float:
+    """For one pass. Several are timed, so that starting the iterator hardly counts."""
+
+    def timed(passes: int) -> float:
+        images = read(name, sources, paths, passes)
+        ends = images.map(_graph(lambda image: tf.reshape(image, [-1])[-1]))
+        iterator = iter(ends.batch(passes * len(sources)))
+        start = time.perf_counter()
+        next(iterator)
+        return (time.perf_counter() - start) / passes
+
+    once = timed(1)
+    return once if once > READ_SECONDS else timed(math.ceil(READ_SECONDS / once))

@@ -1,0 +1,63 @@
+"""What a batch of calls used besides wall time: processor time, waits and page faults."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from time import process_time
+from typing import NamedTuple
+
+if sys.platform == "linux":
+    from resource import RUSAGE_CHILDREN, RUSAGE_SELF, RUSAGE_THREAD, getrusage
+
+
+UNKNOWN = "unknown"
+
+
+class Usage(NamedTuple):
+    cpu: float = 0.0
+    waits: int = 0
+    page_faults: int = 0
+
+    def since(self, start: Usage) -> Usage:
+        return Usage(
+            self.cpu - start.cpu, self.waits - start.waits, self.page_faults - start.page_faults
+        )
+
+
+def usage() -> Usage:
+    """Elsewhere than on Linux, every batch seems to have waited, so its wall time stands."""
+    if sys.platform == "linux":
+        waits, faults = getrusage(RUSAGE_THREAD).ru_nvcsw, getrusage(RUSAGE_SELF).ru_minflt
+        return Usage(process_time(), waits, faults)
+    return Usage(process_time(), int(process_time() * 1e9))
+
+
+def has_children() -> bool:
+    """True where that cannot be known."""
+    if sys.platform == "linux":
+        try:
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:
+            return False
+    return True
+
+
+def children() -> set[str]:
+    """Their ids. Where they cannot be listed, there is taken to be an unknown one."""
+    if not has_children():
+        return set()
+    listed: set[str] = set()
+    for path in Path("/proc/self/task").glob("*/children"):
+        with suppress(OSError):
+            listed.update(path.read_text().split())
+    return listed or {UNKNOWN}
+
+
+def work_of_ended_children() -> int:
+    """A number that grows whenever a child process has ended."""
+    if sys.platform == "linux":
+        return getrusage(RUSAGE_CHILDREN).ru_minflt
+    return 0

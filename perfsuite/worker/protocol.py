@@ -1,0 +1,356 @@
+"""Every message between the gate and a worker. Each is one line of JSON.
+
+The gate sends a command and waits for its reply. An interpreter and the processes forked from it
+take turns on one pipe: the newest is the one that listens.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, is_dataclass
+from json import dumps, loads
+from typing import Any, Literal, Union
+
+TAG = "__message__"
+GATES_THREAD = "perfsuite-pipe"
+"""The name of the threads in which the gate reads replies."""
+
+Status = Literal["measured", "passed", "failed", "skipped", "absent", "unknown"]
+Readings = Mapping[str, Union[float, str]]
+"""By metric, its value or the reason why there is none."""
+Ranges = Mapping[str, Sequence[Sequence[int]]]
+"""By path, the first and last line of some functions."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a test ended. `passed` means that it did so without a benchmark call."""
+
+    status: Status = "unknown"
+    reason: str = ""
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Imports:
+    """Installed modules, and the variables that had been set or removed when they were imported."""
+
+    modules: Sequence[str]
+    variables: Mapping[str, str | None]
+
+
+@dataclass(frozen=True)
+class Watch:
+    """What to look out for while tests run. Paths are relative to the side's tree."""
+
+    changed: Ranges
+    branching: Ranges
+    """Functions from which a branch that is seldom taken could lead to the change."""
+    files: Sequence[str]
+    folders: Sequence[str]
+    """Those that have gained or lost a file."""
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What a test, or the import of the tests, ran and read."""
+
+    functions: Sequence[tuple[str, int]] = ()
+    """The path and first line of each. Line 0 stands for the module's own code."""
+    callers: Sequence[tuple[str, int]] = ()
+    """The functions through which changed code was called."""
+    opened: Sequence[str] = ()
+    """Watched paths, and files that were written by a test that touched the change."""
+    written: Sequence[str] = ()
+    parameters: Sequence[str] = ()
+    timer: Sequence[tuple[str, int]] = ()
+    """The benchmark's timer, if it is one of the project's functions."""
+    child_processes: bool = False
+    native_threads: bool = False
+    """Native threads or a compiler were at work, and can run Python functions unseen."""
+    too_few_calls: bool = False
+    incomplete: str = ""
+    """Why part of the test could not be watched."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """What an interpreter is started with."""
+
+    repository: str
+    tree: str
+    folder: str
+    cwd: str
+    variables: Mapping[str, str]
+    """Those in which the sides differ."""
+    roots: Sequence[str]
+    changed_modules: Mapping[str, str]
+    args: Sequence[str]
+    paths: Sequence[str]
+    device: str | None
+    watch: Watch | None = None
+    preload: Sequence[Imports] | None = None
+    """With this, the interpreter imports these, splits in two, and forks pytest sessions."""
+    project_modules: Sequence[str] = ()
+
+
+# Commands to an idle interpreter or session.
+
+
+@dataclass(frozen=True)
+class Fork:
+    """Fork a session, or a session's runner. `Started` answers."""
+
+
+@dataclass(frozen=True)
+class Serve:
+    """Run tests in the session's own process. `Started` answers."""
+
+
+@dataclass(frozen=True)
+class Preload:
+    imports: Sequence[Imports]
+
+
+@dataclass(frozen=True)
+class End:
+    """Clean up and exit. The parent answers with `Exited`."""
+
+
+# Commands to a runner.
+
+
+@dataclass(frozen=True)
+class Describe:
+    pass
+
+
+@dataclass(frozen=True)
+class Run:
+    test: str
+    following: str | None
+    """pytest keeps the fixtures that this test shares."""
+    pause: bool = False
+    """Answer `Ready` at the benchmark call, and wait there."""
+    watch: bool = False
+    all_rounds: bool = True
+    output: bool = False
+    steady_allocator: bool = False
+    slowdown: float = 0.0
+
+
+# Commands to a test that waits at its benchmark call.
+
+
+@dataclass(frozen=True)
+class Batch:
+    calls: int
+    processor: int
+    lead_in: float = 0.0
+    """Seconds of untimed calls to make first."""
+
+
+@dataclass(frozen=True)
+class Probe:
+    probes: Sequence[str]
+    leak_floor: float
+    soak: float
+    """Seconds for a long run that shows whether growth levels off, or 0."""
+
+
+@dataclass(frozen=True)
+class Profile:
+    profiler: str
+    metric: str
+    calls: int
+
+
+@dataclass(frozen=True)
+class Finish:
+    """Go on to the test's assertions. `Done` answers."""
+
+
+# Replies.
+
+
+@dataclass(frozen=True)
+class Started:
+    pid: int
+
+
+@dataclass(frozen=True)
+class Exited:
+    status: int
+
+
+@dataclass(frozen=True)
+class Preloaded:
+    pid: int
+    hazard: str | None
+    """Why this process must not be forked."""
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """What was imported since the last such report."""
+
+    installed: Sequence[Imports] = ()
+    project: Mapping[str, str] = field(default_factory=dict)
+    """By module, its path in the tree."""
+    strays: Mapping[str, str] = field(default_factory=dict)
+    """By module, a file outside the tree that may be the project's."""
+
+
+@dataclass(frozen=True)
+class CollectedTest:
+    id: str
+    is_benchmark: bool
+    marker: Mapping[str, Any]
+    fingerprint: str
+    path: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Collected:
+    tests: Sequence[CollectedTest] = ()
+    problems: Mapping[str, Outcome] = field(default_factory=dict)
+    """Files and folders that failed or were skipped whole."""
+    options: Sequence[str] = ()
+    """pytest's arguments, without paths and without those that compare with a saved run."""
+    unmatched: Sequence[str] = ()
+    hazard: str | None = None
+    loaded: Loaded = Loaded()
+    trace: Trace | None = None
+
+
+@dataclass(frozen=True)
+class Described:
+    environment: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Ready:
+    cost: float
+    """Seconds that the gate waits for one call."""
+    rounds: int | None
+    """How many more calls a pedantic test allows."""
+    room: int
+    """How many calls fit before a leak could do harm."""
+    waits_on_background: bool = False
+
+
+@dataclass(frozen=True)
+class Timed:
+    """A batch. Amounts are for one call."""
+
+    seconds: float
+    """On the test's timer."""
+    cost: float
+    room: int = 10**9
+    cpu: float | None = None
+    """Of all threads. None if the timer is not the wall clock, or child processes may be at work."""
+    waited: bool = True
+    """Whether the calling thread ever gave up its processor."""
+    page_faults: float = 0.0
+
+
+@dataclass(frozen=True)
+class Probed:
+    readings: Readings
+
+
+@dataclass(frozen=True)
+class Place:
+    """One row of a profile: a function, op, stage or thread, and its cost a call."""
+
+    kind: str
+    total: float
+    alone: float
+    """Without its callees."""
+    own: bool = False
+    path: str = ""
+    line: int = 0
+    end: int = 0
+    depth: int = 0
+
+
+@dataclass(frozen=True)
+class Profiled:
+    places: Mapping[str, Place]
+
+
+@dataclass(frozen=True)
+class Floats:
+    """An array in an output's file."""
+
+    code: str
+    offset: int
+    count: int
+    half_precision: bool
+
+
+@dataclass(frozen=True)
+class OutputPart:
+    name: str
+    form: str
+    digest: str
+    floats: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Output:
+    parts: Sequence[OutputPart] = ()
+    file: str = ""
+    opaque: bool = False
+    why_not: str = ""
+
+
+@dataclass(frozen=True)
+class Call:
+    """What a test's benchmark call showed."""
+
+    first: float = 0.0
+    warm: float = 0.0
+    """The fastest call of the warm-up."""
+    lazy: str = ""
+    """What it returns, if that does its work only when it is consumed."""
+    awaited: bool = False
+    output: Output | None = None
+    params: Mapping[str, Any] = field(default_factory=dict)
+    extra_info: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Done:
+    outcome: Outcome
+    call: Call | None = None
+    spoiled: bool = False
+    """The test left busy threads or much memory behind, so the runner should be replaced."""
+    loaded: Loaded = Loaded()
+    trace: Trace | None = None
+
+
+Command = Union[Fork, Serve, Preload, End, Describe, Run, Batch, Probe, Profile, Finish]
+Reply = Union[
+    Started, Exited, Preloaded, Collected, Described, Ready, Timed, Probed, Profiled, Done
+]
+
+
+def _as_json(value: Any) -> Any:
+    is_message = is_dataclass(value) and type(value).__module__ == __name__
+    return {TAG: type(value).__name__, **vars(value)} if is_message else repr(value)
+
+
+def _from_json(fields: dict[str, Any]) -> Any:
+    return getattr(sys.modules[__name__], fields.pop(TAG))(**fields) if TAG in fields else fields
+
+
+def encode(message: Command | Reply | Job) -> bytes:
+    # The first newline ends whatever a killed process left half written.
+    return f"\n{dumps(message, default=_as_json, skipkeys=True)}\n".encode()
+
+
+def decode(line: bytes) -> Any:
+    return loads(line, object_hook=_from_json)

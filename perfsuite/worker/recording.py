@@ -1,0 +1,297 @@
+"""A pytest plugin that records what each test runs and reads. No verdict uses a time taken here."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+import threading
+from collections.abc import Collection, Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from time import perf_counter, process_time, thread_time
+from types import CodeType, FrameType
+from typing import Any
+
+import pytest
+
+from . import clock, file_events, origins
+from .protocol import GATES_THREAD, Ranges, Trace, Watch
+from .timed_call import TimedCall
+
+ENOUGH_CALLS = 100
+"""A branch taken at random on one call in twenty is missed by this many calls 6 times in 1,000."""
+MOST_CALLS, USUAL_SECONDS, MOST_SECONDS = 1000, 0.05, 1.0
+MAX_WRITTEN = 1000
+
+_COMPILERS = ("tensorflow", "numba", "torch", "jax")
+# AutoGraph and Numba run a rewritten copy of a function, after they have passed it to one of these.
+_INSPECTORS = ("getmodule", "getfile", "getsourcefile", "getsourcelines", "findsource", "signature")
+
+
+@dataclass
+class _Seen:
+    """What one test, or one fixture that outlives it, has done so far."""
+
+    functions: set[tuple[str, int]] = field(default_factory=set)
+    callers: set[tuple[str, int]] = field(default_factory=set)
+    opened: set[str] = field(default_factory=set)
+    child_processes: bool = False
+
+    def add(self, other: _Seen) -> None:
+        self.functions |= other.functions
+        self.callers |= other.callers
+        self.opened |= other.opened
+        self.child_processes |= other.child_processes
+
+
+def _within(ranges: Ranges, path: str, line: int) -> bool:
+    return any(first <= line <= last for first, last in ranges.get(path, ()))
+
+
+def _names(value: Any) -> list[str]:
+    """What a parameter can select a function by."""
+    if isinstance(value, (list, tuple)) and len(value) <= 20:
+        return [
+            name for part in value if not isinstance(part, (list, tuple)) for name in _names(part)
+        ]
+    name = value if isinstance(value, str) else getattr(value, "__name__", type(value).__name__)
+    return [name] if isinstance(name, str) and name.isidentifier() else []
+
+
+class Recorder:
+    def __init__(self, tree: str, watch: Watch, gates_children: Collection[str] = ()) -> None:
+        """`gates_children` are child processes that are not the tests' own."""
+        self._tree, self._watch = tree, watch
+        self._gates_children = set(gates_children) - {clock.UNKNOWN}
+        self._paths: dict[str, str | None] = {}
+        self._foreign: set[str | None] = set()
+        """The files of modules that are not the project's."""
+        self._seen = _Seen()
+        self._fixtures: dict[str, _Seen] = {}
+        self._paused = self._too_few_calls = False
+        self._incomplete = ""
+        self._timer: list[tuple[str, int]] = []
+        self._untraced = {one for one in threading.enumerate() if one.name != GATES_THREAD}
+        self._untraced.discard(threading.current_thread())
+        self._writes: file_events.Writes | None = None
+        self._reads = file_events.Reads()
+        for name in watch.files:
+            self._reads.add(str(Path(tree, name)))
+        self._ended_children = clock.work_of_ended_children()
+        self._on_call = self._tracer()
+        self.trace: Trace | None = None
+        """That of the last test."""
+
+    def _key(self, code: CodeType) -> tuple[str, int] | None:
+        file = code.co_filename
+        if file not in self._paths:
+            real = file if origins.in_project(file, self._tree) else os.path.realpath(file)
+            ours = origins.in_project(real, self._tree) and not file.startswith("<")
+            self._paths[file] = real[len(self._tree) + 1 :].replace(os.sep, "/") if ours else None
+        path = self._paths[file]
+        return (path, 0 if code.co_name == "<module>" else code.co_firstlineno) if path else None
+
+    def _stack(self, frame: FrameType | None) -> Iterator[tuple[str, int]]:
+        while frame:
+            # In perfsuite's own repository, these are part of the project and call every test.
+            is_harness = str(frame.f_globals.get("__name__")).startswith(
+                ("perfsuite.plugin", "perfsuite.worker")
+            )
+            if not is_harness and (key := self._key(frame.f_code)):
+                yield key
+            frame = frame.f_back
+
+    def _note(self, code: CodeType, frame: FrameType) -> bool:
+        key = self._key(code)
+        if key and key not in self._seen.functions:
+            self._seen.functions.add(key)
+            if _within(self._watch.changed, *key):
+                self._seen.callers.update([key, *self._stack(frame)])
+        return key is not None
+
+    def _note_inspected(self, frame: FrameType) -> None:
+        code = frame.f_code
+        if code.co_name in _INSPECTORS and self._writes:
+            subject: Any = frame.f_locals.get(code.co_varnames[0])
+            if type(subject).__name__ == "method":
+                subject = subject.__func__
+            if type(subject).__name__ == "function":
+                self._note(subject.__code__, frame)
+
+    def _tracer(self) -> Any:
+        foreign, inspect_file = self._foreign, sys.modules["inspect"].__file__
+
+        def on_call(frame: FrameType, event: str, argument: Any) -> None:
+            if self._paused:
+                sys.settrace(None)
+                self._untraced.add(threading.current_thread())
+            elif (file := frame.f_globals.get("__file__")) in foreign:
+                return
+            elif file == inspect_file:
+                self._note_inspected(frame)
+            elif not self._note(frame.f_code, frame) and file == frame.f_code.co_filename:
+                foreign.add(file)
+
+        return on_call
+
+    def _set_tracer(self, tracer: Any) -> None:
+        threading.settrace(tracer)
+        sys.settrace(tracer)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """For timing. A thread that runs meanwhile drops its tracer for good."""
+        self._set_tracer(None)
+        self._paused = True
+        try:
+            yield
+        finally:
+            self._paused = False
+            self._set_tracer(self._on_call)
+
+    def _settle(self) -> _Seen:
+        """Add what the kernel saw to the present record."""
+        ended = clock.work_of_ended_children()
+        self._seen.child_processes |= (
+            ended != self._ended_children or not clock.children() <= self._gates_children
+        )
+        self._ended_children = ended
+        self._seen.opened |= self._reads.take()
+        return self._seen
+
+    @contextmanager
+    def _apart(self) -> Iterator[_Seen]:
+        """Record a part of the test by itself as well."""
+        outer, self._seen = self._settle(), _Seen()
+        try:
+            yield self._seen
+        finally:
+            outer.add(self._settle())
+            self._seen = outer
+
+    def _relative(self, paths: set[str]) -> list[str]:
+        prefix = self._tree + os.sep
+        return sorted(path.removeprefix(prefix).replace(os.sep, "/") or "." for path in paths)
+
+    def start_imports(self) -> None:
+        if self._watch.changed:
+            self._set_tracer(self._on_call)
+
+    def end_imports(self) -> Trace:
+        displaced = bool(self._watch.changed) and sys.gettrace() is not self._on_call
+        self._set_tracer(None)
+        seen = self._settle()
+        self._reads.close()
+        return Trace(
+            sorted(seen.functions),
+            opened=self._relative(seen.opened),
+            child_processes=seen.child_processes,
+            incomplete="another tracer is in use" if displaced else "",
+        )
+
+    def close(self) -> None:
+        self._reads.close()
+        if self._writes:
+            self._writes.close()
+
+    def watch_call(self, call: TimedCall) -> None:
+        """Call until a branch that is seldom taken would have shown."""
+        code = getattr(call.timer, "__code__", None)
+        self._timer = [key] if code and (key := self._key(code)) else []
+        with self._apart() as seen, call.untimed():
+            if call.rounds is not None:
+                call.warm_up()
+                call.batch(call.rounds)
+            else:
+                call.batch(1)
+            start = perf_counter()
+
+            def in_doubt() -> bool:
+                touched = seen.callers or self._settle().opened
+                return not touched and any(
+                    _within(self._watch.branching, *key) for key in list(seen.functions)
+                )
+
+            while call.rounds is None and in_doubt():
+                spent, missing = perf_counter() - start, ENOUGH_CALLS - call.calls
+                hopeless = call.calls > 1 and spent + missing * call.cost > MOST_SECONDS
+                if hopeless or (
+                    missing <= 0 and (spent > USUAL_SECONDS or call.calls >= MOST_CALLS)
+                ):
+                    break
+                call.batch(min(call.calls, 50))
+            self._too_few_calls = in_doubt() and call.calls < ENOUGH_CALLS
+
+    def give_up(self, reason: str) -> None:
+        """Part of the present test cannot be watched."""
+        self._incomplete = reason
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, None, None]:
+        if fixturedef.scope == "function":
+            yield
+            return
+        with self._apart() as seen:
+            yield
+        self._fixtures.setdefault(fixturedef.argname, _Seen()).add(seen)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_teardown(self, item: Any) -> Generator[None, None, None]:
+        for name in getattr(getattr(item, "_request", None), "fixturenames", ()):
+            self._seen.add(self._fixtures.get(name, _Seen()))
+        for frame in sys._current_frames().values():
+            self._seen.functions.update(self._stack(frame))
+        yield
+
+    def _begin(self) -> None:
+        if not self._writes:
+            self._writes = file_events.Writes(self._tree, tempfile.gettempdir())
+            # Python lists the folders on its path whenever they change.
+            for folder in {str(Path(self._tree, name)) for name in self._watch.folders} - set(
+                sys.path
+            ):
+                self._reads.add(folder, is_folder=True)
+        self._settle()
+        self._seen, self._too_few_calls, self.trace = _Seen(), False, None
+        self._untraced = {thread for thread in self._untraced if thread.is_alive()}
+        self._incomplete = "a thread from before it is not watched" if self._untraced else ""
+
+    def _follow_writes(self, seen: _Seen) -> set[str]:
+        """What a test wrote after touching the change is part of the change from then on."""
+        assert self._writes
+        written = self._writes.take()
+        if not (seen.callers or seen.opened or seen.child_processes):
+            return set()
+        if written is None or len(written) > MAX_WRITTEN:
+            return {"*"}
+        for path in written:
+            self._reads.add(path, is_written=True)
+        return written
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_protocol(self, item: Any) -> Generator[None, None, None]:
+        self._begin()
+        start = process_time(), thread_time()
+        self._set_tracer(self._on_call)
+        yield
+        if sys.gettrace() is not self._on_call:
+            self._incomplete = "another tracer is in use"
+        self._set_tracer(None)
+        own = thread_time() - start[1]
+        other_threads = process_time() - start[0] - own > 0.0005 + 0.02 * own
+        seen = self._settle()
+        values = getattr(getattr(item, "callspec", None), "params", {}).values()
+        self.trace = Trace(
+            sorted(seen.functions),
+            sorted(seen.callers),
+            self._relative(seen.opened),
+            self._relative(self._follow_writes(seen)),
+            [name for value in values for name in _names(value)],
+            self._timer,
+            seen.child_processes,
+            other_threads or any(name in sys.modules for name in _COMPILERS),
+            self._too_few_calls,
+            self._incomplete,
+        )

@@ -1,0 +1,248 @@
+"""The call that a test passed to `benchmark`, run in batches."""
+
+from __future__ import annotations
+
+import gc
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from time import perf_counter
+from typing import Any
+
+from . import clock, device, gauges, lazy_results
+from .protocol import Timed
+from .warmup import warm_up
+
+WARM_SECONDS = 0.005
+
+
+class TimedCall:
+    rounds: int | None = None
+    """How many more calls the test allows; None for any number."""
+
+    def __init__(
+        self, target: Any, args: Any, kwargs: Any, timer: Callable[[], float], disable_gc: bool
+    ) -> None:
+        self.target, self.args, self.kwargs = target, args, kwargs
+        self.timer, self.disable_gc = timer, disable_gc
+        self.slowdown = 0.0
+        self.result: Any = None
+        self.times: list[float] = []
+        self.calls = 0
+        self.first = 0.0
+        self.lazy = ""
+        self.on_first_result: Callable[[Any], None] = lambda result: None
+        self.cost = 0.0
+        """What a call takes on the test's timer or on the wall, whichever is more."""
+        self.warm = 0.0
+        self.room = 10**9
+        """How many calls fit before a leak could do harm, at the pace seen in warm-up."""
+        self._around: Callable[[], AbstractContextManager[Any]] = nullcontext
+        self._loop: lazy_results.EventLoop | None = None
+        self._used, self._last_calls = clock.Usage(), 1
+
+    @property
+    def can_repeat(self) -> bool:
+        return self.rounds is None or self.rounds > 0
+
+    @property
+    def awaited(self) -> bool:
+        return self._loop is not None
+
+    @contextmanager
+    def each_batch_in(self, around: Callable[[], AbstractContextManager[Any]]) -> Iterator[None]:
+        """`around` encloses the calls alone, without pedantic's setup and teardown."""
+        self._around = around
+        try:
+            yield
+        finally:
+            self._around = nullcontext
+
+    @contextmanager
+    def untimed(self) -> Iterator[None]:
+        """Batches in here leave the test's statistics alone, unless it counts its rounds."""
+        kept = len(self.times)
+        yield
+        if self.rounds is None:
+            del self.times[kept:]
+
+    def _plain(self, calls: int, args: Any, kwargs: Any, wait: Any) -> float:
+        target, timer, loop = self.target, self.timer, range(calls - 1)
+        start = timer()
+        for _ in loop:
+            target(*args, **kwargs)
+        self.result = target(*args, **kwargs)
+        if wait:
+            wait()
+        return timer() - start
+
+    async def _awaiting(self, target: Any, calls: int, args: Any, kwargs: Any, wait: Any) -> float:
+        timer, loop = self.timer, range(calls - 1)
+        start = timer()
+        for _ in loop:
+            await target(*args, **kwargs)
+        self.result = await target(*args, **kwargs)
+        if wait:
+            wait()
+        return timer() - start
+
+    def _first(self, args: Any, kwargs: Any) -> float:
+        """It may be the call that starts the device, and it shows whether there is more to await."""
+        seconds = self._plain(1, args, kwargs, device.sync)
+        if lazy_results.needs_awaiting(self.result):
+            self._loop = lazy_results.EventLoop()
+            seconds += self._loop.run(self._awaiting(lambda: self.result, 1, (), {}, device.sync))
+        self.first, self.calls = seconds, 1
+        self.lazy = lazy_results.describe(self.result)
+        return seconds
+
+    def _clocked(self, calls: int, args: Any, kwargs: Any, wait: Any) -> float:
+        seconds = 0.0
+        if not self.calls:
+            seconds, calls = self._first(args, kwargs), calls - 1
+        if calls and self._loop:
+            seconds += self._loop.run(self._awaiting(self.target, calls, args, kwargs, wait))
+        elif calls:
+            seconds += self._plain(calls, args, kwargs, wait)
+        self.calls += calls
+        if self.slowdown:
+            start, extra = self.timer(), 0.0
+            while extra < seconds * self.slowdown:
+                extra = self.timer() - start
+            seconds += extra
+        return seconds
+
+    def _timed(self, calls: int, args: Any, kwargs: Any) -> float:
+        wait = device.waiter()
+        if wait:
+            wait()
+        self.result, is_first = None, not self.calls
+        collecting = gc.isenabled()
+        try:
+            with self._around():
+                if self.disable_gc:
+                    gc.disable()
+                before = clock.usage()
+                seconds = self._clocked(calls, args, kwargs, wait)
+                self._used = clock.usage().since(before)
+        finally:
+            if collecting:
+                gc.enable()
+        if is_first:
+            self.on_first_result(self.result)
+        return seconds
+
+    def _report(self, seconds: float, used: clock.Usage, calls: int) -> Timed:
+        accounted = self.timer is perf_counter and not clock.has_children()
+        cpu = used.cpu / calls if accounted else None
+        return Timed(seconds, self.cost, self.room, cpu, used.waits > 0, used.page_faults / calls)
+
+    def batch(self, calls: int) -> Timed:
+        start = perf_counter()
+        seconds = self._timed(calls, self.args, self.kwargs) / calls
+        self.cost = max(seconds, (perf_counter() - start) / calls)
+        self.times.append(seconds)
+        self._last_calls = calls
+        return self._report(seconds, self._used, calls)
+
+    @property
+    def waits_on_background(self) -> bool:
+        """Whether the call mostly waits, for something whose clock runs on between calls."""
+        idle = self._used.cpu < self.cost * self._last_calls / 2 and self._used.waits > 0
+        others = threading.active_count() > 1 or clock.has_children() or device.runtime_started()
+        return self.timer is perf_counter and idle and others
+
+    def lead_in(self, seconds: float) -> None:
+        """Use up what the background gained while this side was suspended."""
+        end = perf_counter() + seconds
+        with self.untimed():
+            while self.rounds is None and perf_counter() < end:
+                self.batch(1)
+
+    def warm_up(self) -> None:
+        kept = len(self.times)
+        warm_up(lambda: self.batch(1).seconds)
+        calls, room, before = 1, gauges.Room(), self.calls
+        while self.cost * calls < WARM_SECONDS and calls < min(10**6, self.room // 32):
+            calls *= 4
+            self.batch(calls)
+            self.room = room.calls_left(self.calls - before)
+        self.warm = min(self.times[kept:])
+        del self.times[:-1]
+
+    def finish(self, *, all_rounds: bool) -> None:
+        """Leave as `result` what the test expects: from a coroutine function, a coroutine."""
+        self.close()
+        if self._loop:
+            self.result = lazy_results.returning(self.result)
+
+    def close(self) -> None:
+        if self._loop:
+            self._loop.close()
+
+
+class PedanticCall(TimedCall):
+    """`benchmark.pedantic`, whose counts stand: its target may not bear one call more."""
+
+    LONGEST_REMAINDER = 1.0
+
+    def __init__(
+        self,
+        *call: Any,
+        setup: Any = None,
+        teardown: Any = None,
+        rounds: int = 1,
+        warmup_rounds: int = 0,
+        iterations: int = 1,
+    ) -> None:
+        super().__init__(*call)
+        counts = ((rounds, 1), (iterations, 1), (warmup_rounds, 0))
+        if not all(isinstance(count, int) and count >= least for count, least in counts):
+            raise ValueError("pedantic needs whole, positive rounds and iterations")
+        if iterations > 1 and setup:
+            raise ValueError("pedantic cannot have both a setup function and several iterations")
+        self.setup, self.teardown, self.iterations = setup, teardown, iterations
+        # Left in, tracing in the first round would dilute a slowdown in all the others.
+        self.warmup_rounds = warmup_rounds or int(rounds >= 3)
+        self.rounds = rounds + warmup_rounds - self.warmup_rounds
+        self._counts_warm_up = not warmup_rounds
+
+    def _round(self, iterations: int) -> float:
+        args, kwargs = self.args, self.kwargs
+        if self.setup and (made := self.setup()):
+            if args or kwargs:
+                raise TypeError("pedantic got arguments both directly and from its setup function")
+            args, kwargs = made
+        seconds = self._timed(iterations, args, kwargs) / iterations
+        if self.teardown:
+            self.teardown(*args, **kwargs)
+        return seconds
+
+    def batch(self, calls: int) -> Timed:
+        start = perf_counter()
+        if not calls:
+            return Timed(0, self.cost)
+        times, usages = zip(*((self._round(self.iterations), self._used) for _ in range(calls)))
+        self.times += times
+        self.rounds = (self.rounds or 0) - calls
+        self.cost = max(sum(times) * self.iterations, perf_counter() - start) / calls
+        self._last_calls = 1
+        used = clock.Usage(*map(sum, zip(*usages)))
+        return self._report(sum(times) / calls, used, calls * self.iterations)
+
+    def warm_up(self) -> None:
+        rounds = self.rounds
+        for _ in range(self.warmup_rounds):
+            self.batch(1)
+        self.rounds = rounds
+        if not self._counts_warm_up:
+            self.times.clear()
+
+    def finish(self, *, all_rounds: bool) -> None:
+        left = self.rounds or 0
+        if left > 0 and (all_rounds or not self.times or left * self.cost < self.LONGEST_REMAINDER):
+            self.batch(left)
+        if self.iterations > 1:
+            # pytest-benchmark makes one more call for the result, and tests count on it.
+            self._round(1)
+        super().finish(all_rounds=all_rounds)
