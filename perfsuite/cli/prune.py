@@ -1,12 +1,10 @@
 """`perfsuite prune`."""
 
-import math
 from typing import Annotated
 
 import typer
 
 from perfsuite.checkout import environment_cache
-from perfsuite.errors import PerfsuiteError
 from perfsuite.report.text import plural
 
 
@@ -14,8 +12,6 @@ def prune(
     days: Annotated[float, typer.Option(min=0, help="Keep those used since; 0 keeps none.")] = 30,
 ) -> None:
     """Remove cached environments that have not been used lately."""
-    if math.isnan(days):
-        raise PerfsuiteError("--days nan is no number; give one, as in --days 30")
     removed, kept = environment_cache.prune(days)
     print(
         f"Removed {plural(removed, 'environment')} and kept {kept} in {environment_cache.folder()}"

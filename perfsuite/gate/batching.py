@@ -128,6 +128,15 @@ def _run_on(side: Batch, done: list[Timed], count: int, pace: Pace) -> list[Time
     return seen
 
 
+def _cpu_ratio(base: Sequence[Timed], head: Sequence[Timed]) -> float | None:
+    """The mean of the middle half of the batches' ratios, which other programs hardly disturb."""
+    if not all(one.cpu for one in (*base, *head)):
+        return None
+    logs = sorted(math.log((h.cpu or 1) / (b.cpu or 1)) for b, h in zip(base, head, strict=True))
+    quarter = len(logs) // 4
+    return math.exp(statistics.fmean(logs[quarter : len(logs) - quarter]))
+
+
 def _faults(batches: Sequence[Timed]) -> float:
     """The median, because a forked process faults once on each page that it first writes to."""
     return statistics.median_low(one.page_faults for one in batches)
@@ -159,6 +168,7 @@ def alternate(base: Batch, head: Batch, pace: Pace, timing: Timing, rng: random.
         long=timing.long or len(after) >= pace.long_batches,
         stall=_has_stall(_seconds(seen), pace, timing.limit),
         error=_error(before, after) if len(after) > 1 else None,
+        cpu_ratio=_cpu_ratio(*done),
     )
     return Batches(sample, *map(_faults, done))
 

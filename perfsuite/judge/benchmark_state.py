@@ -78,7 +78,7 @@ class BenchmarkState:
         rules, metrics = self._rules, self.metrics
         if self.is_in("screening"):
             return (
-                screening.pairs_to_next_look(metrics.time, rules)
+                screening.pairs_to_next_look(metrics.time)
                 if metrics.time.phase == "screening"
                 else 1
             )

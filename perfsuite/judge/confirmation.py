@@ -46,7 +46,9 @@ def decide(series: Series, rules: Rules, false_alarms: float) -> Phase:
     values = series.log_ratios(series.counted(fresh=True))
     if _convicts(series, values, rules, false_alarms):
         return "regressed"
-    if screening.clears(series, values, rules) and (len(values) > 1 or series.repeats_exactly):
+    # A suspect has shown a slowdown once, so it takes more to pass it than two lucky pairs.
+    enough = series.repeats_exactly or len(values) >= (2 if series.spec.probe else 4)
+    if enough and screening.clears(series, series.counted(fresh=True), rules):
         return "passed"
     last_look = rules.fewest_to_convict(false_alarms) + rules.convicting_looks[-1][0]
     return "inconclusive" if len(values) >= last_look else "suspect"

@@ -24,10 +24,20 @@ class Rules:
     )
     """By pairs so far, the chance that a look may take of passing twice the limit."""
 
-    suspicion: float = 0.01
-    """A false suspicion costs only time, so this can be generous."""
+    margin: float = 3.2
+    margin_with_cpu: float = 2.2
+    """Standard errors by which the mean must stay under twice the limit, to pass at any look."""
 
-    convicting_looks: Looks = ((0, 0.5), (3, 0.2), (7, 0.15), (12, 0.1), (20, 0.05))
+    least_spread: float = 0.015
+    """Of a pair's log ratio. The quietest of the scoreboard's benchmarks has this much."""
+
+    passing_share: float = 0.8
+    """Of the limit, that the estimate must stay under. Nearer to it, more pairs are taken."""
+
+    suspicion: float = 2.5
+    """Standard errors above no change. A false suspicion costs only time."""
+
+    convicting_looks: Looks = ((0, 0.4), (3, 0.15), (7, 0.15), (12, 0.1), (20, 0.1), (30, 0.1))
     """By pairs past the fewest that could convict, a look's share of the false-alarm budget."""
 
     large_effects: Looks = ((3, 1.5), (4, 1.35), (6, 1.2))
@@ -36,7 +46,7 @@ class Rules:
     exact_pairs: int = 3
     """Fresh pairs in which an exact count must repeat, to show that it is not drawn at random."""
 
-    generation_starts: tuple[int, ...] = (0, 2, 4, 8, 12, 16, 20, 24, 28, 32)
+    generation_starts: tuple[int, ...] = (0, 2, *range(4, 48, 4))
     """The rounds of confirmation that begin with new interpreters."""
 
     @property

@@ -11,8 +11,8 @@ from perfsuite.judge.pairs import PairSource
 from perfsuite.judge.rules import Rules
 from perfsuite.judge.series import Phase
 
-USUAL_EXTRA_PAIRS = 2
-"""Past the next look, on average: the scoreboard's unchanged benchmarks take about four in all."""
+USUAL_EXTRA_PAIRS = 1
+"""Past the next look, on average: the scoreboard's unchanged benchmarks take about three in all."""
 
 
 @dataclass(frozen=True)

@@ -1,42 +1,64 @@
 """Step 1: quick pairs in forked processes, which pass a metric or make it a suspect."""
 
+import math
 import statistics
 from collections.abc import Sequence
 
 from perfsuite.judge import signed_rank
 from perfsuite.judge.rules import Rules
 from perfsuite.judge.series import Phase, Series
+from perfsuite.results.gate_result import Sample
 
 PLAIN_TO_SEE = 0.2
 """A log ratio that two pairs in a row hardly ever show on unchanged code."""
 
 
-def clears(series: Series, values: Sequence[float], rules: Rules) -> bool:
-    """Whether the log ratios `values` rule out a slowdown of twice the limit."""
+def clears(series: Series, samples: Sequence[Sample], rules: Rules) -> bool:
+    """Whether `samples` rule out a slowdown of twice the limit."""
+    values = series.log_ratios(samples)
     limit, count, widest = series.bound(), len(values), max(map(abs, values))
     if series.repeats_exactly:
         return values[0] <= limit
     if count <= 2 and series.spec.probe:
         return widest < limit * count / 2
-    if count in (3, 4):
+    if _clears_by_own_errors(series, samples, rules):
+        return True
+    if count in (3, 4) and any(sample.error is None for sample in samples):
         # Noise centred on twice the limit lands this close to zero at most one time in three.
         return widest < limit
     chance = dict(rules.clearing_looks).get(count, 0)
     return (
         chance > 0
-        and signed_rank.estimate(values) < limit
+        and signed_rank.estimate(values) < limit * rules.passing_share
         and signed_rank.p_below(values, series.bound(2)) <= chance
     )
 
 
-def _two_precise_pairs_agree(series: Series, values: Sequence[float]) -> bool:
-    errors = [sample.error for sample in series.counted(fresh=False)]
-    return (
-        len(values) == 2
-        and all(error is not None and error < series.bound() / 2 for error in errors)
-        and max(map(abs, values)) < series.bound()
-        and statistics.fmean(values) < series.bound() / 2
+def _upper_bound(values: Sequence[float], least_spread: float, errors: float) -> float:
+    spread = max(statistics.stdev(values), least_spread)
+    return statistics.fmean(values) + errors * spread / math.sqrt(len(values))
+
+
+def _clears_by_own_errors(series: Series, samples: Sequence[Sample], rules: Rules) -> bool:
+    """Timed pairs know their own precision, so as few as two can be enough.
+
+    Processor time is quieter than wall time, but blind to waiting, lost parallelism and stalls.
+    So it never passes a benchmark: where it agrees, the wall time needs a smaller margin.
+    """
+    if len(samples) < 2 or any(sample.error is None for sample in samples):
+        return False
+    wall = series.log_ratios(samples)
+    cpu = [math.log(sample.cpu_ratio) for sample in samples if sample.cpu_ratio]
+    # Processes differ by about this much in a way that no batch within them can show.
+    least = max(
+        rules.least_spread, math.sqrt(statistics.fmean((s.error or 0) ** 2 for s in samples))
     )
+    agrees = len(cpu) == len(wall) and _upper_bound(cpu, rules.least_spread, 1) < series.bound()
+    # A suspect has shown a slowdown once, so it gets no such allowance.
+    margin = rules.margin_with_cpu if agrees and not samples[0].fresh else rules.margin
+    return signed_rank.estimate(wall) < series.bound() * rules.passing_share and _upper_bound(
+        wall, least, margin
+    ) < series.bound(2)
 
 
 def _all_past(series: Series, values: Sequence[float], *, pairs: int) -> bool:
@@ -51,17 +73,16 @@ def decide(series: Series, rules: Rules) -> Phase:
     centre, gains = signed_rank.estimate(values), [-value for value in values]
     if _all_past(series, values, pairs=4):
         return "suspect"
-    if centre > series.bound() and signed_rank.p_above(values, 0) <= rules.suspicion:
+    if len(values) >= 3 and centre > series.bound() and _upper_bound(gains, 0, rules.suspicion) < 0:
         return "suspect"
     # The last pair may have met a stall, and only a long one can tell.
     if not series.needs_long_pair or series.stalls:
-        if _all_past(series, gains, pairs=3):
+        if _all_past(series, gains, pairs=3) and _upper_bound(values, 0, rules.margin) < 0:
             return "improved"
-        waits_for_gain = series.repeats_exactly and -centre > series.bound()
-        if not waits_for_gain and (
-            clears(series, values, rules) or _two_precise_pairs_agree(series, values)
-        ):
-            faster = -centre > series.bound() and signed_rank.p_below(values, 0) <= rules.suspicion
+        # Two pairs that are both faster get a third, which can show an improvement.
+        may_be_faster = len(values) < 3 and min(gains) > series.bound()
+        if not may_be_faster and clears(series, series.counted(fresh=False), rules):
+            faster = -centre > series.bound() and signed_rank.p_below(values, 0) <= 0.01
             return "improved" if faster else "passed"
     return at_end(series) if len(series.samples) >= rules.most_pairs else "screening"
 
@@ -71,7 +92,6 @@ def at_end(series: Series) -> Phase:
     return "suspect" if series.estimate > series.bound() else "inconclusive"
 
 
-def pairs_to_next_look(series: Series, rules: Rules) -> int:
+def pairs_to_next_look(series: Series) -> int:
     count = len(series.counted(fresh=False))
-    looks = (2, 3, *dict(rules.clearing_looks))
-    return min((look - count for look in looks if look > count), default=1)
+    return max(1, 2 - count)

@@ -32,6 +32,8 @@ class SimulatedPairs:
     """For each benchmark, pairs of unchanged code to draw from."""
     rng: random.Random
     slowdown: float = 0.0
+    cpu_share: float = 0.6
+    """Of the slowdown, that shows in processor time. One more busy thread beside two shows so."""
     bias: float = 0.0
     """The standard deviation of a log ratio that all pairs of one generation share."""
     mirror: bool = True
@@ -41,11 +43,23 @@ class SimulatedPairs:
 
     def _sample(self, request: PairRequest) -> Sample:
         drawn = self.rng.choice(self.noise[int(request.head.test)])
-        value = math.log(drawn.head / drawn.base) * (self.rng.choice((-1, 1)) if self.mirror else 1)
-        key = request.head.test, request.generation
-        value += self._biases.setdefault(key, self.rng.gauss(0, self.bias))
-        head = math.exp(value) * (1 + self.slowdown)
-        return Sample(1.0, head, request.fresh, error=drawn.error, generation=request.generation)
+        sign, key = (
+            self.rng.choice((-1, 1)) if self.mirror else 1,
+            (request.head.test, request.generation),
+        )
+        bias = math.exp(self._biases.setdefault(key, self.rng.gauss(0, self.bias)))
+        head = (drawn.head / drawn.base) ** sign * bias * (1 + self.slowdown)
+        cpu = drawn.cpu_ratio and drawn.cpu_ratio**sign * bias * (
+            1 + self.slowdown * self.cpu_share
+        )
+        return Sample(
+            1.0,
+            head,
+            request.fresh,
+            error=drawn.error,
+            cpu_ratio=cpu,
+            generation=request.generation,
+        )
 
     def measure(self, requests: Sequence[PairRequest]) -> Iterator[tuple[PairRequest, PairResult]]:
         for request in requests:

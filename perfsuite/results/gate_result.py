@@ -45,6 +45,8 @@ class Sample:
     """A batch on head took far longer than the others."""
     error: Amount | None = None
     """The standard error of the ratio, from the pair's own batches."""
+    cpu_ratio: Amount | None = None
+    """Head's processor time over base's, in the usual batch."""
     generation: int = 0
     """Pairs of one generation were forked from the same interpreters."""
 

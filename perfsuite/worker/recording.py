@@ -81,6 +81,8 @@ class Recorder:
             self._reads.add(str(Path(tree, name)))
         self._ended_children = clock.work_of_ended_children()
         self._on_call = self._tracer()
+        if sys.platform != "win32":
+            os.register_at_fork(after_in_child=self._leave_child_alone)
         self.trace: Trace | None = None
         """That of the last test."""
 
@@ -136,6 +138,10 @@ class Recorder:
 
         return on_call
 
+    def _leave_child_alone(self) -> None:
+        if sys.gettrace() is self._on_call:
+            self._set_tracer(None)
+
     def _set_tracer(self, tracer: Any) -> None:
         threading.settrace(tracer)
         sys.settrace(tracer)
@@ -178,6 +184,13 @@ class Recorder:
     def start_imports(self) -> None:
         if self._watch.changed:
             self._set_tracer(self._on_call)
+
+    def take_stock(self, *, forget: bool) -> None:
+        """Note what was read and started since the last call, or `forget` it."""
+        if forget:
+            self._reads.take()
+            self._ended_children = clock.work_of_ended_children()
+        self._settle()
 
     def end_imports(self) -> Trace:
         displaced = bool(self._watch.changed) and sys.gettrace() is not self._on_call

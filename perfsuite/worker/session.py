@@ -27,6 +27,12 @@ class Session:
     def pytest_addoption(self, parser: Any) -> None:
         self._parser = parser
 
+    def pytest_plugin_registered(self, plugin: Any) -> None:
+        """As it loads, pytest-benchmark asks git whether the tree is dirty, which reads every file."""
+        if self._recorder:
+            is_benchmark = getattr(plugin, "__name__", "") == "pytest_benchmark.plugin"
+            self._recorder.take_stock(forget=is_benchmark)
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: Any) -> bool | None:
         """A path or id that only the other side has is no usage error here."""
@@ -62,6 +68,7 @@ class Session:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
         trace = self._recorder.end_imports() if self._recorder else None
+        self._recorder = None
         items = {collection.portable(item.nodeid, self._job): item for item in session.items}
         options, _ = arguments.split(self._parser, self._job.args)
         words = arguments.words_of(options, without=("--benchmark-compare",))

@@ -14,6 +14,7 @@ from .protocol import Timed
 from .warmup import warm_up
 
 WARM_SECONDS = 0.005
+SLOWEST_REPEATED = 5.0
 
 
 class TimedCall:
@@ -162,6 +163,8 @@ class TimedCall:
     def warm_up(self) -> None:
         kept = len(self.times)
         warm_up(lambda: self.batch(1).seconds)
+        if self.calls == 1 and self.cost < SLOWEST_REPEATED:
+            self.batch(1)  # The first call may have filled a cache.
         calls, room, before = 1, gauges.Room(), self.calls
         while self.cost * calls < WARM_SECONDS and calls < min(10**6, self.room // 32):
             calls *= 4

@@ -3,6 +3,7 @@
 python scripts/scoreboard/measure.py LOG.jsonl TOOL CHANGE [--runs N] [--load quiet|hog|shared]
 
 `hog` starts a bursty process beside the gate. `shared` only labels runs made beside other work.
+The change `comment` is gated with --all, because it reaches nothing.
 """
 
 import argparse
@@ -22,9 +23,19 @@ PROJECT = Path(__file__).with_name("project")
 NAMES = re.findall(r"^def ([a-z]\w+)\(folder\)", (PROJECT / "work.py").read_text(), re.MULTILINE)
 CHANGES = {
     "comment": [],
+    "docs": [],
+    "harmless": [],
+    "triple": [],
+    "slow_5": ["slow_5"],
     "slow_10": ["slow_10"],
     "gross": ["slow_25", "stall", "threads"],
     "beyond": ["memory", "leak", "trace"],
+}
+# The others are planted in every benchmark. These edit one function, as a real change would.
+ENCODE = 'return lambda: cv2.imencode(".png", image)[1]'
+EDITS = {
+    "harmless": 'return lambda: cv2.imencode(".png", image, [])[1]',
+    "triple": 'return lambda: [cv2.imencode(".png", image)[1] for _ in range(3)][0]',
 }
 METRICS = ("peak_memory", "leak", "traces", "graph_nodes")
 TIME_ONLY = "[tool.perfsuite.limits]\n" + "".join(f'{name} = "off"\n' for name in METRICS)
@@ -41,7 +52,8 @@ def hog():
 
 def run(tree, *command, check=True):
     # asv keeps a file in the home folder.
-    env = os.environ | {"TREE": str(tree), "HOME": str(tree.parent), "TF_CPP_MIN_LOG_LEVEL": "3"}
+    home = {"HOME": str(tree.parent)} if "asv" in command else {}
+    env = os.environ | home | {"TREE": str(tree), "TF_CPP_MIN_LOG_LEVEL": "3"}
     done = subprocess.run(command, cwd=tree, env=env, capture_output=True, text=True)
     if check and done.returncode:
         sys.exit(f"{command} failed:\n{done.stdout}{done.stderr}")
@@ -53,7 +65,7 @@ def commit(tree):
     run(tree, "git", "-c", "user.name=x", "-c", "user.email=x", "commit", "-qm", "x")
 
 
-def make_trees(tree, planted, *, time_only=False):
+def make_trees(tree, change, planted, *, time_only=False):
     shutil.copytree(PROJECT, tree, ignore=shutil.ignore_patterns("__pycache__"))
     (tree / "pytest.ini").write_text("[pytest]\n")
     before = {name: "memory_before" for name in planted if planted[name] == "memory"}
@@ -62,26 +74,42 @@ def make_trees(tree, planted, *, time_only=False):
         (tree / "pyproject.toml").write_text(TIME_ONLY + 'device_memory = "off"\n')
     run(tree, "git", "init", "-qb", "main")
     commit(tree)
-    with (tree / "work.py").open("a") as source:
-        source.write(f"# {random.random()}\n")
+    source = (tree / "work.py").read_text().replace(ENCODE, EDITS.get(change, ENCODE))
+    (tree / ("README.md" if change == "docs" else "work.py")).write_text(
+        f"{source}# {random.random()}\n"
+    )
     (tree / "planted.json").write_text(json.dumps(planted))
     commit(tree)
 
 
-def perfsuite(tree):
+def pair(sample):
+    """All that a rule can read of it: the ratio, its error, the processor's ratio, its generation."""
+    figures = (sample["head"] / sample["base"], sample["error"], sample["cpu_ratio"])
+    return [*(figure and round(figure, 4) for figure in figures), sample["generation"]]
+
+
+def perfsuite(tree, options):
     output = tree.parent / "result.json"
-    command = [sys.executable, "-m", "perfsuite", "gate", "HEAD~1", "--json", str(output)]
-    done = run(tree, *command, check=False)
+    flags = ["--json", str(output), "--limit", options.limit] + ["--all"] * (
+        options.change == "comment"
+    )
+    done = run(tree, sys.executable, "-m", "perfsuite", "gate", "HEAD~1", *flags, check=False)
     found = json.loads(output.read_text())["benchmarks"]
-    named = {one["id"].partition("[")[2].rstrip("]"): one for one in found}
+    named = {one["id"].partition("[")[2].rstrip("]"): one for one in found if one["reached"]}
+    metrics = {name: one["metrics"] for name, one in named.items()}
     return {
         "failed": done.returncode != 0,
         "verdicts": {name: one["verdict"] for name, one in named.items()},
-        "benchmarks": named,
+        "regressed": {
+            name: [m for m in one if one[m]["verdict"] == "regressed"]
+            for name, one in metrics.items()
+            if named[name]["exit_code"]
+        },
+        "pairs": {name: list(map(pair, one["time"]["samples"])) for name, one in metrics.items()},
     }
 
 
-def pytest_benchmark(tree):
+def pytest_benchmark(tree, options):
     command = [sys.executable, "-m", "pytest", "-p", "no:perfsuite"]
     run(tree, "git", "checkout", "-q", "main~1")
     run(tree, *command, "--benchmark-autosave")
@@ -92,7 +120,7 @@ def pytest_benchmark(tree):
     return {"failed": done.returncode != 0, "verdicts": dict.fromkeys(flagged, "regressed")}
 
 
-def asv(tree):
+def asv(tree, options):
     command = [sys.executable, "-m", "asv"]
     machine = ["--machine", "scoreboard"]
     run(tree, *command, "machine", "--yes")
@@ -125,6 +153,7 @@ def main():
     parser.add_argument("change", choices=CHANGES)
     parser.add_argument("--runs", type=int, default=1)
     parser.add_argument("--load", choices=("quiet", "hog", "shared"), default="quiet")
+    parser.add_argument("--limit", default="5%")
     options = parser.parse_args()
     if options.load == "hog":
         multiprocessing.Process(target=hog, daemon=True).start()
@@ -132,17 +161,27 @@ def main():
         # Faults are dealt in turn, so each benchmark meets each within a few runs.
         faults = CHANGES[options.change]
         logged = options.log.read_text() if options.log.exists() else ""
-        turn = logged.count(f'"change": "{options.change}"')
+        turn = logged.count(f'"change":"{options.change}"')
         planted = {name: faults[(turn + i) % len(faults)] for i, name in enumerate(NAMES) if faults}
         with tempfile.TemporaryDirectory() as folder:
-            make_trees(Path(folder, "project"), planted, time_only=options.tool == "time-only")
+            make_trees(
+                Path(folder, "project"),
+                options.change,
+                planted,
+                time_only=options.tool == "time-only",
+            )
             start = time.monotonic()
-            found = TOOLS[options.tool](Path(folder, "project"))
+            found = TOOLS[options.tool](Path(folder, "project"), options)
             seconds = round(time.monotonic() - start, 1)
-        record = {"tool": options.tool, "change": options.change, "load": options.load}
+        record = {
+            "tool": options.tool,
+            "change": options.change,
+            "load": options.load,
+            "limit": options.limit,
+        }
         record |= {"seconds": seconds, "planted": planted, **found}
         with options.log.open("a") as log:
-            log.write(json.dumps(record) + "\n")
+            log.write(json.dumps(record, separators=(",", ":")) + "\n")
         print(options.tool, options.change, f"{seconds} s", found["verdicts"], flush=True)
 
 

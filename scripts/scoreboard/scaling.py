@@ -1,28 +1,51 @@
-"""The gate's cost a benchmark, with 50 and with 500: python scripts/scoreboard/scaling.py"""
+"""The gate on a large suite of which ten benchmarks are reached, against one plain run.
 
+python scripts/scoreboard/scaling.py [SECONDS]
+
+SECONDS is pytest-benchmark's --benchmark-max-time. Its default of 1 would flatter the gate.
+"""
+
+import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 from measure import commit, run
 
-# A counted clock makes every benchmark clear at its first look, so only the overhead is left.
+LIBRARY = "def cold(n): return sum(range(n))\ndef hot(n): return sum(range({}))\n"
 TEST = """
-import pytest, time
-now = [0.0]
-def work(): now[0] += 0.01
-@pytest.mark.benchmark(timer=lambda: now[0] + time.perf_counter() * 1e-6)
+import library, pytest
 @pytest.mark.parametrize("number", range({count}))
-def test_work(benchmark, number): benchmark(work)
+def test_work(benchmark, number):
+    benchmark(library.hot if number % ({count} // 10) == 0 else library.cold, 1000 + number)
 """
 
-for count in (50, 500):
+
+def timed(tree, *arguments):
+    """Seconds, and the most memory that any one of its processes held."""
+    start, peak = time.monotonic(), 0
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    process = psutil.Popen([sys.executable, "-m", *arguments], cwd=tree, **quiet)
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            peak = max(peak, *(one.memory_info().rss for one in (process, *process.children(True))))
+        time.sleep(0.2)
+    assert process.returncode == 0
+    return time.monotonic() - start, peak / 1e6
+
+
+for count in (200, 2000):
     with tempfile.TemporaryDirectory() as folder:
         (tree := Path(folder, "project")).mkdir()
         (tree / "test_work.py").write_text(TEST.format(count=count))
+        (tree / "library.py").write_text(LIBRARY.format("n"))
         run(tree, "git", "init", "-qb", "main")
         commit(tree)
-        start = time.monotonic()
-        run(tree, sys.executable, "-m", "perfsuite", "gate")
-        print(f"{count} benchmarks: {(time.monotonic() - start) / count * 1e3:.0f} ms each")
+        (tree / "library.py").write_text(LIBRARY.format("0, n"))
+        plain = timed(tree, "pytest", f"--benchmark-max-time={[*sys.argv[1:], 0.01][0]}")
+        gate = timed(tree, "perfsuite", "gate")
+        print(f"{count} benchmarks: pytest {plain[0]:.0f} s, {plain[1]:.0f} MB;", end=" ")
+        print(f"gate {gate[0]:.0f} s, {gate[1]:.0f} MB; {gate[0] / plain[0]:.2f}x")

@@ -7,10 +7,13 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from perfsuite.judge import resampling
+from perfsuite.judge import simulation
+from perfsuite.judge.rules import Rules
 from perfsuite.results.gate_result import Sample
 
-SIMULATED_RUNS = 2000
+SIMULATED_RUNS = 4000
+BIAS = 0.02
+"""The standard deviation that is added for each generation of interpreters."""
 METRICS = {"memory": "peak_memory", "leak": "leak", "trace": "traces"}
 
 
@@ -22,10 +25,10 @@ def grouped(runs, *keys):
 
 
 def unchanged(runs):
-    for (tool, load), group in grouped(runs, "tool", "load"):
+    for (change, load, tool), group in grouped(runs, "change", "load", "tool"):
         verdicts = [one for run in group for one in run["verdicts"].values()]
         print(
-            f"{tool}, {load}: {sum(run['failed'] for run in group)} of {len(group)} runs failed,",
+            f"{change}, {load}, {tool}: {sum(run['failed'] for run in group)} of {len(group)} runs failed,",
             f"{verdicts.count('inconclusive')} benchmarks inconclusive,",
             f"median {statistics.median(run['seconds'] for run in group):.0f} s",
         )
@@ -33,7 +36,7 @@ def unchanged(runs):
 
 def is_caught(run, name):
     if metric := METRICS.get(run["planted"][name]):
-        return run["benchmarks"][name]["metrics"][metric]["verdict"] == "regressed"
+        return metric in run["regressed"].get(name, ())
     return run["verdicts"].get(name) == "regressed"
 
 
@@ -48,24 +51,34 @@ def planted(runs):
             print(f"{tool}, {load}, {fault}: {len(cases) - len(missed)} of {len(cases)}", *missed)
 
 
-def simulated(runs):
-    """Recorded pairs, drawn again with their signs kept, so that any bias is kept too."""
+def simulated(runs, rules=Rules()):  # noqa: B008
+    """Recorded pairs, drawn again with their signs kept. Pass other `rules` to try them."""
     noise = defaultdict(list)
-    for name, one in (item for run in runs for item in run.get("benchmarks", {}).items()):
-        noise[name] += resampling.log_ratios(
-            [Sample(**s) for s in one["metrics"]["time"]["samples"]]
-        )
-    rng, values = random.Random(0), list(noise.values())
+    for name, pairs in (item for run in runs for item in run["pairs"].items()):
+        noise[name] += [
+            Sample(1, ratio, error=error, cpu_ratio=cpu) for ratio, error, cpu, _ in pairs
+        ]
+    rng = random.Random(0)
 
-    def verdicts(slowdown, count):
-        runs = (
-            resampling.simulate(values, 0.05, slowdown, rng, mirror=False) for _ in range(count)
-        )
-        return [[trial.verdict == "regressed" for trial in run] for run in runs]
+    def regressed(count, limit, **change):
+        pairs = simulation.SimulatedPairs(list(noise.values()), rng, mirror=False, **change)
+        runs = (simulation.simulate(pairs, limit, rules) for _ in range(count))
+        return [[series.verdict == "regressed" for series in run] for run in runs]
 
-    print(f"simulated: {sum(map(any, verdicts(0, SIMULATED_RUNS)))} of {SIMULATED_RUNS} failed")
-    for name, caught in zip(noise, zip(*verdicts(0.1, 200), strict=True), strict=True):
-        print(f"simulated, 10% slower, {name}: {statistics.fmean(caught):.0%} caught")
+    print(f"  {sum(map(len, noise.values()))} pairs")
+    failed = sum(map(any, regressed(SIMULATED_RUNS, 0.05, bias=BIAS)))
+    print(f"  unchanged, with a bias of {BIAS:.0%}: {failed} of {SIMULATED_RUNS} runs failed")
+    for label, limit, change in (
+        ("10% slower", 0.05, {"slowdown": 0.1}),
+        ("10% slower, only by waiting", 0.05, {"slowdown": 0.1, "cpu_share": 0}),
+        ("5% slower at a limit of 2.5%", 0.025, {"slowdown": 0.05}),
+    ):
+        columns = zip(*regressed(200, limit, **change), strict=True)
+        caught = dict(zip(noise, map(statistics.fmean, columns), strict=True))
+        worst = min(caught, key=caught.get)
+        print(
+            f"  {label}: {statistics.fmean(caught.values()):.1%} caught; {worst} {caught[worst]:.0%}"
+        )
 
 
 if __name__ == "__main__":
@@ -73,6 +86,8 @@ if __name__ == "__main__":
     same = [run for run in log if not run["planted"]]
     unchanged(same)
     planted([run for run in log if run["planted"]])
-    for (load,), group in grouped([run for run in same if run["tool"] == "perfsuite"], "load"):
+    for (load,), group in grouped(
+        [run for run in same if (run["tool"], run["change"]) == ("perfsuite", "comment")], "load"
+    ):
         print(f"With the noise of {load}:")
         simulated(group)

@@ -62,6 +62,7 @@ class Pipe:
         self.alive = True
         self.pids: list[int] = []
         """The interpreter, and then each process forked from the one before."""
+        self._before_fork: dict[int, set[int]] = {}
         self._suspended = False
         self._asked_at, self._log_start = time.monotonic(), 0
         self._replies: queue.SimpleQueue[protocol.Reply | None] = queue.SimpleQueue()
@@ -125,13 +126,20 @@ class Pipe:
             self._reaper.watch(pid)
 
     def _pop(self) -> None:
+        """What the newest process started goes with it. Its parent has adopted any orphans."""
         self._reaper.kill(self.pids.pop())
+        if self.pids:
+            for orphan in self._reaper.started_by(self.pids[-1]) - self._before_fork[self.pids[-1]]:
+                with suppress(OSError):
+                    os.kill(orphan, signal.SIGKILL)
         self._suspended = False
 
     def send(self, command: protocol.Command) -> None:
         self.resume()
         if isinstance(command, protocol.Run):
             self._log_start = self._log.stat().st_size
+        if isinstance(command, protocol.Fork) and self.pids:
+            self._before_fork[self.pids[-1]] = self._reaper.started_by(self.pids[-1])
         with suppress(OSError, ValueError):
             self._commands.write(protocol.encode(command))
             self._commands.flush()

@@ -72,6 +72,10 @@ class Reaper:
             _kill(pid, self._watched)
             self._tell(-pid)
 
+    def started_by(self, pid: int) -> set[int]:
+        """Its descendants, other than workers."""
+        return set(_descendants(pid, self._watched))
+
     def close(self) -> None:
         """Interrupt the workers that are left, and wait until they and the folder are gone."""
         self._watched.clear()

@@ -95,7 +95,7 @@ class Tracker:
         yield from (f"it runs {_place(one)}" for one in ran if one in change.functions)
         for one in ran:
             if name := change.dependents.get(one):
-                yield f"{_place(one)} names {name}, which only one side has"
+                yield f"{_place(one)} names {name}, which differs between the sides"
         for path in trace.opened:
             if path in self._writers:
                 yield f"it reads {path}, which {next(iter(self._writers[path]))} wrote"

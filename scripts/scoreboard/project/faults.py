@@ -71,6 +71,7 @@ WRAPPERS = {
     "memory": lambda call: _holding(call, 100),
     "leak": _leaking,
     "trace": _tracing,
+    "slow_5": lambda call: _slowed(call, 0.05),
     "slow_10": lambda call: _slowed(call, 0.10),
     "slow_25": lambda call: _slowed(call, 0.25),
     "stall": lambda call: _slowed(call, 9, every=20),

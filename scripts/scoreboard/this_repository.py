@@ -1,0 +1,54 @@
+"""`pytest --benchmark-compare` on a clone of this repository, against its first run.
+
+python scripts/scoreboard/this_repository.py [unchanged] [docs] [kernel] [all]
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from measure import run
+from uv import find_uv_bin
+
+ROOT = Path(__file__).parents[2]
+GATE = "--benchmark-compare-fail=median:5%"
+CONVOLVE = "    whole = ndimage.convolve(image, flipped)\n"
+CASES = {
+    "unchanged": ("README.md", "", "", [GATE]),
+    "docs": ("README.md", "# perfsuite", "# Perfsuite", [GATE]),
+    "kernel": ("perfsuite/workloads/kernels.py", CONVOLVE, 2 * CONVOLVE, [GATE]),
+    "all": ("README.md", "", "", [GATE, "--perf-all"]),
+}
+
+
+def compare(tree, *flags):
+    start = time.monotonic()
+    done = run(tree, ".venv/bin/pytest", "--benchmark-compare", *flags, check=False)
+    return time.monotonic() - start, done
+
+
+with tempfile.TemporaryDirectory() as folder:
+    run(ROOT, "git", "clone", "-q", ".", tree := Path(folder, "perfsuite"))
+    run(tree, find_uv_bin(), "venv", "--python", sys.executable)
+    install = (
+        "pip",
+        "install",
+        "-p",
+        ".venv",
+        "--compile-bytecode",
+        "-c",
+        "constraints.txt",
+        "-e",
+        ".",
+    )
+    run(tree, find_uv_bin(), *install)
+    first, _ = compare(tree)
+    print(f"first run: {first:.0f} s", flush=True)
+    for name in sys.argv[1:] or CASES:
+        file, old, new, flags = CASES[name]
+        (tree / file).write_text((tree / file).read_text().replace(old, new))
+        seconds, done = compare(tree, *flags)
+        run(tree, "git", "checkout", ".")
+        print(f"{name}: {seconds:.0f} s, {seconds / first:.2f}x, exit {done.returncode}")
+        print(done.stdout.partition("= perfsuite =")[2].partition("= findings")[0], flush=True)
