@@ -4,7 +4,9 @@ import json
 import os
 import subprocess
 import sys
+import sysconfig
 import textwrap
+import venv
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,10 +34,19 @@ def pytest_benchmark_generate_machine_info():
     return {"system": "Linux", "node": str(os.getpid()), "cpu": cpu}
 """
 
+FINDER = """
+import importlib.util, sys
+class Finder:
+    @classmethod
+    def find_spec(cls, name, path=None, target=None):
+        return importlib.util.spec_from_file_location(name, {file!r}) if name == "app" else None
+sys.meta_path.append(Finder)
+"""
 
 # A gate starts many interpreters, and each plugin that it need not load saves time.
 LEAN = {
     "PYTEST_ADDOPTS": "-p no:hypothesispytest -p no:xdist -p no:xdist.looponfail -p no:pytest_cov"
+    " -p no:aspectlib -p no:timeout"
 }
 
 
@@ -78,6 +89,12 @@ class Project:
         mark = "pytestmark = pytest.mark.benchmark(timer=clock.read, max_time=0.01)"
         self.write(name, f"import clock, os, pytest\n{mark}\n{textwrap.dedent(text)}")
 
+    def install_editable(self, site, file):
+        """As the module `app`, through an import hook like setuptools's."""
+        finder = FINDER.format(file=str(self.root / file))
+        (site / "__editable___app_finder.py").write_text(finder, encoding="utf-8")
+        (site / "app.pth").write_text("import __editable___app_finder")
+
     def environment(self, **variables):
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
         return inherited | variables
@@ -96,9 +113,8 @@ class Project:
         return done
 
     def pytest(self, *args, **variables):
-        return self.run(
-            sys.executable, "-m", "pytest", "-p", "no:hypothesispytest", *args, **variables
-        )
+        lean = ("-p", "no:hypothesispytest", "-p", "no:pytest_cov")
+        return self.run(sys.executable, "-m", "pytest", *lean, *args, **variables)
 
     def perfsuite(self, *args, **variables):
         return self.run(sys.executable, "-m", "perfsuite", *args, **variables)
@@ -137,3 +153,13 @@ def project(tmp_path):
     project.write("clock.py", CLOCK)
     project.write("conftest.py", CONFTEST)
     return project
+
+
+@pytest.fixture
+def environment(tmp_path):
+    """A second interpreter, with its own site-packages in front of this one's."""
+    venv.create(tmp_path / "env", symlinks=True)
+    (site,) = (tmp_path / "env").glob("lib/*/site-packages")
+    (site / "zz.pth").write_text(f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})")
+    python = str(tmp_path / "env/bin/python")
+    return site, ("--base-python", python, "--head-python", python)

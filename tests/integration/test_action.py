@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from perfsuite.github import scaffold
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -86,8 +88,6 @@ def merge_into_clone(origin, clone):
 
 def test_an_unchanged_a_slowed_and_an_accepted_pull_request(example, github, tmp_path):
     clone = type(example)(tmp_path / "clone")
-    example.costs(plain=0.01)
-    example.commit()
     example.git("checkout", "-qb", "topic")
     merge_into_clone(example, clone)
     heavy, light = (Runner(clone, tmp_path / name, github) for name in ("heavy", "light"))
@@ -113,6 +113,7 @@ def test_an_unchanged_a_slowed_and_an_accepted_pull_request(example, github, tmp
 
     code, summary, _ = check("-k 'shrink'")
     assert (code, summary.splitlines()[0]) == (0, "## ✅ Performance: passed")
+    assert "1 not reached" in summary
     assert "The GPU was not measured" in summary
 
     edit(example, "thumbnails/__init__.py", '"bilinear"', '"lanczos5"')
@@ -121,11 +122,10 @@ def test_an_unchanged_a_slowed_and_an_accepted_pull_request(example, github, tmp
     assert "ScaleAndTranslate" in summary
     assert "::error file=tests/test_speed.py,line=7,title=regressed%3A test_shrink::" in log
 
-    # A conviction starts many interpreters, and this benchmark spares them TensorFlow's import.
-    example.costs(plain=0.03)
-    entry = re.search(r"(?s)```toml\n(.*?)```", check("tests/test_costs.py")[1])[1]
+    # The ratio is widened, so that the next run's noise cannot take it past the one printed.
+    entry = re.sub(r"ratio = .*", "ratio = 1000", re.search(r"(?s)```toml\n(.*?)```", summary)[1])
     example.write("pyproject.toml", (example.root / "pyproject.toml").read_text() + entry)
-    code, summary, _ = check("tests/test_costs.py")
+    code, summary, _ = check("-k 'shrink'")
     assert (code, summary.splitlines()[0]) == (0, "## ✅ Performance: accepted")
 
 
@@ -175,3 +175,10 @@ def test_shards_cover_every_benchmark_once_and_merge(project, tmp_path):
 
     assert (merged.code, merged.verdicts) == (1, {"a": "passed", "b": "regressed", "c": "passed"})
     assert project.gate(*paths, command="report").code == 2
+
+
+def test_this_repositorys_workflow_is_the_one_that_init_writes():
+    install = "uv pip install -c constraints.txt -e "
+    written = scaffold.workflow(install=f"{install}.", gpu_install=f"{install}'.[gpu]'", python="3.11", folder=".")
+
+    assert yaml.safe_load(written) == yaml.safe_load((ROOT / scaffold.WORKFLOW).read_text())

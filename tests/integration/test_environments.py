@@ -9,6 +9,11 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
+from perfsuite.checkout.environments import Origin
+from perfsuite.errors import PerfsuiteError
+from perfsuite.gate.request import Request
+from perfsuite.studies import upgrades
+
 # Only alpha and beta together slow `joint`. gamma 2 cannot be installed without delta 2.
 TESTS = """
 import alpha, beta, gamma
@@ -97,9 +102,11 @@ def test_each_side_gets_its_own_pins(project, python):
     project.commit()
     project.write("requirements.txt", "beta==2\nnot-installed==2")
     install(python, "beta==2")
+    # It is base's setting that decides.
+    project.write("pyproject.toml", "[tool.perfsuite]\npins = false")
 
     gated = project.gate("--", "-k", "single")
-    project.write("pyproject.toml", "[tool.perfsuite]\npins = false")
+    project.git("commit", "-m", "pins", "pyproject.toml")
     ignored = project.gate("--", "-k", "single")
 
     assert (gated.verdicts, ignored.verdicts) == ({"single": "regressed"}, {"single": "passed"})
@@ -116,3 +123,20 @@ def test_compare_rebuilds_the_baselines_packages_on_request(project, python):
 
     assert "beta: 1 -> 2); add --perf-rebuild" in unpaired.stdout
     assert "REGRESSED: 1 regressed" in rebuilt.stdout
+
+
+def test_bisecting_clears_no_package_whose_environment_cannot_be_built(project, python, monkeypatch):
+    build = Origin.build
+
+    def fail_for_beta_alone(origin, moves):
+        if moves.keys() == {"beta"}:
+            raise PerfsuiteError("no luck")
+        return build(origin, moves)
+
+    monkeypatch.setattr(Origin, "build", fail_for_beta_alone)
+    request = Request(folder=project.root, pytest_args=("-k", "single"))
+
+    (benchmark,) = upgrades.upgrade(request, ["alpha==2", "beta==2"], python).benchmarks
+
+    assert benchmark.causes[0].name == "alpha, beta"
+    assert "beta could not be built" in benchmark.causes[0].detail

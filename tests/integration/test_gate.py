@@ -208,7 +208,7 @@ def test_measuring_nothing_is_not_green(project):
     project.costs(a=0.01)
     project.commit()
 
-    assert project.gate("--", "-k", "nothing").code == 2
+    assert project.gate("--strict", "--shard", "1/1", "--", "-k", "nothing").code == 2
     out_of_time = project.gate("--budget", "0.01s")
     assert (out_of_time.code, out_of_time["a"]["reason"]) == (2, "never measured")
     project.costs(renamed=0.01)

@@ -65,7 +65,7 @@ def test_only_what_head_breaks_is_broken(project):
         **dict.fromkeys(["after", "plain", "imports", "tests/test_new.py"], "broken"),
         "a": "passed",
         "always": "skipped",
-        "mended": "new",
+        "mended": "skipped",
     }
 
 
@@ -84,32 +84,25 @@ def test_a_conftest_that_fails_on_one_side_is_never_green(project):
 
 
 def test_a_waiting_side_is_suspended(project, tmp_path):
-    """Head's thread keeps writing to a file. Base's call fails if the file grows meanwhile."""
-    source = f"""
-        import threading, time
-        TICKS = {str(tmp_path / "ticks")!r}
+    """In each timed call, base waits until head's process has stopped, however long that takes."""
+    project.tests(f"""
+        import pathlib, time
+        PID = pathlib.Path({str(tmp_path / "pid")!r})
         PROBED = "peak_memory device_memory leak traces graph_nodes".split()
-        def tick():
-            while True:
-                with open(TICKS, "a") as file: file.write("x")
         @pytest.mark.perf(limits=dict.fromkeys(PROBED, "off"))
         def test_a(benchmark):
-            open(TICKS, "a").close()
-            if "/head/" in __file__: threading.Thread(target=tick, daemon=True).start()
-            grew = []
+            if "/head/" in __file__: PID.write_text(str(os.getpid()))
+            calls = []
             def work():
-                clock.spend(1)
-                time.sleep(0.1)
-                before = os.path.getsize(TICKS)
-                time.sleep(0.02)
-                grew.append(os.path.getsize(TICKS) > before)
-            benchmark.pedantic(work, rounds=1, warmup_rounds=1)
-            assert "/head/" in __file__ or not grew[1]
-    """
-    project.tests(source)
+                calls.append(clock.spend(1))
+                while "/base/" in __file__ and len(calls) == 2:
+                    if "\\nState:\\tT" in pathlib.Path("/proc", PID.read_text(), "status").read_text(): break
+                    time.sleep(0.01)
+            benchmark.pedantic(work, rounds=4, warmup_rounds=1)
+    """)
     project.commit()
 
-    gated = project.gate()
+    gated = project.gate("--timeout", "30s")
 
     assert gated.verdicts == {"a": "passed"}
     assert "one side at a time" not in gated.text
@@ -152,7 +145,7 @@ def test_threads_at_import_mean_fresh_interpreters(project):
 def start_gate(project, tmp_path, name):
     (tmp_path / "tmp").mkdir(exist_ok=True)
     return subprocess.Popen(
-        [sys.executable, "-m", "perfsuite", "gate", "--json", tmp_path / name],
+        [sys.executable, "-m", "perfsuite", "gate", "--all", "--json", tmp_path / name],
         cwd=project.root,
         env=project.environment(TMPDIR=str(tmp_path / "tmp")),
     )
@@ -173,16 +166,23 @@ def is_gone(process):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_no_worker_outlives_an_interrupted_gate(project, tmp_path, number):
+def test_an_interrupted_gate_tears_fixtures_down_and_leaves_no_process(project, tmp_path, number):
     project.tests(f"""
         import subprocess, time
+        RUNS = []
+        @pytest.fixture
+        def server():
+            subprocess.Popen(["sleep", "600"], start_new_session=True)
+            yield
+            if RUNS: open({str(tmp_path / "torn down")!r}, "w").close()
         def test_a(benchmark): benchmark(clock.spend, 0.01)
-        def test_b(benchmark):
-            if "/head/" in __file__:
-                subprocess.Popen(["sleep", "600"])
-                time.sleep(1)
+        def test_b(benchmark, server):
+            # The first run leaves the file, so head hangs in its first pair.
+            if "/head/" in __file__ and os.path.exists("ran"):
+                RUNS.append(1)
                 open({str(tmp_path / "reached")!r}, "w").close()
                 time.sleep(600)
+            open("ran", "w").close()
             benchmark(clock.spend, 0.01)
     """)
     project.commit()
@@ -193,6 +193,7 @@ def test_no_worker_outlives_an_interrupted_gate(project, tmp_path, number):
 
     assert len(family) >= 6
     wait_for(lambda: all(map(is_gone, family)) and not list((tmp_path / "tmp").iterdir()))
+    assert (tmp_path / "torn down").exists()
     if number != signal.SIGKILL:
         result = project.json(tmp_path / "cut.json")
         assert (gate.returncode, result["verdict"]) == (2, "inconclusive")

@@ -10,16 +10,6 @@ import pytest
 
 TEST = "import app\ndef test_a(benchmark): benchmark(clock.spend, app.COST)"
 
-FINDER = """
-import importlib.util, sys
-class Finder:
-    @classmethod
-    def find_spec(cls, name, path=None, target=None):
-        return importlib.util.spec_from_file_location(name, {file!r}) if name == "app" else None
-sys.meta_path.append(Finder)
-"""
-
-
 def costs(project, *args, **variables):
     """What each side's code costs. The limit is wide, so that nothing needs confirming."""
     time = project.gate("--limit", "90%", *args, **variables)["a"]["metrics"]["time"]
@@ -31,16 +21,6 @@ def change(project, file):
     project.write(file, "COST = 0.010")
     project.commit()
     project.write(file, "COST = 0.012")
-
-
-@pytest.fixture
-def environment(tmp_path):
-    """A second interpreter, with its own site-packages in front of this one's."""
-    venv.create(tmp_path / "env", symlinks=True)
-    (site,) = (tmp_path / "env").glob("lib/*/site-packages")
-    (site / "zz.pth").write_text(f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})")
-    python = str(tmp_path / "env/bin/python")
-    return site, ("--base-python", python, "--head-python", python)
 
 
 @pytest.mark.parametrize("file", ["app.py", "src/app/__init__.py"])
@@ -59,9 +39,7 @@ def test_an_editable_install_is_pointed_at_each_side(project, environment, style
     if style == "path_file":
         (site / "app.pth").write_text(str(folder), encoding="utf-8")
     if style == "import_hook":
-        finder = FINDER.format(file=str(folder / "app/__init__.py"))
-        (site / "__editable___app_finder.py").write_text(finder, encoding="utf-8")
-        (site / "app.pth").write_text("import __editable___app_finder")
+        project.install_editable(site, "lib/app/__init__.py")
     variables = {"PYTHONPATH": str(folder)} if style == "variable" else {}
 
     assert costs(project, *pythons, **variables) == (0.010, 0.012)

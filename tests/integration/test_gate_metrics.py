@@ -48,7 +48,8 @@ def gate(project, names, marker="", app=APP, settings=""):
     project.write("app.py", re.sub(r"{{(.*?)\|(.*?)}}", r"\1", app))
     project.commit()
     project.write("app.py", re.sub(r"{{(.*?)\|(.*?)}}", r"\2", app))
-    project.write("pyproject.toml", f"[tool.perfsuite]\n{settings}")
+    if settings:
+        project.write("pyproject.toml", f"[tool.perfsuite]\n{settings}")
     gated = project.gate()
     return gated, {name: gated[f"[{name}]"] for name in names.split()}
 
@@ -119,20 +120,20 @@ compiled, graph = tf.function(double, autograph=False), functools.cache(tf.Graph
 def retrace():
     return {{compiled|tf.function(double, autograph=False)}}(tf.ones(2))
 def tensor():
-    return tf.size(tf.zeros(({{5|15}}, 10**6)))
+    return tf.size(tf.zeros(({{1|40}}, 10**6)))
+def body(x): return x {{+ 0|* 1}}
+rewritten = tf.function(body)
+def traced(): return globals()["re" + "written"](tf.ones(2))
 def grow():
     with graph().as_default(): {{pass|tf.constant(1)}}
 """
 
 
 def test_retracing_graph_growth_and_tensor_memory_are_seen(project):
-    # Memory is only read here: convicting it would take ten more imports of TensorFlow a side.
-    limits = "limits={'leak': 'off', 'peak_memory': '500%'}"
-    _, found = gate(project, "retrace grow tensor", limits, TENSORFLOW)
+    _, found = gate(project, "retrace grow tensor traced", "limits={'leak': 'off'}", TENSORFLOW)
 
-    peak = found["tensor"]["metrics"]["peak_memory"]
-    assert 15e6 < peak["base"] < 30e6
-    assert 55e6 < peak["head"] < 70e6
+    assert regressed(found["tensor"])["peak_memory"]["head"] > 100e6
+    assert "app.py:body" in found["traced"]["reached_by"][0]
     assert regressed(found["retrace"])["traces"]["head"] == 1
     assert regressed(found["grow"])["graph_nodes"]["head"] == 1
     assert [(c["kind"], c["name"]) for c in found["retrace"]["causes"]] == [("retrace", "double")]

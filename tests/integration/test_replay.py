@@ -38,10 +38,12 @@ def test_a_slower_machine_is_no_regression_even_after_history_is_rewritten(saved
     saved.git("reflog", "expire", "--expire=now", "--all")
     saved.git("gc", "-q", "--prune=now")
 
-    done = saved.pytest(*GATE, SPEED="0.5")
+    done = saved.pytest(*GATE, "--perf-all", SPEED="0.5")
+    unreached = saved.pytest(*GATE, SPEED="0.5")
 
-    assert done.returncode == 0
+    assert (done.returncode, unreached.returncode) == (0, 0)
     assert "PASSED: 2 passed" in done.stdout
+    assert "PASSED: 2 not reached" in unreached.stdout
 
 
 def test_a_faster_machine_hides_no_regression(saved):
@@ -51,7 +53,7 @@ def test_a_faster_machine_hides_no_regression(saved):
 
     assert done.returncode == 1
     cases = ElementTree.parse(saved.root / "junit.xml").iter("testcase")
-    assert [c.get("name") for c in cases if c.find("failure") is not None] == ["test_a"]
+    assert [(c.get("name"), c.find("failure") is not None) for c in cases] == [("test_a", True), ("test_b", False)]
     assert saved.saved()[-1].name.startswith("rejected_")
 
 

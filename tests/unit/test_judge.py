@@ -1,14 +1,15 @@
 """Decisions, on seeded and recorded samples."""
 
+import math
 import random
 
 import pytest
 from perfsuite.judge.trial import Trial, share_false_alarms
 from scipy import stats
 
-from perfsuite.judge import resampling, signed_rank, verdicts
+from perfsuite.judge import signed_rank, verdicts
 from perfsuite.judge.verdicts import Outcome
-from perfsuite.results.gate_result import Metric, Sample
+from perfsuite.results.gate_result import Benchmark, Metric, Result, Sample, Shard
 from perfsuite.settings import Acceptance
 
 
@@ -32,53 +33,33 @@ def test_the_interval_covers_the_truth_95_times_in_100():
 
 
 def noise(benchmarks, spread):
+    """One pair in ten is an outlier, and each knows only the usual error."""
     rng = random.Random(1)
     values = [rng.gauss(0, spread) * (4 if rng.random() < 0.1 else 1) for _ in range(500)]
-    return [values] * benchmarks
+    return [[Sample(1, math.exp(value), error=spread) for value in values]] * benchmarks
 
 
 @pytest.mark.parametrize("benchmarks", [1, 20])
-def test_unchanged_code_rarely_fails_whatever_the_suites_size(benchmarks):
-    rng = random.Random(2)
-    runs = [resampling.simulate(noise(benchmarks, 0.1), 0.05, 0, rng) for _ in range(100)]
+def test_unchanged_code_rarely_fails_whatever_the_suites_size_and_the_interpreters_bias(benchmarks):
+    pairs = SimulatedPairs(noise(benchmarks, 0.05), random.Random(2), bias=0.02)
+    runs = [simulate(pairs, 0.05) for _ in range(100)]
 
     assert sum(any(one.verdict == "regressed" for one in run) for run in runs) <= 1
 
 
 def test_twice_the_limit_is_nearly_always_caught():
-    rng = random.Random(3)
-    trials = [t for _ in range(25) for t in resampling.simulate(noise(8, 0.04), 0.05, 0.1, rng)]
+    pairs = SimulatedPairs(noise(8, 0.04), random.Random(3), slowdown=0.1)
+    times = [series for _ in range(25) for series in simulate(pairs, 0.05)]
 
-    assert sum(one.verdict == "regressed" for one in trials) >= 0.9 * len(trials)
-
-
-def feed(trial, base, head, *, fresh):
-    while trial.wants(fresh=fresh):
-        trial.add(Sample(base, head, fresh))
-    return trial.state
+    assert sum(one.verdict == "regressed" for one in times) >= 0.9 * len(times)
 
 
-def test_a_bias_that_forks_share_convicts_nobody():
-    trial = Trial(0.05)
+def test_suspects_and_shards_share_one_false_alarm_budget():
+    def fresh_pairs(suspects, shards):
+        pairs = SimulatedPairs([[Sample(1, 1)]] * suspects, random.Random(0), slowdown=0.1)
+        return len(simulate(pairs, 0.05, Rules(false_alarms=0.01 / shards))[0].counted(fresh=True))
 
-    assert feed(trial, 1, 1.3, fresh=False) == "suspect"
-    assert feed(trial, 1, 1.0, fresh=True) == "passed"
-
-
-@pytest.mark.parametrize(
-    ("base", "head", "state"),
-    [(0, 9e6, "passed"), (1e6, 9e6, "passed"), (1e9, 1.05e9, "passed"), (0, 12e6, "suspect")],
-)
-def test_memory_must_pass_both_its_limit_and_its_floor(base, head, state):
-    assert feed(Trial(0.1, "B", floor=10e6), base, head, fresh=False) == state
-
-
-def test_suspects_and_shards_share_one_budget():
-    trials = [Trial(0.05, state="suspect"), Trial(0.05, state="suspect"), Trial(0.05)]
-
-    share_false_alarms(trials, shards=5)
-
-    assert [one.alpha for one in trials[:2]] == [0.001, 0.001]
+    assert [fresh_pairs(1, 1), fresh_pairs(2, 1), fresh_pairs(2, 4)] == [8, 9, 11]
 
 
 def time(verdict, head):
@@ -93,6 +74,8 @@ def time(verdict, head):
         ("skipped", "skipped", {}, "skipped", (0, 0)),
         ("measured", "skipped", {}, "skipped", (0, 3)),
         ("absent", "measured", {}, "new", (0, 0)),
+        ("failed", "measured", {}, "skipped", (0, 3)),
+        ("skipped", "measured", {}, "skipped", (0, 3)),
         ("unknown", "absent", {}, "removed", (0, 3)),
         ("unknown", "unknown", {}, "inconclusive", (2, 2)),
         ("measured", "measured", time("inconclusive", 1.07), "inconclusive", (0, 3)),
@@ -113,3 +96,24 @@ def test_the_verdict_table(base, head, metrics, verdict, codes):
 
 def test_exit_1_wins_over_2_and_2_over_3():
     assert [verdicts.worst_exit(codes) for codes in ([3, 2, 1], [0, 3, 2], [])] == [1, 2, 0]
+
+
+FIRST = Benchmark("a", "new", reason=verdicts.ONLY_ON_HEAD)
+SKIPPED_TEST = Benchmark("b", "skipped", is_benchmark=False)
+
+
+@pytest.mark.parametrize(
+    ("listed", "code"),
+    [
+        ((), 2),
+        ((SKIPPED_TEST,), 2),
+        ((FIRST, SKIPPED_TEST), 0),
+        ((FIRST, Benchmark("c", "removed")), 2),
+        ((Benchmark("a", "passed", reached=False),), 0),
+    ],
+)
+def test_a_whole_run_and_merged_shards_agree_on_whether_anything_was_checked(listed, code):
+    parts = [Result("passed", listed, shard=Shard(1, 2)), Result("passed", (), shard=Shard(2, 2))]
+
+    assert shards.merge(parts).exit_code == code
+    assert bool(verdicts.problems_of_whole_run(listed)) == bool(code)

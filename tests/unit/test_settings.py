@@ -3,6 +3,7 @@ import pytest
 from perfsuite import settings
 from perfsuite.errors import PerfsuiteError
 
+ACCEPT = "[[tool.perfsuite.accept]]\nid = 'a'\nreason = 'b'\n"
 TEXT = "# 설정\n[tool.perfsuite]\ndevice = 'GPU'\n"
 
 
@@ -28,14 +29,23 @@ def test_the_search_goes_up_but_stays_inside_the_repository(tmp_path):
         ("[tool.perfsuite]\ndevice = 'tpu'", "device: 'tpu' is not a choice; use one of cpu, gpu"),
         ("[tool.perfsuite]\nDevice = 'cpu'", "did you mean 'device'"),
         ("[tool]\nperfsuite = 1", "must be a table"),
+        ("[tool.perfsuite]\nstrict = 'yes'", "strict: 'yes' is not valid .Expected `bool`"),
+        (ACCEPT + "ratio = 2\nmetric = 'Time'", "did you mean 'time'"),
+        (ACCEPT, "missing required field `ratio`"),
         ("[tool.perfsuite", "not valid TOML"),
         ("[tool.perfsuite]\ndevice = " + "[" * 5000, "not valid TOML"),
         ("[tool.perfsuite]\n#" + "x" * 2**20, "larger than the limit of 1 MiB"),
     ],
-    ids=["value", "key", "type", "syntax", "nesting", "size"],
+    ids=["value", "key", "type", "bool", "metric", "ratio", "syntax", "nesting", "size"],
 )
 def test_refusals(tmp_path, text, message):
     (tmp_path / "pyproject.toml").write_text(text)
 
     with pytest.raises(PerfsuiteError, match=message):
         settings.load(tmp_path)
+
+
+def test_a_change_can_tighten_its_own_check_and_never_loosen_it():
+    base, head = settings.Settings(), settings.Settings(limit=0.9, pins=False, tolerance=0.5, strict=True)
+
+    assert settings.merge(base, head) == settings.Settings(strict=True)

@@ -1,0 +1,199 @@
+"""Reach in real processes. The limit is wide, so that nothing that is measured needs confirming."""
+
+import re
+
+import pytest
+
+# {{base|head}} marks each edit.
+LIBRARY = """
+import ctypes, functools, inspect, itertools, os, random, subprocess, sys, threading, clock
+def spend(): clock.spend(0.01)
+
+def untouched(): spend()
+def edited(): spend(); return {{1|2}}
+def commented():
+    spend() {{|# A comment.}}
+
+def by_computed_name(): spend(); globals()["edi" + "ted"]()
+def dispatch(kind): return edited() if kind == "edited" else untouched()
+
+def rare_part(): return {{1|2}}
+calls = itertools.count(1)
+def rare(): spend(); next(calls) % 20 or rare_part()
+
+def thread_part(): return {{1|2}}
+def in_thread():
+    spend(); thread = threading.Thread(target=globals()["thread_" + "part"]); thread.start(); thread.join()
+
+def in_child(): spend(); os.system("true")
+
+def rewritten_part(): return {{1|2}}
+def rewritten():
+    source = inspect.getsource(globals()["rewritten_" + "part"])
+    exec(source, copy := {}); spend(); return [*copy.values()][-1]()
+
+def build(): return {{1|2}}
+@functools.cache
+def table(): return build()
+def cached(): spend(); return table()
+STORE = {}
+def stored(): spend(); return STORE.get("value")
+def from_file(): spend(); return os.path.exists("made.txt") and open("made.txt").read()
+
+def read_natively(name):
+    libc = ctypes.CDLL(None); libc.close(libc.open(name, 0)); spend()
+
+class Base:
+    def method(self): spend()
+class Child(Base):
+    {{pass|def method(self): spend()}}
+def fixture_part(): return {{1|2}}
+"""
+TESTS = """
+import lib
+def test_fills_the_cache(): lib.table()
+def test_stores(): lib.STORE["value"] = lib.build()
+def test_writes():
+    with open("made.txt", "w") as file: file.write(str(lib.build()))
+
+@pytest.fixture(scope="session")
+def prepared(): return lib.fixture_part()
+def test_uses_the_fixture_first(prepared): pass
+
+def test_untouched(benchmark): benchmark(lib.untouched)
+def test_commented(benchmark): benchmark(lib.commented)
+def test_other_branch(benchmark): benchmark(lib.dispatch, "other")
+def test_same_file(benchmark): benchmark(lib.read_natively, b"same.txt")
+def test_edited(benchmark): benchmark(lib.edited)
+def test_by_computed_name(benchmark): benchmark(lib.by_computed_name)
+def test_rare(benchmark): benchmark(lib.rare)
+def test_in_thread(benchmark): benchmark(lib.in_thread)
+def test_in_child(benchmark): benchmark(lib.in_child)
+def test_rewritten(benchmark): benchmark(lib.rewritten)
+def test_cached(benchmark): benchmark(lib.cached)
+def test_stored(benchmark): benchmark(lib.stored)
+def test_from_file(benchmark): benchmark(lib.from_file)
+def test_changed_file(benchmark): benchmark(lib.read_natively, "데이터.txt".encode())
+def test_added_method(benchmark): benchmark(lib.Child().method)
+def test_fixture(benchmark, prepared): benchmark(lib.untouched)
+def test_untouched_again(benchmark): benchmark(lib.untouched)
+"""
+NOT_REACHED = {"untouched", "commented", "other_branch", "same_file", "untouched_again"}
+QUICK = """
+[tool.perfsuite]
+limit = "900%"
+limits = { leak = "off", peak_memory = "off", device_memory = "off" }
+[tool.pytest.ini_options]
+"""
+
+
+def write(project, side):
+    project.write("lib.py", re.sub(r"{{(.*?)\|(.*?)}}", rf"\{side}", LIBRARY).replace("return 2", "return 2 - 1"))
+    project.write("데이터.txt", str(side))
+
+
+@pytest.fixture
+def base(project):
+    project.write("pyproject.toml", QUICK)
+    project.write(".gitignore", "made.txt\n.benchmarks\n")
+    project.write("same.txt", "")
+    project.tests(TESTS)
+    write(project, 1)
+    project.commit()
+    return project
+
+
+def test_the_gate_measures_what_acts_from_a_distance_and_nothing_else(base):
+    write(base, 2)
+
+    gated = base.gate(reach=True)
+
+    assert (gated.code, set(gated.verdicts.values())) == (0, {"passed"})
+    assert {name for name in gated.verdicts if not gated[f"::test_{name}"]["reached"]} == NOT_REACHED
+    assert gated["_untouched"]["metrics"] == {}
+    assert gated["::test_edited"]["reached_by"] == ["it runs lib.py:edited"]
+    assert "test_stores may have changed" in gated["stored"]["reached_by"][0]
+    assert "PASSED: 12 passed, 5 not reached, 4 other tests passed" in gated.text
+
+
+def test_pytests_own_run_shows_the_same_reach(base):
+    base.pytest("--benchmark-autosave")
+    write(base, 2)
+
+    done = base.pytest("--benchmark-compare", "--benchmark-compare-fail=median:900%")
+
+    measured = set(re.findall(r"(?m)^passed .*::test_(\w+)$", done.stdout))
+    assert (done.returncode, len(measured), measured & NOT_REACHED) == (0, 12, set())
+    assert "testing head" not in done.stdout
+
+
+def test_a_change_that_reaches_nothing_passes_and_a_break_is_still_found(project):
+    project.tests("""
+        def test_a(benchmark): benchmark(clock.spend, 0.01)
+        def test_words(): assert "good" in open("README.md").read()
+    """)
+    project.write("README.md", "good")
+    project.commit()
+    project.write("README.md", "very good")
+    harmless = project.gate("--strict", reach=True)
+    project.write("README.md", "bad")
+
+    assert (harmless.code, harmless["a"]["reached"]) == (0, False)
+    assert project.gate(reach=True).verdicts == {"a": "passed", "words": "broken"}
+
+
+@pytest.mark.parametrize("edit", ["hook", "removed_file", "setting"])
+def test_what_only_the_import_or_only_base_shows(project, edit):
+    hook = "def pytest_configure(config): return {}\n"
+    project.write("conftest.py", hook.format(1))
+    project.write("pyproject.toml", f"[tool.perfsuite]\nall = {str(edit == 'setting').lower()}")
+    project.write("index.txt", "")
+    project.tests("""
+        def test_a(benchmark):
+            found = os.path.exists(name := "index" + ".t" + "xt") and open(name).close()
+            benchmark(clock.spend, 0.01)
+    """)
+    project.commit()
+    if edit == "hook":
+        project.write("conftest.py", hook.format(None))
+    if edit == "removed_file":
+        (project.root / "index.txt").unlink()
+
+    assert project.gate(reach=True)["a"]["reached"]
+
+
+def test_a_test_that_fails_only_under_the_tracer_is_measured_without_it(project):
+    source = """
+        import sys
+        def test_a(benchmark):
+            assert sys.gettrace() is None
+            benchmark(clock.spend, {})
+    """
+    project.tests(source.format(0.01))
+    project.commit()
+    project.tests(source.format(0.03))
+
+    assert project.gate(reach=True).verdicts == {"a": "regressed"}
+
+
+def test_libraries_are_imported_a_few_times_and_under_their_own_variables(project, environment, tmp_path):
+    site, pythons = environment
+    log = tmp_path / "imports"
+    (site / "heavy.py").write_text(
+        f"import os\nopen({str(log)!r}, 'a').write('x')\nSCALE = float(os.environ['SCALE'])"
+    )
+    project.write("conftest.py", "import os; os.environ['SCALE'] = '0.01'")
+    # The thread rules out forking the session, as a GPU does.
+    source = """
+        import heavy, threading
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
+        def test_a(benchmark): benchmark(clock.spend, heavy.SCALE * {})
+    """
+    project.tests(source.format(1))
+    project.commit()
+    project.tests(source.format(1.1))
+
+    time = project.gate(*pythons, reach=True)["a"]["metrics"]["time"]
+
+    assert (time["verdict"], round(time["base"], 4), len(time["samples"])) == ("regressed", 0.01, 11)
+    assert len(log.read_text()) == 7

@@ -1,0 +1,113 @@
+"""Nothing that the gate or a test under it does may harm the user's files or machine."""
+
+import os
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from perfsuite.checkout import overlay, untracked_data
+from perfsuite.gate.compare import compare
+from perfsuite.gate.request import Request
+
+DESTRUCTIVE = """
+import glob, shutil
+def test_a(benchmark):
+    assert "/head/" in __file__ or not os.path.exists("only_head")
+    for name in glob.glob("data/*.jpg") + glob.glob("alias/*"):
+        with open(name, "w") as file: file.write("spoiled")
+    shutil.rmtree("out", ignore_errors=True)
+    benchmark(clock.spend, len(glob.glob("data/*.jpg")))
+"""
+
+
+@pytest.fixture
+def with_data(project, monkeypatch):
+    """Three files count as large."""
+    monkeypatch.setattr(untracked_data, "LARGE_FILES", 2)
+    project.write(".gitignore", "*.jpg\nout/\nalias")
+    project.tests(DESTRUCTIVE)
+    project.commit()
+    for name in ("data/1.jpg", "data/2.jpg", "out/kept", "only_head/__init__.py"):
+        project.write(name, "1")
+    (project.root / "alias").symlink_to(project.root / "out")
+    return project
+
+
+@pytest.mark.parametrize("way", ["overlay", "copy"])
+def test_a_test_that_clears_large_data_clears_only_its_own_side(with_data, monkeypatch, way):
+    mounted, mount = [], overlay.mount if way == "overlay" else lambda *arguments: None
+    monkeypatch.setattr(overlay, "mount", lambda *args: mounted.append(mount(*args)) or mounted[0])
+
+    (benchmark,) = compare(Request(folder=with_data.root, all=True)).benchmarks
+
+    assert (benchmark.verdict, round(benchmark.metrics["time"].base)) == ("passed", 2)
+    assert {(with_data.root / name).read_text() for name in ("data/1.jpg", "out/kept")} == {"1"}
+    if way == "overlay" and not mounted[0]:
+        pytest.skip("this system allows no overlay, so the data was copied")
+
+
+def test_without_copy_on_write_too_much_data_is_refused_until_it_is_omitted(with_data, monkeypatch):
+    monkeypatch.setattr(overlay, "mount", lambda *arguments: None)
+    monkeypatch.setattr(untracked_data, "_clone", lambda *paths: False)
+    with_data.write("pyproject.toml", "[tool.perfsuite]\nmax_copy = '2B'")
+    with pytest.raises(ValueError, match=r"most of it in data.*`omit`"):
+        compare(Request(folder=with_data.root))
+    with_data.write("pyproject.toml", "[tool.perfsuite]\nmax_copy = '2B'\nomit = ['out/']")
+
+    assert compare(Request(folder=with_data.root)).exit_code == 0
+
+
+def test_streams_that_are_closed_full_or_appended_to(project, tmp_path):
+    project.costs(a=0.01)
+    project.commit()
+    log, result = project.write("log", "earlier\n"), tmp_path / "result.json"
+    command = shlex.join([sys.executable, "-m", "perfsuite"])
+    script = f"""
+        {command} gate --json {result} 2>&1 | true
+        {command} report {result} --markdown /dev/stdout >> log
+        {command} report {result} > /dev/full 2>&-
+    """
+
+    assert project.run("bash", "-eo", "pipefail", "-c", script).returncode == 0
+    assert log.read_text(encoding="utf-8").startswith("earlier\n## ")
+
+
+def test_a_tmpdir_in_the_checkout_and_file_modes(project):
+    project.tests("""
+        def test_a(benchmark):
+            assert os.stat("clock.py").st_mode & 0o777 == 0o444 and not os.listdir("tmp")
+            benchmark(clock.spend, 0.01)
+    """)
+    project.commit()
+    (project.root / "clock.py").chmod(0o444)
+    (project.root / "tmp").mkdir()
+
+    assert project.gate(TMPDIR=str(project.root / "tmp")).verdicts == {"a": "passed"}
+
+
+def test_a_saved_run_keeps_a_small_untracked_file_and_no_data_set(project):
+    project.costs(a=0.01)
+    project.commit()
+    for name, text in (("data/download.py", ""), ("data/set.bin", "x" * 2**21), ("size.json", "1")):
+        project.write(name, text)
+
+    project.pytest("--benchmark-autosave")
+
+    commit = project.json(project.saved()[0])["perfsuite"]["source"]["commit"]
+    added = project.git("diff", "--name-only", "HEAD", commit).split()
+    assert added == ["data/download.py", "size.json"]
+
+
+def test_ctrl_c_while_the_sides_are_made_writes_a_result(project, tmp_path):
+    project.costs(a=0.01)
+    project.commit()
+    # The filter's parent is git, whose parent is the gate.
+    project.git("config", "filter.slow.smudge", "kill -INT $(ps -o ppid= $PPID); sleep 1; cat")
+    project.write(".git/info/attributes", "clock.py filter=slow")
+    (tmp_path / "tmp").mkdir()
+
+    gated = project.gate(TMPDIR=str(tmp_path / "tmp"))
+
+    assert (gated.code, "interrupted" in gated.result["problems"][0]) == (2, True)

@@ -1,0 +1,140 @@
+"""Which edits reach which tests, given what each test ran."""
+
+import pytest
+
+from perfsuite.gate.reach import change
+from perfsuite.gate.reach.tracking import Tracker
+from perfsuite.worker.protocol import Trace
+
+LIBRARY = """\
+import os
+SIZE = 1
+def used(n=1):
+    'What it does.'
+    return n
+def other(): return 2
+class Model:
+    rate = 1
+    def call(self): return 3
+"""
+
+
+@pytest.fixture
+def tracker(tmp_path):
+    def make(before, after):
+        """Each side is its files by name. All of head's modules are imported."""
+        trees = tmp_path / "base", tmp_path / "head"
+        for tree, files in zip(trees, (before, after), strict=True):
+            for name, text in files.items():
+                (tree / name).parent.mkdir(parents=True, exist_ok=True)
+                (tree / name).write_bytes(text.encode())
+        changed = sorted(name for name in before | after if before.get(name) != after.get(name))
+        modules = [name for name in after if name.endswith(".py")]
+        tracker = Tracker(change.between(*trees, changed, modules, tmp_path.relative_to(tmp_path)))
+        tracker.add_imports(Trace(), modules)
+        return tracker
+
+    return make
+
+
+def line_of(text, name):
+    return "lib.py", next(n for n, line in enumerate(text.splitlines(), 1) if f"def {name}" in line)
+
+
+def reasons(tracker, after, **trace):
+    ran = Trace([line_of(after, "used")], **trace)
+    return tracker({"lib.py": LIBRARY}, {"lib.py": after}).add_test("a", ran).reasons
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        "# 주석\n\n\n" + LIBRARY.replace("return n", "return (n)  # why"),
+        "\ufeff" + LIBRARY.replace("\n", "\r\n"),
+        LIBRARY.replace("What it does.", "Reworded."),
+        LIBRARY.replace("def other(): return 2\n", "") + "def other(): return 2\n",
+        LIBRARY.replace("SIZE = 1\n", "") + "SIZE = 1\n",
+        LIBRARY.replace("return 2", "return 5"),
+        LIBRARY.replace("return 3", "return 5"),
+        "import time\n" + LIBRARY.replace("return 2", "time.sleep(DELAY)") + "DELAY = 1\n",
+        LIBRARY + "def added(): pass\n",
+    ],
+    ids="comment saved_on_windows docstring moved_function moved_constant other_function other_method new_names new_function".split(),  # noqa: SIM905
+)
+def test_edits_that_do_not_reach(tracker, after):
+    assert reasons(tracker, after) == ()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [
+        ("return n", "return 2 * n", "it runs lib.py:used"),
+        ("n=1", "n=2", "it runs lib.py:used"),
+        ("SIZE = 1", "SIZE = 2", "top level"),
+        ("rate = 1", "rate = 2", "top level"),
+        ("rate = 1", "rate = 1\n    __slots__ = ()", "top level"),
+        ("def other", "@register\ndef other", "top level"),
+        ("other()", "other(n=build())", "top level"),
+        ("class Model", "class Model(Base)", "top level"),
+        ("    def call(self): return 3\n", "", "top level"),
+        ("SIZE = 1", "SIZE = 1\nos.environ['OMP_NUM_THREADS'] = '1'", "top level"),
+        ("import os", "import os, patches", "now imports patches"),
+        ("def other(): return 2", "def other(: return 2", "top level"),
+    ],
+)
+def test_edits_that_reach(tracker, old, new, reason):
+    assert reason in " ".join(reasons(tracker, LIBRARY.replace(old, new)))
+
+
+@pytest.mark.parametrize("name", ["pyproject.toml", "tests/pytest.ini", "requirements.txt", "uv.lock", ".env"])
+def test_settings_and_pins_reach_everything(tracker, name):
+    assert tracker({name: "a"}, {name: "b"}).everything == f"{name} changed"
+
+
+def test_a_removed_or_a_new_module_reaches_everything_but_a_test_file_does_not(tracker):
+    test = "import os, pytest\npytestmark = pytest.mark.slow\ndef test_new(): pass\n"
+    both = {"test_old.py": "import pytest"}
+
+    assert not tracker(both, both | {"test_new.py": test}).everything
+    assert "plugin.py" in tracker(both, both | {"plugin.py": ""}).everything
+    assert "was removed" in tracker(both | {"gone.py": ""}, both).everything
+
+
+def test_a_docstring_counts_where_the_project_reads_docstrings(tracker):
+    before = LIBRARY + "def grammar(): return used.__doc__\n"
+
+    assert tracker({"lib.py": before}, {"lib.py": before.replace("What", "How")}).everything
+
+
+def test_a_file_that_is_only_asked_for_reaches_the_function_that_names_it(tracker):
+    library = {"lib.py": LIBRARY.replace("return n", "return os.path.exists('flags/slow')")}
+    following = tracker(library, library | {"flags/slow": ""})
+
+    assert following.add_test("a", Trace([("lib.py", 3)])).reasons
+    assert not following.add_test("b", Trace([("lib.py", 6)])).reasons
+
+
+@pytest.mark.parametrize(
+    "doubt", [{"child_processes": True}, {"incomplete": "no tracer"}, {"too_few_calls": True}]
+)
+def test_in_doubt_a_test_is_reached(tracker, doubt):
+    assert reasons(tracker, LIBRARY.replace("return 2", "return 5"), **doubt)
+
+
+def test_native_threads_count_only_where_names_lead_to_the_change(tracker):
+    before = LIBRARY.replace("return n", "return pool.map(other)")
+    after = before.replace("return 2", "return 5")
+    following = tracker({"lib.py": before}, {"lib.py": after})
+
+    def reached(name, **trace):
+        return bool(following.add_test(name, Trace([line_of(after, name)], **trace)).reasons)
+
+    assert [reached("used"), reached("call", native_threads=True)] == [False, False]
+    assert reached("used", native_threads=True)
+
+
+def test_a_test_that_crashed_leaves_all_later_ones_in_doubt(tracker):
+    following = tracker({"lib.py": LIBRARY}, {"lib.py": LIBRARY + "# A comment."})
+
+    assert following.add_test("a", None).reasons
+    assert following.add_test("b", Trace()).reasons
