@@ -31,7 +31,11 @@ def plain_time(tree, planted, side):
     """Writes one side, and returns its mean under plain pytest."""
     prelude = PRELUDE if planted.uses_work else side_of(PRELUDE, 1)
     test = TEST.format(before=planted.before, call=planted.call)
-    for name, text in {"app.py": prelude + planted.app, "test_it.py": test, **planted.files}.items():
+    for name, text in {
+        "app.py": prelude + planted.app,
+        "test_it.py": test,
+        **planted.files,
+    }.items():
         (tree / name).parent.mkdir(parents=True, exist_ok=True)
         (tree / name).write_text(side_of(text, side) + "\n" * side * (name == "app.py"))
     run(tree, "sh", "-c", planted.shell)

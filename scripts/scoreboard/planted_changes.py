@@ -45,7 +45,9 @@ FIDELITY = (
         "def run():\n    blocks = [bytes(10**5 - 1) + b'x' for _ in range({{1|100}})]\n"
         "    for _ in range({{99|0}}): bytes(10**5 - 1) + b'x'",
     ),
-    Planted("Processor clock: only waiting", "def run(): spin(50_000); time.sleep({{0.0005|0.003}})"),
+    Planted(
+        "Processor clock: only waiting", "def run(): spin(50_000); time.sleep({{0.0005|0.003}})"
+    ),
     Planted(
         "Processor clock and placement: lost parallelism",
         f"import hashlib\nDATA = bytes(2 * 10**7)\n{IN_THREAD}def digest(): hashlib.md5(DATA)\n"
@@ -77,7 +79,9 @@ FIDELITY = (
         "Shared imports: a patch made before one",
         "import math\n{{pass|log = math.log; math.log = lambda *a: spin(3000) or log(*a)}}\n"
         "import library\ndef run(): library.logs()",
-        files={"../site-packages/library.py": "from math import log\ndef logs(): [log(2) for _ in range(999)]"},
+        files={
+            "../site-packages/library.py": "from math import log\ndef logs(): [log(2) for _ in range(999)]"
+        },
     ),
     Planted(
         "Warm-up: a cache that no longer hits",
@@ -129,11 +133,15 @@ REACH = (
         "def twice(f): return lambda: (f(), f())\n{{|@twice}}\ndef run(): spin(20_000)",
     ),
     Planted("A class attribute", "class A:\n    n = {{20_000|60_000}}\ndef run(): spin(A.n)"),
-    Planted("A function run at import", "def n(): return {{20_000|60_000}}\nN = n()\ndef run(): spin(N)"),
+    Planted(
+        "A function run at import", "def n(): return {{20_000|60_000}}\nN = n()\ndef run(): spin(N)"
+    ),
     Planted(
         "A pytest hook",
         "def run(): spin(int(os.environ['N']))",
-        files={"conftest.py": "import os\ndef pytest_configure(): os.environ['N'] = '{{20000|60000}}'"},
+        files={
+            "conftest.py": "import os\ndef pytest_configure(): os.environ['N'] = '{{20000|60000}}'"
+        },
     ),
     Planted(
         "A session fixture that another test set up",
@@ -162,7 +170,11 @@ REACH = (
         "A branch taken at random on one call in 20",
         "def rare(): spin({{1|800_000}})\ndef run(): spin(20_000); random.random() > 0.05 or rare()",
     ),
-    Planted("Another thread", f"{IN_THREAD}def run(): start(globals()['wo' + 'rk']).join()", uses_work=True),
+    Planted(
+        "Another thread",
+        f"{IN_THREAD}def run(): start(globals()['wo' + 'rk']).join()",
+        uses_work=True,
+    ),
     Planted(
         "A file that native code opens",
         "import numpy\ndef run(): spin(int(numpy.fromfile('n.txt', sep=' ')[0]))",

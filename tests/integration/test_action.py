@@ -179,6 +179,8 @@ def test_shards_cover_every_benchmark_once_and_merge(project, tmp_path):
 
 def test_this_repositorys_workflow_is_the_one_that_init_writes():
     install = "uv pip install -c constraints.txt -e "
-    written = scaffold.workflow(install=f"{install}.", gpu_install=f"{install}'.[gpu]'", python="3.11", folder=".")
+    written = scaffold.workflow(
+        install=f"{install}.", gpu_install=f"{install}'.[gpu]'", python="3.11", folder="."
+    )
 
     assert yaml.safe_load(written) == yaml.safe_load((ROOT / scaffold.WORKFLOW).read_text())

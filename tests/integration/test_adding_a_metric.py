@@ -9,7 +9,9 @@ ROOT = Path(__file__).parents[2]
 
 def test_the_manuals_example_metric_is_gated(project, tmp_path):
     manual = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
-    row, probe = re.findall(r"(?s)```python\n(.*?)```", manual.partition("## Adding a metric")[2])[:2]
+    row, probe = re.findall(r"(?s)```python\n(.*?)```", manual.partition("## Adding a metric")[2])[
+        :2
+    ]
     package = shutil.copytree(ROOT / "perfsuite", tmp_path / "site/perfsuite")
     table = (package / "metrics.py").read_text()
     (package / "metrics.py").write_text(table.replace("\n)\nBY_NAME", f"\n{row})\nBY_NAME"))

@@ -125,7 +125,9 @@ def test_compare_rebuilds_the_baselines_packages_on_request(project, python):
     assert "REGRESSED: 1 regressed" in rebuilt.stdout
 
 
-def test_bisecting_clears_no_package_whose_environment_cannot_be_built(project, python, monkeypatch):
+def test_bisecting_clears_no_package_whose_environment_cannot_be_built(
+    project, python, monkeypatch
+):
     build = Origin.build
 
     def fail_for_beta_alone(origin, moves):

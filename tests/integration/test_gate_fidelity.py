@@ -1,8 +1,6 @@
 """Slowdowns that hide if the gate changes the world that a benchmark runs in."""
 
 import re
-import sys
-import sysconfig
 
 import pytest
 
@@ -35,7 +33,10 @@ def test_the_collector_sees_the_whole_heap_and_the_allocator_its_page_faults(pro
     """
     change(project, tests=tests)
 
-    assert project.gate(reach=True).verdicts == {"collector": "regressed", "page_faults": "regressed"}
+    assert project.gate(reach=True).verdicts == {
+        "collector": "regressed",
+        "page_faults": "regressed",
+    }
 
 
 def test_coroutines_are_awaited_and_lazy_results_are_not_passed(project):
@@ -157,13 +158,17 @@ def test_a_child_process_imports_its_own_side(project, environment):
 
     gated = project.gate("--limit", "90%", *pythons, reach=True)
 
-    assert [round(b["metrics"]["time"]["ratio"], 2) for b in gated.result["benchmarks"]] == [1.2] * 3
+    assert [round(b["metrics"]["time"]["ratio"], 2) for b in gated.result["benchmarks"]] == [
+        1.2
+    ] * 3
 
 
 def test_data_is_on_both_sides_whatever_its_name(project):
     names = ["data/target/a", "build/b", "dist/c", ".data_cache/d", "untracked/e"]
     project.write(".gitignore", "data\nbuild\ndist\n.data_cache")
-    project.tests(f"def test_a(benchmark): benchmark(clock.spend, sum(map(os.path.exists, {names})))")
+    project.tests(
+        f"def test_a(benchmark): benchmark(clock.spend, sum(map(os.path.exists, {names})))"
+    )
     project.commit()
     for name in names:
         project.write(name, "")

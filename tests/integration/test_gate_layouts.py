@@ -2,13 +2,12 @@
 
 import os
 import sys
-import sysconfig
-import venv
 from pathlib import Path
 
 import pytest
 
 TEST = "import app\ndef test_a(benchmark): benchmark(clock.spend, app.COST)"
+
 
 def costs(project, *args, **variables):
     """What each side's code costs. The limit is wide, so that nothing needs confirming."""

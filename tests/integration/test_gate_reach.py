@@ -88,7 +88,10 @@ limits = { leak = "off", peak_memory = "off", device_memory = "off" }
 
 
 def write(project, side):
-    project.write("lib.py", re.sub(r"{{(.*?)\|(.*?)}}", rf"\{side}", LIBRARY).replace("return 2", "return 2 - 1"))
+    project.write(
+        "lib.py",
+        re.sub(r"{{(.*?)\|(.*?)}}", rf"\{side}", LIBRARY).replace("return 2", "return 2 - 1"),
+    )
     project.write("데이터.txt", str(side))
 
 
@@ -109,7 +112,9 @@ def test_the_gate_measures_what_acts_from_a_distance_and_nothing_else(base):
     gated = base.gate(reach=True)
 
     assert (gated.code, set(gated.verdicts.values())) == (0, {"passed"})
-    assert {name for name in gated.verdicts if not gated[f"::test_{name}"]["reached"]} == NOT_REACHED
+    assert {
+        name for name in gated.verdicts if not gated[f"::test_{name}"]["reached"]
+    } == NOT_REACHED
     assert gated["_untouched"]["metrics"] == {}
     assert gated["::test_edited"]["reached_by"] == ["it runs lib.py:edited"]
     assert "test_stores may have changed" in gated["stored"]["reached_by"][0]
@@ -176,7 +181,9 @@ def test_a_test_that_fails_only_under_the_tracer_is_measured_without_it(project)
     assert project.gate(reach=True).verdicts == {"a": "regressed"}
 
 
-def test_libraries_are_imported_a_few_times_and_under_their_own_variables(project, environment, tmp_path):
+def test_libraries_are_imported_a_few_times_and_under_their_own_variables(
+    project, environment, tmp_path
+):
     site, pythons = environment
     log = tmp_path / "imports"
     (site / "heavy.py").write_text(
@@ -195,5 +202,9 @@ def test_libraries_are_imported_a_few_times_and_under_their_own_variables(projec
 
     time = project.gate(*pythons, reach=True)["a"]["metrics"]["time"]
 
-    assert (time["verdict"], round(time["base"], 4), len(time["samples"])) == ("regressed", 0.01, 11)
+    assert (time["verdict"], round(time["base"], 4), len(time["samples"])) == (
+        "regressed",
+        0.01,
+        11,
+    )
     assert len(log.read_text()) == 7

@@ -53,7 +53,10 @@ def test_a_faster_machine_hides_no_regression(saved):
 
     assert done.returncode == 1
     cases = ElementTree.parse(saved.root / "junit.xml").iter("testcase")
-    assert [(c.get("name"), c.find("failure") is not None) for c in cases] == [("test_a", True), ("test_b", False)]
+    assert [(c.get("name"), c.find("failure") is not None) for c in cases] == [
+        ("test_a", True),
+        ("test_b", False),
+    ]
     assert saved.saved()[-1].name.startswith("rejected_")
 
 

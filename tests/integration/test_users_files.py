@@ -1,8 +1,6 @@
 """Nothing that the gate or a test under it does may harm the user's files or machine."""
 
-import os
 import shlex
-import subprocess
 import sys
 
 import pytest

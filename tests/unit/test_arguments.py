@@ -21,7 +21,12 @@ def test_a_value_is_no_path_even_when_it_is_spelled_like_one(parser, tmp_path):
     options, paths = arguments.split(parser, words)
 
     assert paths == ["a", "b"]
-    assert arguments.words_of(options, without=("--benchmark-j",)) == ["--ignore=a", "-q", "-k", "x or y"]
+    assert arguments.words_of(options, without=("--benchmark-j",)) == [
+        "--ignore=a",
+        "-q",
+        "-k",
+        "x or y",
+    ]
     assert kept.read_text() == "1"
 
 

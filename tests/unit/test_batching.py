@@ -22,7 +22,9 @@ def pair(base, head, cost=0.05):
         return lambda calls: batch(next(numbers))
 
     timing = Timing(0.05, 1.0, watch=True)
-    return batching.alternate(side(base), side(head), batching.Pace(cost), timing, random.Random(0)).sample
+    return batching.alternate(
+        side(base), side(head), batching.Pace(cost), timing, random.Random(0)
+    ).sample
 
 
 def steady(number):

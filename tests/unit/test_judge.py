@@ -4,13 +4,14 @@ import math
 import random
 
 import pytest
-from perfsuite.judge.trial import Trial, share_false_alarms
 from scipy import stats
 
-from perfsuite.judge import signed_rank, verdicts
-from perfsuite.judge.verdicts import Outcome
+from perfsuite.judge import shards, signed_rank, verdicts
+from perfsuite.judge.rules import Rules
+from perfsuite.judge.simulation import SimulatedPairs, simulate
 from perfsuite.results.gate_result import Benchmark, Metric, Result, Sample, Shard
 from perfsuite.settings import Acceptance
+from perfsuite.worker.protocol import Outcome
 
 
 @pytest.mark.parametrize("count", [3, 7, 14, 28])

@@ -4,14 +4,13 @@ import time
 
 import pytest
 import tensorflow as tf
-from tensorflow.python.framework import ops
 
 from perfsuite import testing
 from perfsuite.worker import probes
 from perfsuite.worker.frameworks import tensorflow as framework
+from perfsuite.worker.frameworks import tensorflow_ops
 from perfsuite.worker.protocol import Probe
 from perfsuite.worker.timed_call import TimedCall
-from perfsuite.worker.frameworks import tensorflow_ops
 
 
 def test_the_wait_for_the_device_is_not_named_as_an_op_of_the_users():

@@ -86,7 +86,9 @@ def test_edits_that_reach(tracker, old, new, reason):
     assert reason in " ".join(reasons(tracker, LIBRARY.replace(old, new)))
 
 
-@pytest.mark.parametrize("name", ["pyproject.toml", "tests/pytest.ini", "requirements.txt", "uv.lock", ".env"])
+@pytest.mark.parametrize(
+    "name", ["pyproject.toml", "tests/pytest.ini", "requirements.txt", "uv.lock", ".env"]
+)
 def test_settings_and_pins_reach_everything(tracker, name):
     assert tracker({name: "a"}, {name: "b"}).everything == f"{name} changed"
 

@@ -35,7 +35,9 @@ class Worker:
             for name in benchmarks
         }
         states = list(self.states.values())
-        Scheduler(self, states, time_left=lambda: budget - self.now, show=self.forecasts.append).run()
+        Scheduler(
+            self, states, time_left=lambda: budget - self.now, show=self.forecasts.append
+        ).run()
 
     def measure(self, requests):
         for request in requests:

@@ -46,6 +46,9 @@ def test_refusals(tmp_path, text, message):
 
 
 def test_a_change_can_tighten_its_own_check_and_never_loosen_it():
-    base, head = settings.Settings(), settings.Settings(limit=0.9, pins=False, tolerance=0.5, strict=True)
+    base, head = (
+        settings.Settings(),
+        settings.Settings(limit=0.9, pins=False, tolerance=0.5, strict=True),
+    )
 
     assert settings.merge(base, head) == settings.Settings(strict=True)

@@ -44,6 +44,10 @@ class Definition:
     global_writes: frozenset[str] = frozenset()
     object_writes: frozenset[str] = frozenset()
     """Attributes and containers that it changes through `self` or another argument."""
+    attributes: frozenset[str] = frozenset()
+    """Those of its mentions that follow a dot."""
+    assigns: frozenset[str] = frozenset()
+    """The attributes and globals that it gives a value."""
     calls: bool = False
     keeps_state: bool = False
     """A function whose decorator may cache or compile it."""
@@ -83,7 +87,14 @@ def _mentions(nodes: Sequence[ast.AST]) -> frozenset[str]:
     names = {node.id for node in nodes if isinstance(node, ast.Name)}
     names |= {node.attr for node in nodes if isinstance(node, ast.Attribute)}
     names |= {node.name for node in nodes if isinstance(node, ast.alias)}
-    return frozenset(names | {text for text in _strings(nodes) if text.isidentifier()})
+    by_name = not _BY_COMPUTED_NAME.isdisjoint(names)
+    return frozenset(names | {text for text in _strings(nodes) if by_name and text.isidentifier()})
+
+
+def _attributes(nodes: Sequence[ast.AST], context: type = ast.expr_context) -> frozenset[str]:
+    return frozenset(
+        n.attr for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, context)
+    )
 
 
 def _has_call(nodes: Sequence[ast.AST], *, besides: str = "") -> bool:
@@ -152,6 +163,7 @@ class _Outliner:
                 frozenset(names),
                 _mentions(nodes),
                 _strings(nodes),
+                attributes=_attributes(nodes),
                 calls=_has_call(nodes),
                 is_harmless=harmless,
             )
@@ -181,6 +193,10 @@ class _Outliner:
                 _mentions(nodes),
                 _strings(nodes),
                 *_writes(node, nodes),
+                attributes=_attributes(nodes),
+                assigns=_attributes(nodes, ast.Store).union(
+                    *(n.names for n in nodes if isinstance(n, ast.Global | ast.Nonlocal))
+                ),
                 keeps_state=bool(kinds - {"fixture"}),
             )
         )

@@ -15,15 +15,25 @@ class References:
         for definition in self.definitions:
             for name in definition.mentions:
                 self._mentioning[name].append(definition)
+        variables = (one.names for one in self.definitions if one.kind == "statement")
+        self.variables = {"environ"}.union(*variables, *(one.assigns for one in self.definitions))
+        """Names that hold a value. `np.sort(x)` looks like a change to `np`, which is not one."""
 
     def mentioning(self, name: str) -> list[Definition]:
         return self._mentioning.get(name, [])
 
     def _can_see(self, user: Definition, target: Definition, name: str) -> bool:
         """A method can be called on any object. Other names have to be imported."""
-        is_method = target.kind == "method" and target.label.endswith(f".{name}")
-        if is_method or user.path == target.path or name in user.strings:
+        if user.computes_names and name in user.strings:
             return True
+        if target.kind == "method" and target.label.endswith(f".{name}"):
+            return name in user.attributes or (
+                user.path == target.path and user.kind == "statement"
+            )
+        if user.path == target.path:
+            return True
+        if target.kind == "import" and not (user.kind == "import" or name in user.attributes):
+            return False
         parts = PurePosixPath(target.path).with_suffix("").parts
         return not self.outlines[user.path].imported.isdisjoint((name, "*", *parts))
 

@@ -9,6 +9,18 @@ from perfsuite.gate.reach.outline import Definition
 from perfsuite.worker.protocol import Trace
 
 MAX_REASONS = 5
+_PROCESS_STARTERS = (
+    "subprocess",
+    "multiprocessing",
+    "Popen",
+    "check_output",
+    "check_call",
+    "system",
+    "popen",
+    "fork",
+    "Pool",
+    "ProcessPoolExecutor",
+)
 _SCOPES = frozenset(("class", "module", "package", "session"))
 
 
@@ -27,20 +39,7 @@ def _place(definition: Definition) -> str:
 
 
 def _starts_processes(definition: Definition) -> bool:
-    signs = (
-        "subprocess",
-        "multiprocessing",
-        "system",
-        "popen",
-        "Popen",
-        "fork",
-        "check_output",
-        "check_call",
-        "run",
-        "Pool",
-        "ProcessPoolExecutor",
-    )
-    return not definition.mentions.isdisjoint(signs)
+    return not definition.mentions.isdisjoint(_PROCESS_STARTERS)
 
 
 class Tracker:
@@ -156,7 +155,7 @@ class Tracker:
             if through_files
             else {*self._definitions(trace.callers), *(d for d in ran if d in change.leading)}
         )
-        names = {name for one in ran for name in one.global_writes}
+        names = {name for one in ran for name in one.global_writes} & references.variables
         for one in ran:
             if one in involved or (one.object_writes and self._outlives_tests(one.label)):
                 names |= one.object_writes
