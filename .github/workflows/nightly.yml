@@ -32,6 +32,22 @@ jobs:
           name: full-tier
           path: run.*
 
+  # Pull requests time only what they reach. This times everything, against the day before.
+  everything:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+          fetch-depth: 0
+      - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
+      - run: |
+          uv venv --python 3.11
+          uv pip install --compile-bytecode -c constraints.txt -e .
+          base=$(git rev-list -1 --first-parent --before='25 hours ago' HEAD)
+          .venv/bin/perfsuite gate "$base" --all --budget 40m --markdown "$GITHUB_STEP_SUMMARY"
+
   latest-against-pins:
     runs-on: ubuntu-latest
     timeout-minutes: 180

@@ -9,8 +9,9 @@ from pathlib import Path, PurePosixPath
 
 from perfsuite.errors import PerfsuiteError
 
-_SOURCES = frozenset(
-    ".c .cc .cpp .cxx .c++ .h .hh .hpp .hxx .inl .cu .cuh .pyx .pxd .pxi .rs .f .f90 .f95 .zig .go .s .asm .m .mm".split()  # noqa: SIM905
+_SOURCES = (
+    *(".c", ".cc", ".cpp", ".cxx", ".c++", ".h", ".hh", ".hpp", ".hxx", ".inl", ".cu", ".cuh"),
+    *(".pyx", ".pxd", ".pxi", ".rs", ".f", ".f90", ".f95", ".zig", ".go", ".s", ".asm"),
 )
 _BUILD_FILES = (
     "setup.py",
@@ -28,8 +29,8 @@ _COMPILES = re.compile(
 )
 _BUILT = re.compile(r"\.(so(\.\d+)*|pyd|dll|dylib|o|obj|a|exe)$", re.IGNORECASE)
 _REMEDY = (
-    "give the command that builds it in place, as in --setup 'python setup.py build_ext --inplace', "
-    "or as `setup` in [tool.perfsuite]"
+    "give the command that builds it in place, as in "
+    "--setup 'python setup.py build_ext --inplace', or as `setup` in [tool.perfsuite]"
 )
 
 
@@ -41,9 +42,13 @@ def is_build_file(name: str) -> bool:
     return PurePosixPath(name).name.lower() in _BUILD_FILES
 
 
+def is_library(name: str) -> bool:
+    return bool(_BUILT.search(name))
+
+
 def is_built(path: Path) -> bool:
     """A library, an object file or a program."""
-    if _BUILT.search(path.name):
+    if is_library(path.name):
         return True
     with suppress(OSError):
         if not path.suffix and os.access(path, os.X_OK):
@@ -67,7 +72,7 @@ def _build_settings(path: Path) -> object:
 
 def changed_inputs(base: Path, head: Path, changed: Collection[str]) -> list[str]:
     """Changed source and build settings, unless git also holds what was built from them."""
-    if any(_BUILT.search(name) for name in changed):
+    if any(map(is_library, changed)):
         return []
 
     def is_input(name: str) -> bool:
@@ -93,7 +98,7 @@ def refusal(changed: str, why: str) -> PerfsuiteError:
 def require_rebuilt(changed: str, dropped: Iterable[str], made: Iterable[str]) -> None:
     """A setup command that builds none of the user's extensions would time the fallback."""
     before, after = (
-        {PurePosixPath(n).name.partition(".")[0] for n in names if _BUILT.search(n)}
+        {PurePosixPath(n).name.partition(".")[0] for n in names if is_library(n)}
         for names in (dropped, made)
     )
     if before and before.isdisjoint(after):

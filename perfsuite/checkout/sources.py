@@ -62,7 +62,7 @@ class Sources:
         return text
 
     def contents(self, name: str) -> object:
-        """Changes when a test writes to the side's tree or TMPDIR. Tools' own caches do not count."""
+        """Changes when a test writes to the side's tree or TMPDIR, besides tools' caches."""
         caches = (".pytest_cache", ".hypothesis", ".benchmarks")
         return trees.listing(self.tree(name), caches), trees.listing(
             self.folder / name / "tmp", ["pytest"]

@@ -35,9 +35,9 @@ def _require(
                 is_removed or (side == "head" and moved_on)
             ):
                 raise PerfsuiteError(
-                    f"{side} needs the submodule {path} at {str(wanted[side])[:12]}, which is not there; "
-                    "run `git submodule update --init --recursive`, and then `git fetch --unshallow` "
-                    "in it if it is shallow, or fetch it in `setup`"
+                    f"{side} needs the submodule {path} at {str(wanted[side])[:12]}, which is "
+                    "not there; run `git submodule update --init --recursive`, and then "
+                    "`git fetch --unshallow` in it if it is shallow, or fetch it in `setup`"
                 )
         if inner and all(one and inner.commit(one) for one in has.values()):
             _require(

@@ -114,8 +114,17 @@ def listing(tree: Path, skipped: Collection[str] = ()) -> dict[str, int]:
     return times
 
 
+def has(tree: Path, name: str) -> bool:
+    """An overlay marks a hidden file with a device of the same name, which does not count."""
+    return (tree / name).is_file() or (tree / name).is_symlink()
+
+
 def python_files(tree: Path) -> list[str]:
-    return [name for name in listing(tree) if name.endswith(".py") and "-packages/" not in name]
+    return [
+        name
+        for name in listing(tree)
+        if name.endswith(".py") and "-packages/" not in name and has(tree, name)
+    ]
 
 
 def _target(tree: Path, name: str) -> str:

@@ -96,8 +96,9 @@ def _set_up(space: Workspace, name: str, command: str, watch: Callable[[int], No
     if process.wait():
         printed = log.read_text(encoding="utf-8", errors="replace").strip()[-2000:]
         raise PerfsuiteError(
-            f"the setup command exited with status {process.returncode} on {name}; correct --setup, "
-            f"or `setup` in [tool.perfsuite]. It printed:\n{space.sources.named_as_users(printed)}"
+            f"the setup command exited with status {process.returncode} on {name}; correct "
+            "--setup, or `setup` in [tool.perfsuite]. It printed:\n"
+            + space.sources.named_as_users(printed)
         )
 
 

@@ -11,8 +11,9 @@ from perfsuite.checkout.git import Repository
 from perfsuite.errors import PerfsuiteError
 
 _OUR_REPORTS = re.compile(
-    rb'\{\s*"format": \d+,\s*"(verdict|findings|images|load_time)"|<!doctype html>.{0,1000}perfsuite'
-    rb'|## (\S+ )?(Performance|Calibration)|<\?xml[^>]*>\s*<testsuites>\s*<testsuite name="perfsuite"',
+    rb'\{\s*"format": \d+,\s*"(verdict|findings|images|load_time)"'
+    rb"|<!doctype html>.{0,1000}perfsuite|## (\S+ )?(Performance|Calibration)"
+    rb'|<\?xml[^>]*>\s*<testsuites>\s*<testsuite name="perfsuite"',
     re.IGNORECASE | re.DOTALL,
 )
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 from perfsuite.checkout import sources as checkout
 from perfsuite.checkout import trees, workspace
@@ -52,7 +53,7 @@ class Comparison:
         return self._deadline - time.monotonic()
 
     def _plan_reach(self, space: workspace.Workspace) -> None:
-        """Head's tests show what the change reaches. Only base's can show who reads a removed file."""
+        """Head's tests show what is reached. Only base's can show who reads a removed file."""
         sources, changed = self.sources, space.changed
         differ = space.pythons["base"] != space.pythons["head"]
         if not (changed or differ):
@@ -61,9 +62,7 @@ class Comparison:
         self.watches["base"] = Watch({}, {}, (), ())
         base, head = map(sources.tree, checkout.NAMES)
         project = sources.project("head").relative_to(head)
-        removed = [
-            one for one in changed if not (one.endswith(".py") or os.path.lexists(head / one))
-        ]
+        removed = [one for one in changed if not (one.endswith(".py") or trees.has(head, one))]
         changes = {"head": change.between(base, head, changed, trees.python_files(head), project)}
         if removed:
             changes["base"] = change.between(head, base, removed, trees.python_files(base), project)
@@ -174,6 +173,13 @@ class Comparison:
         """None unless the tests run in the checkout as they would in head's tree."""
         is_enough = self.trackers.keys() == {"head"} and not self.settings.setup
         return self.watches["head"] if is_enough else None
+
+    def project_modules(self) -> dict[str, str]:
+        """By module, the name of its file: those that head has imported, and those that changed."""
+        if not (head := self._sides.get("head")):
+            return {}
+        imported = {name: Path(path).name for name, path in head.project_modules.items()}
+        return imported | dict(head.launch.job.changed_modules)
 
     def extend_budget(self, seconds: float) -> None:
         self._deadline += seconds

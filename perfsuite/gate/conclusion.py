@@ -166,12 +166,13 @@ def _notes_on(state: BenchmarkState) -> list[str]:
     test, conditions, notes = state.head.test, state.conditions, []
     if state.comparable and state.pairs and conditions.exclusive and state.first_failure:
         notes.append(
-            f"{test} {state.first_failure}. It passed alone, so it was measured one side at a time, "
-            "which is noisier. It is flaky, or needs a fixed port or path: mark it perf(exclusive=True)."
+            f"{test} {state.first_failure}. It passed alone, so it was measured one side at a "
+            "time, which is noisier. It is flaky, or needs a fixed port or path: mark it "
+            "perf(exclusive=True)."
         )
     if state.comparable and conditions.after_all:
         notes.append(
-            f"{test} runs differently by itself, so each pair ran the tests before it, which is slower."
+            f"{test} runs differently by itself, so each pair ran the tests before it too."
         )
     if state.metrics.output.required and state.metrics.output.reason == output_check.VARIES:
         notes.append(
@@ -200,7 +201,7 @@ def _notes(evidence: Evidence, benchmarks: Sequence[Benchmark]) -> list[str]:
             notes.append(f"The acceptance for {acceptance.id} matches no benchmark.")
         elif acceptance.metric not in known:
             notes.append(
-                f"The acceptance for {acceptance.id} names {acceptance.metric!r}, which is no metric of it."
+                f"The acceptance for {acceptance.id} names no metric of it: {acceptance.metric}."
             )
     return notes
 

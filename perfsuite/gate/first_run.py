@@ -43,6 +43,8 @@ def run(
         done = side.run(protocol.Run(test, following, watch=watch))
         reach = Reach() if watch else Reach(("it fails while it is watched",))
         if watch and tracker:
+            for module in side.strays:
+                tracker.reach_everything(f"`{module}` was imported from outside the side's tree")
             reach = tracker.add_test(test, done.trace)
         yield test, FirstRun(done.outcome, done.call, reach)
     side.describe()

@@ -41,6 +41,7 @@ def _request(device: str) -> Request:
     return Request(
         folder=Path.cwd(),
         budget=units.duration(job.given("budget")) if job.given("budget") else None,
+        all="--perf-all" in job.words("args"),
         pytest_args=(f"--perf-device={device}", *job.words("args")),
         show=Progress(sys.stderr),
     )

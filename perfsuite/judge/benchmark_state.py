@@ -153,7 +153,7 @@ class BenchmarkState:
         return changes
 
     def _try_another_way(self, result: PairResult) -> None:
-        """The test may need its own imports, a resource that the other arm holds, or a test before it."""
+        """It may need its own imports, something that the other arm holds, or an earlier test."""
         arms = {"base": result.base.outcome, "head": result.head.outcome}
         failures = [verdicts.told(o, name) for name, o in arms.items() if o.status == "failed"]
         self.first_failure = self.first_failure or "".join(failures[:1])
@@ -167,7 +167,7 @@ class BenchmarkState:
             self.comparable = False
 
     def _weigh_page_faults(self, result: PairResult) -> None:
-        """A steady allocator hides page faults, so it is used only where they do not tell the sides apart.
+        """A steady allocator hides page faults, so it is not used while the sides' differ.
 
         If they differ in some processes and not in others, that is glibc's chance, and the pairs
         that it spoiled are dropped.

@@ -1,4 +1,4 @@
-"""Step 2: fresh pairs, from several generations of interpreters, which convict or clear a suspect."""
+"""Step 2: fresh pairs, from several generations of interpreters, convict or clear a suspect."""
 
 import math
 import statistics

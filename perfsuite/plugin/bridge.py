@@ -67,7 +67,7 @@ def measured_by(fixture: Any) -> Measurement | None:
 
 @contextmanager
 def around_timing(wrap: Callable[[Any, Any, Callable[[], Any]], Any]) -> Iterator[None]:
-    """`wrap` gets the fixture, the call unless it is pedantic, and pytest-benchmark's own timing."""
+    """`wrap` gets the fixture, the call unless it is pedantic, and the usual timing."""
     from pytest_benchmark.fixture import BenchmarkFixture
 
     from perfsuite.worker.timed_call import TimedCall

@@ -44,13 +44,20 @@ class Pairing:
                 self._replay = stack.enter_context(replay.opened(session, baselines, self._limit))
             except PerfsuiteError as error:
                 self._why_not = str(error)
-            yield
             try:
-                if self._replay:
-                    self._take(self._replay.finish(), baselines[0].path.name, self._replay.measured)
+                yield
+            except BaseException:
+                self._why_not, self._replay = (
+                    self._why_not or "the run ended before the pairs",
+                    None,
+                )
+                raise
+            finished, self._replay = self._replay, None
+            try:
+                if finished:
+                    self._take(finished.finish(), baselines[0].path.name, finished.measured)
             except PerfsuiteError as error:
                 self._why_not = str(error)
-            self._replay = None
 
     def _take(self, result: "Result", name: str, measured: Collection[str]) -> None:
         from perfsuite.judge import verdicts

@@ -1,8 +1,11 @@
 """Watching pytest's own run of the tests, so that the gate need not run head's again."""
 
-from collections.abc import Callable, Generator
+import os
+import sys
+from collections.abc import Callable, Generator, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -11,7 +14,7 @@ from perfsuite.errors import PerfsuiteError
 from perfsuite.gate.first_run import FirstRun
 from perfsuite.gate.reach.tracking import Reach, Tracker
 from perfsuite.plugin import bridge
-from perfsuite.worker import lazy_results, protocol
+from perfsuite.worker import lazy_results, origins, protocol
 from perfsuite.worker.recording import Recorder
 from perfsuite.worker.runner import outcome_of, plain
 from perfsuite.worker.timed_call import TimedCall
@@ -20,7 +23,15 @@ from perfsuite.worker.timed_call import TimedCall
 class PlainRun:
     """A plugin. Without a recorder it notes only how each test ended, and its time."""
 
-    def __init__(self, recorder: Recorder | None, tracker: Tracker | None) -> None:
+    def __init__(
+        self,
+        recorder: Recorder | None,
+        tracker: Tracker | None,
+        modules: Mapping[str, str],
+        root: str,
+    ) -> None:
+        """`modules` has the file name of each module that the sides take from their trees."""
+        self._modules, self._root = dict(modules), root
         self._recorder, self._tracker = recorder, tracker
         self.runs: dict[str, FirstRun] = {}
         self.refusal: PerfsuiteError | None = None
@@ -51,7 +62,16 @@ class PlainRun:
         self._reports.append(report)
         return report
 
+    def _doubt_installed_copies(self, tracker: Tracker) -> None:
+        """If pytest runs an installed copy of the project, none of it is seen to run."""
+        for name, file in origins.module_files(self._modules.keys() & sys.modules.keys()).items():
+            is_namesake = Path(file).name == self._modules.pop(name)
+            if is_namesake and not origins.in_project(os.path.realpath(file), self._root):
+                tracker.reach_everything(f"pytest imports `{name}` from outside the checkout")
+
     def _reach(self, test: str) -> Reach:
+        if self._tracker:
+            self._doubt_installed_copies(self._tracker)
         try:
             return (
                 self._tracker.add_test(test, self._recorder.trace)

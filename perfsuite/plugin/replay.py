@@ -113,7 +113,7 @@ def _request(config: pytest.Config, baselines: Sequence[SavedRun], limit: float 
 
 class Replay:
     def __init__(self, comparison: compare.Comparison, plain: PlainRun, *, watched: bool) -> None:
-        """Unless pytest's own run is `watched`, the gate runs head's tests again to see their reach."""
+        """Unless pytest's own run is `watched`, the gate runs head's tests again."""
         self._comparison, self._plain, self._watched = comparison, plain, watched
         self._started = time.monotonic()
 
@@ -123,7 +123,7 @@ class Replay:
 
     def will_measure(self, test: str) -> bool:
         run = self._plain.runs.get(test)
-        due = not self._watched or self._comparison.settings.all
+        due = not self._watched or self._comparison.settings.all or self._plain.refusal
         return bool(run and run.call and (due or run.reach.reasons or run.call.lazy))
 
     def finish(self) -> Result:
@@ -153,14 +153,14 @@ def opened(
             if not comparison.has_nothing_to_measure:
                 comparison.collect()
         progress.clear()
-        recorder = None
+        recorder, root = None, str(comparison.sources.repository.root)
         # A coverage tool or a debugger has the one tracer that Python allows.
         if (watch := comparison.watch_for_checkout()) and not sys.gettrace():
-            recorder = Recorder(
-                str(comparison.sources.repository.root), watch, clock.children() - children
-            )
+            recorder = Recorder(root, watch, clock.children() - children)
             stack.callback(recorder.close)
-        plain = PlainRun(recorder, comparison.trackers.get("head"))
+        plain = PlainRun(
+            recorder, comparison.trackers.get("head"), comparison.project_modules(), root
+        )
         for plugin in filter(None, (recorder, plain)):
             config.pluginmanager.register(plugin)
             stack.callback(config.pluginmanager.unregister, plugin)

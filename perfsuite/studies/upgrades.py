@@ -79,7 +79,7 @@ class _Bisection:
         self._cut_short = False
 
     def _screen(self, group: Group) -> dict[str, set[str]]:
-        """By benchmark, what regresses with only `group` moved. One that was not judged is missing."""
+        """By benchmark, what regresses with only `group` moved, if it could be judged."""
         self._cut_short |= group not in self._seen and time.monotonic() > self._deadline
         if group not in self._seen and not self._cut_short:
             request = self._request.labelled(f"trying {', '.join(sorted(group)[:4])}")
@@ -110,7 +110,7 @@ class _Bisection:
         untried: list[Group] = []
 
         def regresses(group: Group) -> bool:
-            """Only a regression narrows the search, so a group that was not tried clears nothing."""
+            """Only a regression narrows the search, so an untried group clears nothing."""
             seen = self._screen(group).get(benchmark.id)
             if seen is None or ("broken" in seen and "broken" not in symptoms):
                 untried.append(group)
@@ -119,7 +119,8 @@ class _Bisection:
         names = sorted(delta_debugging.smallest(frozenset(self._moves), self._needs, regresses))
         why = "bisecting ended early" if self._cut_short else "these cannot be separated"
         if not self._cut_short and (unknown := [g for g in untried if g < frozenset(names)]):
-            why = f"any may be the cause, as {', '.join(sorted(unknown[0]))} could not be built or run alone"
+            untested = ", ".join(sorted(unknown[0]))
+            why = f"any may be the cause, as {untested} could not be built or run alone"
         detail = ", ".join(map(self._move, names)) + (f"; {why}" if names[1:] else "")
         others = [one for one in benchmark.causes if one.kind not in ("package", "none")]
         return replace(benchmark, causes=(Cause("package", ", ".join(names), detail), *others))

@@ -126,7 +126,8 @@ def _latency(run: Run) -> Iterator[str]:
             if fit := fit_latency(select(run, test, style=style)):
                 yield (
                     f"Latency of {style}{label}: {fit.fixed * 1e3:.1f} ms "
-                    f"{fit.per_gflop * 1e3:+.1f} ms per GFLOP {fit.per_layer * 1e3:+.2f} ms per layer "
+                    f"{fit.per_gflop * 1e3:+.1f} ms per GFLOP "
+                    f"{fit.per_layer * 1e3:+.2f} ms per layer "
                     f"(R2 {fit.explained:.2f})."
                 )
     if queued := select(run, "test_dispatch_only", style="function"):

@@ -33,5 +33,6 @@ def why_uncounted(metric: str) -> str | None:
                 with recording(metric) as noticed, suppress(Exception):
                     case()
                 if not noticed:
-                    return f"perfsuite cannot count them in this release of {framework.module}; upgrade perfsuite"
+                    release = f"this release of {framework.module}"
+                    return f"perfsuite cannot count them in {release}; upgrade perfsuite"
     return None

@@ -1,4 +1,4 @@
-"""Results whose work is still to come when the call returns: coroutines, generators and the like."""
+"""Results whose work is still to come when the call returns, such as a generator's."""
 
 from __future__ import annotations
 

@@ -250,7 +250,7 @@ class Timed:
     cost: float
     room: int = 10**9
     cpu: float | None = None
-    """Of all threads. None if the timer is not the wall clock, or child processes may be at work."""
+    """Of all threads. None if the timer is not the wall clock, or there are child processes."""
     waited: bool = True
     """Whether the calling thread ever gave up its processor."""
     page_faults: float = 0.0

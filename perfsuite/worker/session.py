@@ -28,7 +28,7 @@ class Session:
         self._parser = parser
 
     def pytest_plugin_registered(self, plugin: Any) -> None:
-        """As it loads, pytest-benchmark asks git whether the tree is dirty, which reads every file."""
+        """As it loads, pytest-benchmark runs `git describe --dirty`, which reads every file."""
         if self._recorder:
             is_benchmark = getattr(plugin, "__name__", "") == "pytest_benchmark.plugin"
             self._recorder.take_stock(forget=is_benchmark)

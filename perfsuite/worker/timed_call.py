@@ -88,7 +88,7 @@ class TimedCall:
         return timer() - start
 
     def _first(self, args: Any, kwargs: Any) -> float:
-        """It may be the call that starts the device, and it shows whether there is more to await."""
+        """It may start the device, and it shows whether there is something to await."""
         seconds = self._plain(1, args, kwargs, device.sync)
         if lazy_results.needs_awaiting(self.result):
             self._loop = lazy_results.EventLoop()

@@ -83,7 +83,7 @@ def make_trees(tree, change, planted, *, time_only=False):
 
 
 def pair(sample):
-    """All that a rule can read of it: the ratio, its error, the processor's ratio, its generation."""
+    """Its ratio, that ratio's error, the ratio of processor time, and its generation."""
     figures = (sample["head"] / sample["base"], sample["error"], sample["cpu_ratio"])
     return [*(figure and round(figure, 4) for figure in figures), sample["generation"]]
 

@@ -30,7 +30,8 @@ class Planted:
 
 C_SOURCE = "void spin(void) { for (volatile int i = 0; i < {{500000|1500000}}; i++); }"
 C_BUILD = "cc -shared -o fast.so fast.c"
-C_USER = "import ctypes\nrun = ctypes.CDLL('./fast.so').spin if os.path.exists('fast.so') else lambda: spin(9999)"
+C_USER = "import ctypes\nrun = ctypes.CDLL('./fast.so').spin if os.path.exists('fast.so') else work"
+LIBRARY = "from math import log\ndef logs(): [log(2) for _ in range(999)]"
 IN_THREAD = "def start(f): t = threading.Thread(target=f); t.start(); return t\n"
 
 FIDELITY = (
@@ -55,12 +56,14 @@ FIDELITY = (
     ),
     Planted(
         "Short pairs: a stall in one call of 20",
-        "calls = itertools.count(1)\ndef run(): spin(200_000); next(calls) % 20 or time.sleep({{0|0.2}})",
+        "calls = itertools.count(1)\n"
+        "def run(): spin(200_000); next(calls) % 20 or time.sleep({{0|0.2}})",
     ),
     Planted(
         "Suspension: a busy thread",
         "def busy():\n    while True: sum(range(1000))\n"
-        "def begin(): {{0|threading.Thread(target=busy, daemon=True).start()}}; return lambda: spin(200_000)",
+        "def begin(): {{0|threading.Thread(target=busy, daemon=True).start()}}; "
+        "return lambda: spin(200_000)",
         "app.begin()",
     ),
     Planted(
@@ -79,13 +82,12 @@ FIDELITY = (
         "Shared imports: a patch made before one",
         "import math\n{{pass|log = math.log; math.log = lambda *a: spin(3000) or log(*a)}}\n"
         "import library\ndef run(): library.logs()",
-        files={
-            "../site-packages/library.py": "from math import log\ndef logs(): [log(2) for _ in range(999)]"
-        },
+        files={"../site-packages/library.py": LIBRARY},
     ),
     Planted(
         "Warm-up: a cache that no longer hits",
-        "@functools.lru_cache({{16|2}})\ndef f(n): spin(5000)\ndef run(): spin(20_000); [f(n) for n in range(8)]",
+        "@functools.lru_cache({{16|2}})\ndef f(n): spin(5000)\n"
+        "def run(): spin(20_000); [f(n) for n in range(8)]",
     ),
     Planted("A coroutine", "async def run(): work()", uses_work=True),
     Planted("A generator", "def run(): yield work()", uses_work=True),
@@ -147,11 +149,13 @@ REACH = (
         "A session fixture that another test set up",
         "def n(): return {{20_000|60_000}}",
         "app.spin, given",
-        "@pytest.fixture(scope='session')\ndef given(): return app.n()\ndef test_first(given): pass",
+        "@pytest.fixture(scope='session')\ndef given(): return app.n()\n"
+        "def test_first(given): pass",
     ),
     Planted(
         "A deleted method",
-        "class A:\n    def f(self): spin(60_000)\nclass B(A):\n    {{def f(self): spin(20_000)|pass}}",
+        "class A:\n    def f(self): spin(60_000)\n"
+        "class B(A):\n    {{def f(self): spin(20_000)|pass}}",
         "app.B().f",
     ),
     Planted(
@@ -163,12 +167,14 @@ REACH = (
     ),
     Planted(
         "A value cached by an earlier test",
-        "def n(): return {{20_000|60_000}}\n@functools.cache\ndef size(): return n()\ndef run(): spin(size())",
+        "def n(): return {{20_000|60_000}}\n@functools.cache\ndef size(): return n()\n"
+        "def run(): spin(size())",
         before="def test_first(): app.size()",
     ),
     Planted(
         "A branch taken at random on one call in 20",
-        "def rare(): spin({{1|800_000}})\ndef run(): spin(20_000); random.random() > 0.05 or rare()",
+        "def rare(): spin({{1|800_000}})\n"
+        "def run(): spin(20_000); random.random() > 0.05 or rare()",
     ),
     Planted(
         "Another thread",

@@ -28,7 +28,8 @@ def unchanged(runs):
     for (change, load, tool), group in grouped(runs, "change", "load", "tool"):
         verdicts = [one for run in group for one in run["verdicts"].values()]
         print(
-            f"{change}, {load}, {tool}: {sum(run['failed'] for run in group)} of {len(group)} runs failed,",
+            f"{change}, {load}, {tool}:",
+            f"{sum(run['failed'] for run in group)} of {len(group)} runs failed,",
             f"{verdicts.count('inconclusive')} benchmarks inconclusive,",
             f"median {statistics.median(run['seconds'] for run in group):.0f} s",
         )
@@ -77,7 +78,8 @@ def simulated(runs, rules=Rules()):  # noqa: B008
         caught = dict(zip(noise, map(statistics.fmean, columns), strict=True))
         worst = min(caught, key=caught.get)
         print(
-            f"  {label}: {statistics.fmean(caught.values()):.1%} caught; {worst} {caught[worst]:.0%}"
+            f"  {label}: {statistics.fmean(caught.values()):.1%} caught;",
+            f"{worst} {caught[worst]:.0%}",
         )
 
 

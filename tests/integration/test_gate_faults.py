@@ -96,7 +96,8 @@ def test_a_waiting_side_is_suspended(project, tmp_path):
             def work():
                 calls.append(clock.spend(1))
                 while "/base/" in __file__ and len(calls) == 2:
-                    if "\\nState:\\tT" in pathlib.Path("/proc", PID.read_text(), "status").read_text(): break
+                    status = pathlib.Path("/proc", PID.read_text(), "status").read_text()
+                    if "(stopped)" in status: break
                     time.sleep(0.01)
             benchmark.pedantic(work, rounds=4, warmup_rounds=1)
     """)

@@ -28,7 +28,8 @@ def test_the_collector_sees_the_whole_heap_and_the_allocator_its_page_faults(pro
             before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
             blocks = [bytearray(100_000) for _ in range({{0|400}})]
             del blocks
-            clock.spend(0.001 + (resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before > 2000) * 0.01)
+            faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+            clock.spend(0.011 if faults > 2000 else 0.001)
         def test_page_faults(benchmark): benchmark(churn)
     """
     change(project, tests=tests)
@@ -182,6 +183,7 @@ def test_data_is_on_both_sides_whatever_its_name(project):
 
 def test_a_submodule_that_moves_to_a_revision_that_is_not_there_is_refused(project, tmp_path):
     library = type(project)(tmp_path / "library")
+    library.write("__init__.py", "")
     library.commit()
     project.costs(a=0.01)
     project.commit()

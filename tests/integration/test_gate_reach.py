@@ -23,7 +23,8 @@ def rare(): spend(); next(calls) % 20 or rare_part()
 
 def thread_part(): return {{1|2}}
 def in_thread():
-    spend(); thread = threading.Thread(target=globals()["thread_" + "part"]); thread.start(); thread.join()
+    spend(); thread = threading.Thread(target=globals()["thread_" + "part"])
+    thread.start(); thread.join()
 
 def in_child(): spend(); os.system("true")
 
@@ -208,3 +209,21 @@ def test_libraries_are_imported_a_few_times_and_under_their_own_variables(
         11,
     )
     assert len(log.read_text()) == 7
+
+
+def test_an_installed_copy_of_the_project_hides_nothing(project, tmp_path):
+    source = "import clock\ndef work(): clock.spend({})"
+    project.write("pyproject.toml", QUICK)
+    project.tests("def test_a(benchmark):\n    import app\n    benchmark(app.work)")
+    files = [project.write(name, source.format(0.01)) for name in ("src/app.py", "../site/app.py")]
+    project.commit()
+    installed = {"PYTHONPATH": str(tmp_path / "site")}
+    project.pytest("--benchmark-autosave", **installed)
+    for file in files:
+        file.write_text(source.format(0.0125))
+
+    assert "+25.0%" in project.pytest("--benchmark-compare", **installed).stdout
+    project.git("mv", "src", "lib")
+    project.commit()
+    project.write("lib/app.py", source.format(1))
+    assert "imported `app` from" in project.gate(reach=True, **installed).text

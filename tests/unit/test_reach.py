@@ -59,7 +59,10 @@ def reasons(tracker, after, **trace):
         "import time\n" + LIBRARY.replace("return 2", "time.sleep(DELAY)") + "DELAY = 1\n",
         LIBRARY + "def added(): pass\n",
     ],
-    ids="comment saved_on_windows docstring moved_function moved_constant other_function other_method new_names new_function".split(),  # noqa: SIM905
+    ids=[
+        *("comment", "saved_on_windows", "docstring", "moved_function", "moved_constant"),
+        *("other_function", "other_method", "new_names", "new_function"),
+    ],
 )
 def test_edits_that_do_not_reach(tracker, after):
     assert reasons(tracker, after) == ()
@@ -140,3 +143,14 @@ def test_a_test_that_crashed_leaves_all_later_ones_in_doubt(tracker):
 
     assert following.add_test("a", None).reasons
     assert following.add_test("b", Trace()).reasons
+
+
+def test_a_changed_library_reaches_the_tests_after_the_one_that_loads_it(tracker):
+    following = tracker({"fast.so": "1"}, {"fast.so": "2"})
+
+    opened = ([], ["fast.so"], [])
+    assert [bool(following.add_test("a", Trace(opened=one)).reasons) for one in opened] == [
+        False,
+        True,
+        True,
+    ]

@@ -146,7 +146,7 @@ class Pipe:
         self._asked_at = time.monotonic()
 
     def _next(self, deadline: float) -> protocol.Reply | None:
-        """None once the interpreter has gone. It polls, because a test's child can hold the pipe."""
+        """None once the interpreter has gone. It polls: a test's child can hold the pipe open."""
         while True:
             try:
                 return self._replies.get(timeout=0.25)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from perfsuite.checkout import pin_files, working_tree
+from perfsuite.checkout import pin_files, trees, working_tree
 from perfsuite.gate.reach import outline
 from perfsuite.gate.reach.outline import Definition, Outline
 from perfsuite.gate.reach.references import References
@@ -134,7 +134,7 @@ def _acts_on_everything(base: Path, head: Path, changed: Sequence[str], project:
             return f"{path} changed"
         if (base / path).is_symlink() or (head / path).is_symlink():
             return f"the link {path} changed"
-        if path.endswith(".py") and not (head / path).exists() and not _is_test_file(path):
+        if path.endswith(".py") and not trees.has(head, path) and not _is_test_file(path):
             return f"{path} was removed"
     return ""
 
@@ -160,7 +160,7 @@ def between(
     before = {path: outline.parse(path, _read(base, path)) for path in changed if path in after}
     references = References(after)
     docstrings_count = any(map(_READS_DOCSTRINGS.search, sources.values()))
-    present = [path for path in changed if (base / path).exists() != (head / path).exists()]
+    present = [path for path in changed if trees.has(base, path) != trees.has(head, path)]
     data = [path for path in present if not path.endswith(".py")]
     functions, modules, new_imports, dependents = [], set(), {}, _naming(references, data)
     for path, old in before.items():

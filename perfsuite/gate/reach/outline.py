@@ -8,8 +8,9 @@ from typing import Literal
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
-_MUTATORS = frozenset(
-    "add append appendleft clear discard extend insert pop popleft put remove reverse setdefault sort update".split()  # noqa: SIM905
+_MUTATORS = (
+    *("add", "append", "appendleft", "clear", "discard", "extend", "insert", "pop", "popleft"),
+    *("put", "remove", "reverse", "setdefault", "sort", "update"),
 )
 _BY_COMPUTED_NAME = frozenset(
     ("getattr", "globals", "vars", "eval", "exec", "import_module", "__import__", "methodcaller")

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
+from perfsuite.checkout import native_code
 from perfsuite.gate.reach.change import Change
 from perfsuite.gate.reach.outline import Definition
 from perfsuite.worker.protocol import Trace
@@ -55,6 +56,9 @@ class Tracker:
         self._leading_names = {n: change.leading[one] for one in change.leading for n in one.names}
         self._at = functools.cache(self._definition_at)
         self._outlives_tests = functools.cache(self._has_lasting_objects)
+
+    def reach_everything(self, reason: str) -> None:
+        self.everything = self.everything or reason
 
     def _definition_at(self, path: str, line: int) -> Definition | None:
         module = self._change.references.outlines.get(path)
@@ -119,15 +123,15 @@ class Tracker:
         self._load(loaded)
         trace = trace or Trace(incomplete="the tests could not be imported")
         for reason in self._direct(trace, self._definitions(trace.functions)):
-            self.everything = self.everything or f"while the tests are imported, {reason}"
+            self.reach_everything(f"while the tests are imported, {reason}")
         if trace.incomplete:
-            self.everything = self.everything or trace.incomplete
+            self.reach_everything(trace.incomplete)
         if (
             trace.child_processes
             and self._change.edits_python
             and any(map(_starts_processes, self._at_import(trace)))
         ):
-            self.everything = self.everything or "importing the tests starts a process"
+            self.reach_everything("importing the tests starts a process")
 
     def _at_import(self, trace: Trace) -> list[Definition]:
         """Libraries start helpers as they are imported, so only the project's own code counts."""
@@ -177,9 +181,12 @@ class Tracker:
 
     def add_test(self, test: str, trace: Trace | None) -> Reach:
         if trace is None:
-            self.everything = self.everything or f"{test} ended before it had been watched"
+            self.reach_everything(f"{test} ended before it had been watched")
             return Reach((self.everything,), by_name=True)
         self._load([path for path, line in trace.functions if not line])
+        # A library is opened once, and then serves every later test.
+        for path in filter(native_code.is_library, trace.opened):
+            self.reach_everything(f"the tests load {path}")
         ran, leading = self._definitions(trace.functions), self._change.leading
         leads_to = next((leading[one] for one in ran if one in leading), None) or next(
             (self._leading_names[n] for n in trace.parameters if n in self._leading_names), None
@@ -205,5 +212,5 @@ class Tracker:
                 writers = self._writers.get(key, {})
                 self._writers[key] = dict.fromkeys([*list(writers)[:1], test])
         if "*" in trace.written:
-            self.everything = self.everything or f"{test} wrote more files than can be followed"
+            self.reach_everything(f"{test} wrote more files than can be followed")
         return Reach(tuple(reasons[:MAX_REASONS]), tuple(needs), bool(leads_to or self.everything))
