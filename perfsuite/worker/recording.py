@@ -86,13 +86,16 @@ class Recorder:
         self.trace: Trace | None = None
         """That of the last test."""
 
-    def _key(self, code: CodeType) -> tuple[str, int] | None:
-        file = code.co_filename
+    def _path(self, file: str) -> str | None:
+        """Within the tree, for a file of the project's."""
         if file not in self._paths:
             real = file if origins.in_project(file, self._tree) else os.path.realpath(file)
             ours = origins.in_project(real, self._tree) and not file.startswith("<")
             self._paths[file] = real[len(self._tree) + 1 :].replace(os.sep, "/") if ours else None
-        path = self._paths[file]
+        return self._paths[file]
+
+    def _key(self, code: CodeType) -> tuple[str, int] | None:
+        path = self._path(code.co_filename)
         return (path, 0 if code.co_name == "<module>" else code.co_firstlineno) if path else None
 
     def _stack(self, frame: FrameType | None) -> Iterator[tuple[str, int]]:
@@ -114,8 +117,8 @@ class Recorder:
         return key is not None
 
     def _note_inspected(self, frame: FrameType) -> None:
-        code = frame.f_code
-        if code.co_name in _INSPECTORS and self._writes:
+        # While the tests are imported, decorators inspect functions that never run.
+        if self._writes and (code := frame.f_code).co_name in _INSPECTORS:
             subject: Any = frame.f_locals.get(code.co_varnames[0])
             if type(subject).__name__ == "method":
                 subject = subject.__func__
@@ -133,7 +136,7 @@ class Recorder:
                 return
             elif file == inspect_file:
                 self._note_inspected(frame)
-            elif not self._note(frame.f_code, frame) and file == frame.f_code.co_filename:
+            elif not self._note(frame.f_code, frame) and file and not self._path(file):
                 foreign.add(file)
 
         return on_call
