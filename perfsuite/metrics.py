@@ -13,7 +13,7 @@ class MetricSpec:
     unit: str
     """`s`, `B`, `B/call`, `/call`, or any other word, which reports print as it is."""
     limit: float | None
-    """The growth that counts as a regression. With None, the metric is only reported."""
+    """The growth that counts as a regression. With None, it is off until a user sets one."""
     floor: float = 0.0
     """A smaller difference never counts, whatever its ratio."""
     exact: bool = False

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from perfsuite.checkout import working_tree
 from perfsuite.checkout.git import Repository
+from perfsuite.worker import origins
 
 
 def _borrow_history(repository: Repository, commit: str | None, tree: Path) -> None:
@@ -123,7 +124,7 @@ def python_files(tree: Path) -> list[str]:
     return [
         name
         for name in listing(tree)
-        if name.endswith(".py") and "-packages/" not in name and has(tree, name)
+        if name.endswith(".py") and not origins.is_installed(name) and has(tree, name)
     ]
 
 

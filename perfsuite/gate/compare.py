@@ -10,15 +10,15 @@ from pathlib import Path
 from perfsuite.checkout import sources as checkout
 from perfsuite.checkout import trees, workspace
 from perfsuite.checkout.git import Repository
-from perfsuite.gate import attribution, collecting, first_run, launching, selection
+from perfsuite.gate import attribution, collecting, launching, selection
 from perfsuite.gate.conclusion import Evidence, conclude
-from perfsuite.gate.first_run import FirstRun
+from perfsuite.gate.first_run import FirstRun, FirstRuns
 from perfsuite.gate.pair_runner import PairRunner
 from perfsuite.gate.processes.reaper import Reaper
 from perfsuite.gate.processes.side import Side
 from perfsuite.gate.processes.signals import INTERRUPTED, interruptible
 from perfsuite.gate.reach import change
-from perfsuite.gate.reach.tracking import Reach, Tracker
+from perfsuite.gate.reach.tracking import Tracker
 from perfsuite.gate.request import Request
 from perfsuite.gate.selection import SelectedTest
 from perfsuite.judge import shards
@@ -44,7 +44,9 @@ class Comparison:
         self.trackers: dict[str, Tracker] = {}
         self._sides: dict[str, Side] = {}
         self._evidence = Evidence(request, sources, shard=request.shard)
-        self._runs: dict[str, dict[str, FirstRun]] = {"base": {}, "head": {}}
+        self._runs = FirstRuns(
+            self._sides, self.trackers, self.settings.all, self._time_left, request.show
+        )
         self._states: dict[str, BenchmarkState] = {}
         self._causes: dict[str, list[Cause]] = {}
         self._deadline = 0.0
@@ -90,13 +92,13 @@ class Comparison:
             self._sides[name] = Side(name, launch, self._reaper, self._refuse_strays)
             self._sides[name].watch = self.watches.get(name)
         one_at_a_time = self.settings.exclusive and not self.settings.fork
-        self._runner = PairRunner(
+        self.runner = PairRunner(
             *self._sides.values(), one_at_a_time=one_at_a_time, may_share=self.settings.fork
         )
         self._evidence = replace(self._evidence, workspace=space)
         started = time.monotonic()
-        collected = collecting.collect(sources, self._runner.sides, one_at_a_time=one_at_a_time)
-        self._runner.start_cost = time.monotonic() - started
+        collected = collecting.collect(sources, self.runner.sides, one_at_a_time=one_at_a_time)
+        self.runner.start_cost = time.monotonic() - started
         for name, tracker in self.trackers.items():
             tracker.add_imports(collected[name].trace, collected[name].loaded.project.values())
         self._select(collected)
@@ -114,55 +116,8 @@ class Comparison:
         options = collected["head"].options or collected["base"].options
         self._evidence = replace(self._evidence, tests=tests, shard=shard, options=options)
 
-    def _first_run(self, name: str, tests: Sequence[SelectedTest], *, watch: bool = True) -> None:
-        side, tracker = self._sides[name], self.trackers.get(name)
-        order = first_run.up_to_last(side, {test.id for test in tests})
-        runs = first_run.run(side, order, tracker, self._time_left, self._request.show, watch=watch)
-        for test, run in runs:
-            if watch or self._runs[name][test].outcome.status == "failed":
-                self._runs[name][test] = run
-
     def run_tests(self) -> None:
-        """Head's tests all run. Base's do as far as they are needed to treat the sides alike."""
-        tests, untouched = self._evidence.tests, self.sources.contents("head")
-        self._first_run("head", tests)
-        on_head = {
-            t.id: self._runs["head"].get(t.id, FirstRun(t.head)).outcome.status for t in tests
-        }
-        needed = [
-            test
-            for test in tests
-            if on_head[test.id] in ("failed", "skipped")
-            or (on_head[test.id] == "passed" and test.is_benchmark)
-            or (on_head[test.id] == "measured" and "base" in self.trackers)
-        ]
-        if self._to_pair() and self.sources.contents("head") != untouched:
-            needed = list(tests)
-        self._first_run("base", needed)
-        self._retry_unwatched()
-
-    def _retry_unwatched(self) -> None:
-        """A test that fails on both sides may only object to the tracer."""
-        failed = [
-            test
-            for test in self._evidence.tests
-            if all(
-                test.id in runs and runs[test.id].outcome.status == "failed"
-                for runs in self._runs.values()
-            )
-        ]
-        head = self._sides["head"]
-        alone = first_run.run(
-            head,
-            [test.id for test in failed],
-            None,
-            self._time_left,
-            self._request.show,
-            watch=False,
-        )
-        if self.watches and {run.outcome.status for _, run in alone} - {"failed"}:
-            for name in self._sides:
-                self._first_run(name, failed, watch=False)
+        self._runs.run(self._evidence.tests, lambda: self.sources.contents("head"))
 
     @property
     def has_nothing_to_measure(self) -> bool:
@@ -190,35 +145,18 @@ class Comparison:
         if self.has_nothing_to_measure:
             tests = [SelectedTest(test, self.settings) for test in runs]
         self._evidence = replace(self._evidence, tests=tests)
+        head = self._runs.head
         if watched:
-            self._runs["head"] = {t.id: runs[t.id] for t in tests if t.head.status == "unknown"}
+            head |= {test.id: runs[test.id] for test in tests if test.head.status == "unknown"}
         else:
             self.run_tests()
-        for test in runs.keys() & self._runs["head"].keys():
-            self._runs["head"][test] = replace(self._runs["head"][test], plain=runs[test].plain)
-
-    def _reach(self, test: str) -> Reach:
-        head, base = self._runs["head"][test].reach, self._runs["base"].get(test)
-        if base and not head.reasons:
-            return replace(
-                base.reach, reasons=tuple(f"on base, {one}" for one in base.reach.reasons)
-            )
-        return head
-
-    def _to_pair(self) -> list[SelectedTest]:
-        def is_due(test: SelectedTest) -> bool:
-            head, base = (self._runs[name].get(test.id) for name in ("head", "base"))
-            on_base = base.outcome.status == "measured" if base else test.base.status == "unknown"
-            on_head = head is not None and head.outcome.status == "measured"
-            return on_base and on_head and (self.settings.all or bool(self._reach(test.id).reasons))
-
-        return list(filter(is_due, self._evidence.tests))
+        head |= {test: replace(head[test], plain=runs[test].plain) for test in runs if test in head}
 
     def _state(self, test: SelectedTest, rules: Rules) -> BenchmarkState:
-        run = self._runs["head"][test.id]
+        run = self._runs.head[test.id]
         expected = Expectation(
             has_earlier_tests=any(side.order[:1] != [test.id] for side in self._sides.values()),
-            needs=self._reach(test.id).needs,
+            needs=self._runs.reach(test.id).needs,
             warm=run.call.warm if run.call else 0.0,
             plain=run.plain,
         )
@@ -246,9 +184,11 @@ class Comparison:
             side.watch = None
         shard_count = self._request.shard.count if self._request.shard else 1
         rules = Rules(false_alarms=Rules.false_alarms / shard_count)
-        self._states = {test.id: self._state(test, rules) for test in self._to_pair()}
+        self._states = {
+            test.id: self._state(test, rules) for test in self._runs.to_pair(self._evidence.tests)
+        }
         states = list(self._states.values())
-        scheduler = Scheduler(self._runner, states, rules, self._time_left, self._show)
+        scheduler = Scheduler(self.runner, states, rules, self._time_left, self._show)
         scheduler.screen()
         if self._request.confirm:
             scheduler.confirm()
@@ -258,23 +198,24 @@ class Comparison:
         else:
             for state in states:
                 state.convict_suspects()
-        self._runner.stop()
+        self.runner.stop()
 
     def _explain(self, regressed: Sequence[BenchmarkState]) -> None:
         for done, state in enumerate(regressed):
             self._request.show(Step("profiling", done, len(regressed)))
             in_time = self._time_left() > -PROFILING_GRACE
             self._causes[state.head.test] = (
-                attribution.explain(self._runner, state) if in_time else [attribution.NO_TIME]
+                attribution.explain(self.runner, state) if in_time else [attribution.NO_TIME]
             )
 
     def result(self, problems: Sequence[str] = ()) -> Result:
         head = {
-            test: replace(run, reach=self._reach(test)) for test, run in self._runs["head"].items()
+            test: replace(run, reach=self._runs.reach(test))
+            for test, run in self._runs.head.items()
         }
         evidence = replace(
             self._evidence,
-            runs={"base": self._runs["base"], "head": head},
+            runs={"base": self._runs.base, "head": head},
             states=self._states,
             causes=self._causes,
             environments={name: side.environment for name, side in self._sides.items()},

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from perfsuite import metrics
-from perfsuite.checkout.sources import Sources
+from perfsuite.checkout.sources import NAMES, Sources
 from perfsuite.checkout.workspace import Workspace
 from perfsuite.gate import attribution
 from perfsuite.gate.first_run import FirstRun
@@ -17,7 +17,7 @@ from perfsuite.gate.selection import SelectedTest
 from perfsuite.judge import environment_diff, output_check, verdicts
 from perfsuite.judge.benchmark_state import BenchmarkState
 from perfsuite.report import text
-from perfsuite.results.gate_result import Benchmark, Cause, ExitCode, Result, Shard
+from perfsuite.results.gate_result import Benchmark, Cause, Result, Shard
 from perfsuite.worker.protocol import Call, Outcome
 
 
@@ -71,66 +71,57 @@ def _moved_packages(environments: Mapping[str, Mapping[str, Any]]) -> list[Cause
     return [Cause("package", names, moved[0] if len(moved) == 1 else "these packages changed")]
 
 
-def _outcomes(evidence: Evidence, test: SelectedTest) -> tuple[Outcome, Outcome]:
-    if state := evidence.states.get(test.id):
-        if state.last and not state.comparable:
-            return state.last.base.outcome, state.last.head.outcome
-        return (Outcome("measured" if state.pairs else "unknown"),) * 2
-    base, head = (evidence.runs[name].get(test.id) for name in ("base", "head"))
-    return base.outcome if base else test.base, head.outcome if head else test.head
+def _as_lazy(
+    benchmark: Benchmark, base: Call, head: Call, run: FirstRun, *, strict: bool
+) -> Benchmark:
+    lazy = head.lazy or base.lazy
+    reason = f"it returns {lazy}, whose work is not timed; consume it in the call, as with list()"
+    hides_a_change = run.reach.by_name or bool(base.lazy) != bool(head.lazy)
+    return verdicts.unmeasurable(benchmark, reason, 2 if hides_a_change else 3 if strict else 0)
 
 
-def _why_unmeasurable(
-    calls: Sequence[Call], run: FirstRun, strict: bool
-) -> tuple[str, ExitCode] | None:
-    if not (lazy := calls[-1].lazy or calls[0].lazy):
-        return None
-    reason = (
-        f"it returns {lazy}, whose work is not timed; consume it inside the call, as with list()"
-    )
-    hides_a_change = run.reach.by_name or bool(calls[0].lazy) != bool(calls[-1].lazy)
-    return reason, 2 if hides_a_change else 3 if strict else 0
-
-
-def _verdict(evidence: Evidence, test: SelectedTest) -> Benchmark:
-    chosen, state = evidence.sources.merged, evidence.states.get(test.id)
-    base, head = _outcomes(evidence, test)
-    run = evidence.runs["head"].get(test.id)
-    if not state and head.status == "measured" and base.status in ("unknown", "measured"):
-        assert run
-        if run.reach.reasons or chosen.all:
-            return Benchmark(test.id, "inconclusive", exit_code=2, reason="never measured")
-        benchmark = Benchmark(test.id, "passed", reached=False)
-    else:
-        benchmark = verdicts.judge(
-            test.id,
-            base,
-            head,
-            state.metrics.report() if state else {},
-            acceptances=chosen.accept,
-            strict=chosen.strict,
-            same_output=test.settings.same_output,
-        )
-    if state and state.first_failure and state.comparable and not state.pairs:
-        return replace(benchmark, reason=f"{state.first_failure}; there was no time to try again")
-    calls = (
-        [state.last.base.call, state.last.head.call]
-        if state and state.last
-        else [run.call]
-        if run and run.call
-        else []
-    )
-    if run and calls and (why := _why_unmeasurable(calls, run, chosen.strict)):
-        return verdicts.unmeasurable(benchmark, *why)
-    seconds = benchmark.metrics["time"].head if "time" in benchmark.metrics else None
-    if (
-        state
-        and seconds
-        and run
-        and run.plain
-        and not calls[-1].awaited
-        and state.expected.contradicts_plain(seconds)
+def _unpaired_verdict(evidence: Evidence, test: SelectedTest) -> Benchmark:
+    chosen, (base, head) = evidence.sources.merged, (evidence.runs[n].get(test.id) for n in NAMES)
+    outcomes = base.outcome if base else test.base, head.outcome if head else test.head
+    if not (
+        head
+        and head.call
+        and outcomes[1].status == "measured"
+        and outcomes[0].status in ("unknown", "measured")
     ):
+        return verdicts.judge(test.id, *outcomes, {}, strict=chosen.strict)
+    if head.reach.reasons or chosen.all:
+        return Benchmark(test.id, "inconclusive", exit_code=2, reason="never measured")
+    benchmark = Benchmark(test.id, "passed", reached=False)
+    return (
+        _as_lazy(benchmark, head.call, head.call, head, strict=chosen.strict)
+        if head.call.lazy
+        else benchmark
+    )
+
+
+def _paired_verdict(evidence: Evidence, test: SelectedTest, state: BenchmarkState) -> Benchmark:
+    chosen, last, run = evidence.sources.merged, state.last, evidence.runs["head"][test.id]
+    if last and not state.comparable:
+        return verdicts.judge(
+            test.id, last.base.outcome, last.head.outcome, {}, strict=chosen.strict
+        )
+    if not (last and state.pairs):
+        failure = state.first_failure and f"{state.first_failure}; there was no time to try again"
+        return Benchmark(test.id, "inconclusive", exit_code=2, reason=failure or "never measured")
+    benchmark = verdicts.judge(
+        test.id,
+        Outcome("measured"),
+        Outcome("measured"),
+        state.metrics.report(),
+        acceptances=chosen.accept,
+        strict=chosen.strict,
+        same_output=test.settings.same_output,
+    )
+    if last.base.call.lazy or last.head.call.lazy:
+        return _as_lazy(benchmark, last.base.call, last.head.call, run, strict=chosen.strict)
+    seconds = None if last.head.call.awaited else benchmark.metrics["time"].head
+    if seconds and run.plain and state.expected.contradicts_plain(seconds):
         reason = (
             f"a call took {text.duration(seconds)} in the gate and {text.duration(run.plain[1])} "
             "under plain pytest, so the gate did not measure the same work"
@@ -140,7 +131,10 @@ def _verdict(evidence: Evidence, test: SelectedTest) -> Benchmark:
 
 
 def _benchmark(evidence: Evidence, test: SelectedTest, packages: Sequence[Cause]) -> Benchmark:
-    benchmark, state = _verdict(evidence, test), evidence.states.get(test.id)
+    state = evidence.states.get(test.id)
+    benchmark = (
+        _paired_verdict(evidence, test, state) if state else _unpaired_verdict(evidence, test)
+    )
     run = evidence.runs["head"].get(test.id)
     causes = list(evidence.causes.get(test.id, ()))
     if benchmark.verdict in ("regressed", "accepted", "broken"):

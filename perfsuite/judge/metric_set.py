@@ -16,11 +16,11 @@ from perfsuite.settings import Settings
 
 NOTABLE_CHANGE = 0.25
 """In a metric that is only reported."""
-_WORST_FIRST = ("regressed", "inconclusive", "improved", "passed", "skipped")
+_WORST_FIRST = ("regressed", "inconclusive", "improved", "changed", "passed", "skipped")
 
 
 def _series(spec: MetricSpec, settings: Settings) -> Series:
-    """A metric that has no limit is not gated. It takes whatever samples come by."""
+    """A metric without a limit is not probed. `first_call` costs nothing, and is still reported."""
     is_ours = spec.name in metrics.BY_NAME
     limit = settings.limits.get(spec.family if is_ours else spec.name, spec.limit)
     limit = settings.limit if spec.name == "time" else limit
@@ -44,6 +44,35 @@ def _reading(arm: ArmResult, spec: MetricSpec) -> float | str | None:
     if spec.probe:
         return None if arm.readings is None else arm.readings.get(spec.name, "")
     return _counts(arm.call.extra_info).get(spec.name, "only one side declares it")
+
+
+def _sample(spec: MetricSpec, request: PairRequest, result: PairResult) -> Sample | str | None:
+    if spec.name == "time":
+        return result.time
+    if spec.probe and spec.probe not in request.probes:
+        return None
+    base, head = _reading(result.base, spec), _reading(result.head, spec)
+    if base is None or head is None:
+        return None
+    if isinstance(base, str) or isinstance(head, str):
+        return base if isinstance(base, str) else str(head)
+    return Sample(max(0.0, base), max(0.0, head), request.fresh, generation=request.generation)
+
+
+def _after(
+    series: Series, request: PairRequest, result: PairResult, rules: Rules, false_alarms: float
+) -> Series:
+    only_reported = series.spec.limit is None and series.spec.name == "first_call"
+    if not (series.wants(fresh=request.fresh) or (only_reported and not request.fresh)):
+        return series
+    if (sample := _sample(series.spec, request, result)) is None:
+        return series
+    if isinstance(sample, str):
+        return replace(series, phase="skipped", reason=sample)
+    series = replace(series, samples=(*series.samples, sample))
+    if request.fresh:
+        return replace(series, phase=confirmation.decide(series, rules, false_alarms))
+    return series if only_reported else replace(series, phase=screening.decide(series, rules))
 
 
 @dataclass(frozen=True)
@@ -86,50 +115,22 @@ class MetricSet:
         """Once head has seemed to leak, one long run shows whether it levels off."""
         return not self.soaked and bool(self._seem_to_leak())
 
-    def _sample(
-        self, series: Series, request: PairRequest, result: PairResult
-    ) -> Sample | str | None:
-        if series.spec.name == "time":
-            return result.time
-        if series.spec.probe and series.spec.probe not in request.probes:
-            return None
-        base, head = _reading(result.base, series.spec), _reading(result.head, series.spec)
-        if base is None or head is None:
-            return None
-        if isinstance(base, str) or isinstance(head, str):
-            return base if isinstance(base, str) else str(head)
-        return Sample(max(0.0, base), max(0.0, head), request.fresh, generation=request.generation)
-
     def after(
         self, request: PairRequest, result: PairResult, rules: Rules, false_alarms: float
     ) -> "MetricSet":
-        fresh, updated = request.fresh, dict(self.series)
-        for name in (
-            ()
-            if fresh
-            else _counts(result.base.call.extra_info) | _counts(result.head.call.extra_info)
-        ):
-            updated.setdefault(name, _series(metrics.declared_count(name), self.settings))
-        for name, series in updated.items():
-            only_reported = series.spec.limit is None and name == "first_call" and not fresh
-            sample = (
-                self._sample(series, request, result)
-                if only_reported or series.wants(fresh=fresh)
-                else None
-            )
-            if isinstance(sample, str):
-                updated[name] = replace(series, phase="skipped", reason=sample)
-            elif sample:
-                updated[name] = series = replace(series, samples=(*series.samples, sample))
-                if fresh:
-                    updated[name] = replace(
-                        series, phase=confirmation.decide(series, rules, false_alarms)
-                    )
-                elif not only_reported:
-                    updated[name] = replace(series, phase=screening.decide(series, rules))
-        output = self.output.after(result.output, fresh=fresh) if result.output else self.output
-        new = replace(self, series=updated, output=output)
-        return new._after_soak() if request.soak and result.head.readings is not None else new
+        declared = _counts(result.base.call.extra_info) | _counts(result.head.call.extra_info)
+        new_counts = [] if request.fresh else [name for name in declared if name not in self.series]
+        known = self.with_series(
+            *(_series(metrics.declared_count(n), self.settings) for n in new_counts)
+        )
+        updated = known.with_series(
+            *(_after(one, request, result, rules, false_alarms) for one in known.series.values())
+        )
+        if result.output:
+            updated = replace(updated, output=self.output.after(result.output, fresh=request.fresh))
+        return (
+            updated._after_soak() if request.soak and result.head.readings is not None else updated
+        )
 
     def _after_soak(self) -> "MetricSet":
         level = [one for one in self._seem_to_leak() if not one.is_past_limit(one.samples[-1])]
@@ -158,9 +159,7 @@ class MetricSet:
                 family = series.spec.family if name in metrics.BY_NAME else name
                 families.setdefault(family, []).append(metric)
         worst = {
-            name: members[0]
-            if len(members) == 1
-            else min(members, key=lambda m: _WORST_FIRST.index(m.verdict))
+            name: min(members, key=lambda m: _WORST_FIRST.index(m.verdict))
             for name, members in families.items()
         }
         return worst | {"output": self.output.metric()}

@@ -15,6 +15,7 @@ from perfsuite.gate.first_run import FirstRun
 from perfsuite.gate.reach.tracking import Reach, Tracker
 from perfsuite.plugin import bridge
 from perfsuite.worker import lazy_results, origins, protocol
+from perfsuite.worker.bridge import max_time
 from perfsuite.worker.recording import Recorder
 from perfsuite.worker.runner import outcome_of, plain
 from perfsuite.worker.timed_call import TimedCall
@@ -38,6 +39,7 @@ class PlainRun:
         self._reports: list[pytest.TestReport] = []
         self._call = protocol.Call()
         self._fixture: Any = None
+        self.on_test: Callable[[int], None] = lambda done: None
 
     def around_timing(
         self, fixture: Any, call: TimedCall | None, time_it: Callable[[], Any]
@@ -45,7 +47,7 @@ class PlainRun:
         """`call` is None for `benchmark.pedantic`, whose target may not be called once more."""
         self._fixture = fixture
         if self._recorder and call:
-            self._recorder.watch_call(call)
+            self._recorder.watch_call(call, max_time(fixture))
             call.close()
         elif self._recorder:
             self._recorder.give_up("pedantic's calls are not watched while pytest times them")
@@ -94,4 +96,5 @@ class PlainRun:
             times = measured.stats["min"], max(measured.median, measured.stats["mean"])
             run = replace(run, outcome=protocol.Outcome("measured"), call=call, plain=times)
         self.runs[item.nodeid] = run
+        self.on_test(len(self.runs))
         return result

@@ -21,7 +21,7 @@ from perfsuite.judge import environment_diff
 from perfsuite.plugin import bridge, startup
 from perfsuite.plugin.plain_run import PlainRun
 from perfsuite.report import text
-from perfsuite.report.progress import Progress
+from perfsuite.report.progress import Progress, Step
 from perfsuite.results.gate_result import Result
 from perfsuite.results.saved_run import SavedRun
 from perfsuite.worker import arguments, clock, environment
@@ -161,10 +161,14 @@ def opened(
         plain = PlainRun(
             recorder, comparison.trackers.get("head"), comparison.project_modules(), root
         )
+        watched = bool(recorder) or not comparison.watches
+        if limit and (comparison.settings.all or not watched):
+            # Every benchmark's report is held back, so pytest shows no progress of its own.
+            plain.on_test = lambda done: progress(Step("testing", done, len(session.items)))
         for plugin in filter(None, (recorder, plain)):
             config.pluginmanager.register(plugin)
             stack.callback(config.pluginmanager.unregister, plugin)
         stack.enter_context(bridge.around_timing(plain.around_timing))
         # The workers will need some of the GPU's memory while this process still holds its own.
         os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-        yield Replay(comparison, plain, watched=bool(recorder) or not comparison.watches)
+        yield Replay(comparison, plain, watched=watched)

@@ -35,6 +35,10 @@ def intercept(serve: Callable[[TimedCall, Any], None]) -> None:
     BenchmarkFixture.perfsuite_protocol = PROTOCOL
 
 
+def max_time(fixture: Any) -> float:
+    return float(fixture._max_time)
+
+
 def tear_down(session: Any, keep_for: Any = None) -> None:
     """Finish the fixtures that the item `keep_for` does not share."""
     session._setupstate.teardown_exact(keep_for)

@@ -22,7 +22,8 @@ from .timed_call import TimedCall
 
 ENOUGH_CALLS = 100
 """A branch taken at random on one call in twenty is missed by this many calls 6 times in 1,000."""
-MOST_CALLS, USUAL_SECONDS, MOST_SECONDS = 1000, 0.05, 1.0
+USUAL_SECONDS, MOST_SECONDS = 0.25, 1.0
+"""For those calls. The first is as long as a pair looks for a stall."""
 MAX_WRITTEN = 1000
 
 _COMPILERS = ("tensorflow", "numba", "torch", "jax")
@@ -68,6 +69,7 @@ class Recorder:
         self._paths: dict[str, str | None] = {}
         self._foreign: set[str | None] = set()
         """The files of modules that are not the project's."""
+        self._modules = set(sys.modules)
         self._seen = _Seen()
         self._fixtures: dict[str, _Seen] = {}
         self._paused = self._too_few_calls = False
@@ -212,8 +214,8 @@ class Recorder:
         if self._writes:
             self._writes.close()
 
-    def watch_call(self, call: TimedCall) -> None:
-        """Call until a branch that is seldom taken would have shown."""
+    def watch_call(self, call: TimedCall, max_time: float) -> None:
+        """Call until a branch that is seldom taken would have shown. `max_time` is the test's."""
         code = getattr(call.timer, "__code__", None)
         self._timer = [key] if code and (key := self._key(code)) else []
         with self._apart() as seen, call.untimed():
@@ -233,11 +235,9 @@ class Recorder:
             while call.rounds is None and in_doubt():
                 spent, missing = perf_counter() - start, ENOUGH_CALLS - call.calls
                 hopeless = call.calls > 1 and spent + missing * call.cost > MOST_SECONDS
-                if hopeless or (
-                    missing <= 0 and (spent > USUAL_SECONDS or call.calls >= MOST_CALLS)
-                ):
+                if hopeless or (missing <= 0 and spent > min(USUAL_SECONDS, max_time)):
                     break
-                call.batch(min(call.calls, 50))
+                call.batch(max(1, min(call.calls, int(0.02 / max(call.cost, 1e-9)))))
             self._too_few_calls = in_doubt() and call.calls < ENOUGH_CALLS
 
     def give_up(self, reason: str) -> None:
@@ -260,6 +260,13 @@ class Recorder:
         for frame in sys._current_frames().values():
             self._seen.functions.update(self._stack(frame))
         yield
+
+    def _newly_imported(self) -> list[tuple[str, int]]:
+        """The tracer misses those that are imported while pytest times a call."""
+        if len(sys.modules) == len(self._modules):
+            return []
+        new, self._modules = sys.modules.keys() - self._modules, set(sys.modules)
+        return [(path, 0) for path in map(self._path, origins.module_files(new).values()) if path]
 
     def _begin(self) -> None:
         if not self._writes:
@@ -298,6 +305,7 @@ class Recorder:
         own = thread_time() - start[1]
         other_threads = process_time() - start[0] - own > 0.0005 + 0.02 * own
         seen = self._settle()
+        seen.functions.update(self._newly_imported())
         values = getattr(getattr(item, "callspec", None), "params", {}).values()
         self.trace = Trace(
             sorted(seen.functions),

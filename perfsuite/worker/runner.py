@@ -127,7 +127,7 @@ class Runner:
                 outputs.record(result, path, self._job.folder)
             )
         if self._recorder:
-            self._recorder.watch_call(call)
+            self._recorder.watch_call(call, bridge.max_time(fixture))
         if not self._recorder:
             call.warm_up()
         elif call.rounds is None:

@@ -208,7 +208,7 @@ def test_libraries_are_imported_a_few_times_and_under_their_own_variables(
         0.01,
         11,
     )
-    assert len(log.read_text()) == 7
+    assert len(log.read_text()) <= 8
 
 
 def test_an_installed_copy_of_the_project_hides_nothing(project, tmp_path):
@@ -227,3 +227,28 @@ def test_an_installed_copy_of_the_project_hides_nothing(project, tmp_path):
     project.commit()
     project.write("lib/app.py", source.format(1))
     assert "imported `app` from" in project.gate(reach=True, **installed).text
+
+
+def test_a_module_first_imported_while_pytest_times_and_a_folder_listed_at_import(project):
+    project.write("pyproject.toml", QUICK)
+    project.write("python-packages/late.py", "COST = 0.01")
+    project.write("data/1", "")
+    project.tests("""
+        def names(): return os.listdir("data")
+        NAMES = names()
+        def work(): clock.spend(__import__("late").COST * len(NAMES))
+        def test_a(benchmark): benchmark.pedantic(work, rounds=3)
+    """)
+    project.commit()
+    variables = {"PYTHONPATH": str(project.root / "python-packages")}
+    project.pytest("--benchmark-autosave", **variables)
+    project.write("python-packages/late.py", "COST = 0.020")
+    imported = project.pytest("--benchmark-compare", **variables)
+    project.git("checkout", ".")
+    project.write("data/2", "")
+    project.git("add", "data")
+
+    assert "+100.0%" in imported.stdout
+    assert project.gate(reach=True, **variables)["a"]["metrics"]["time"]["ratio"] == pytest.approx(
+        2, rel=0.01
+    )

@@ -81,6 +81,9 @@ def test_edits_that_do_not_reach(tracker, after):
         ("class Model", "class Model(Base)", "top level"),
         ("    def call(self): return 3\n", "", "top level"),
         ("SIZE = 1", "SIZE = 1\nos.environ['OMP_NUM_THREADS'] = '1'", "top level"),
+        ("SIZE = 1", "SIZE = 1\nDEBUG = True", "top level"),
+        ("import os", "import posix as os", "top level"),
+        ("SIZE = 1", "match SIZE:\n    case 1: import os\n    case _: os = None", "top level"),
         ("import os", "import os, patches", "now imports patches"),
         ("def other(): return 2", "def other(: return 2", "top level"),
     ],
@@ -154,3 +157,11 @@ def test_a_changed_library_reaches_the_tests_after_the_one_that_loads_it(tracker
         True,
         True,
     ]
+
+
+def test_a_changed_extension_that_is_imported_with_the_tests_reaches_everything(tracker):
+    following = tracker({"fast.so": "1"}, {"fast.so": "2"})
+
+    following.add_imports(Trace(opened=["fast.so"]), ["fast.so"])
+
+    assert following.everything == "the tests import fast.so"

@@ -33,6 +33,8 @@ class Change:
     """Unchanged functions that name something which was added or removed."""
     leading: Mapping[Definition, Definition]
     """Definitions from which names lead to a changed function."""
+    leading_to_data: Collection[Definition]
+    """The same, for functions that name a changed data file or are among the dependents."""
     files: Collection[str]
     added_or_removed: Collection[str]
 
@@ -41,17 +43,11 @@ class Change:
         return bool(self.functions or self.modules or self.new_imports or self.dependents)
 
     def watch(self, also: Iterable[str] = ()) -> Watch:
-        definitions = self.references.definitions
-        names = {PurePosixPath(path).name for path in self.files if not path.endswith(".py")}
-        readers = [
-            d for d in definitions if any(name in text for text in d.strings for name in names)
-        ]
-        branching = [*self.leading, *self.references.leading_to(readers)]
-        branching += [one for one in definitions if one.computes_names and self.functions]
+        branching = [*self.leading, *self.leading_to_data]
+        branching += [d for d in self.references.definitions if d.computes_names and self.functions]
         folders = {PurePosixPath(path).parent.as_posix() for path in self.added_or_removed}
-        return Watch(
-            _ranges(self.functions), _ranges(branching), [*self.files, *also], sorted(folders)
-        )
+        changed = _ranges([*self.functions, *self.dependents])
+        return Watch(changed, _ranges(branching), [*self.files, *also], sorted(folders))
 
 
 def _ranges(definitions: Iterable[Definition]) -> Ranges:
@@ -112,7 +108,9 @@ def _statements_differ(path: str, before: Outline, after: Outline) -> bool:
             before.definitions and "pytestmark" in one.names
         )
         if one.kind == "import":
-            return "*" not in one.names and one.names.isdisjoint(bound - one.mentions)
+            # `import a.b` beside `import a.c` binds the same `a`.
+            is_submodule = "." in one.label and ":" not in one.label and one.names <= one.mentions
+            return "*" not in one.names and (is_submodule or one.names.isdisjoint(bound))
         return one.is_harmless and one.names.isdisjoint(bound) and not (by_pytest and one.names)
 
     gone = _functions(before).keys() - _functions(after).keys()
@@ -151,6 +149,22 @@ def _naming(references: References, paths: Collection[str]) -> dict[Definition, 
     }
 
 
+def _readers(references: References, changed: Collection[str]) -> list[Definition]:
+    names = {PurePosixPath(path).name for path in changed if not path.endswith(".py")}
+    return [
+        d for d in references.definitions if any(n in text for text in d.strings for n in names)
+    ]
+
+
+def _is_read_by_others(references: References, statement: Definition) -> bool:
+    """A new constant that the project never names is there for a library, as a setting is."""
+    is_constant = statement.kind == "statement" and not statement.text.startswith(
+        ("def ", "class ")
+    )
+    users = (user for user in references.users(statement) if user is not statement)
+    return is_constant and not _is_test_file(statement.path) and not any(users)
+
+
 def between(
     base: Path, head: Path, changed: Sequence[str], python_files: Iterable[str], project: Path
 ) -> Change:
@@ -169,9 +183,10 @@ def between(
         functions += [one for one in new.definitions if one.is_function and one.label in edited]
         is_new_module = path in present and not _is_test_file(path)
         reworded = docstrings_count and old.docstrings != new.docstrings and path not in present
-        if is_new_module or reworded or _statements_differ(path, old, new):
-            modules.add(path)
         added = _only_in(new, old)
+        is_setting = any(_is_read_by_others(references, one) for one in added)
+        if is_new_module or reworded or is_setting or _statements_differ(path, old, new):
+            modules.add(path)
         if imports := [one.label for one in added if one.kind == "import" and not one.is_harmless]:
             new_imports[path] = imports
         for one in (*added, *_only_in(old, new)) if path not in present else ():
@@ -189,6 +204,7 @@ def between(
         new_imports,
         {one: name for one, name in dependents.items() if one.is_function},
         references.leading_to(functions),
+        references.leading_to([*_readers(references, changed), *dependents]),
         [path for path in changed if (head / path).is_file()],
         data,
     )

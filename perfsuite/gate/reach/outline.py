@@ -13,7 +13,17 @@ _MUTATORS = (
     *("put", "remove", "reverse", "setdefault", "sort", "update"),
 )
 _BY_COMPUTED_NAME = frozenset(
-    ("getattr", "globals", "vars", "eval", "exec", "import_module", "__import__", "methodcaller")
+    (
+        "getattr",
+        "hasattr",
+        "globals",
+        "vars",
+        "eval",
+        "exec",
+        "import_module",
+        "__import__",
+        "methodcaller",
+    )
 )
 _STATELESS_DECORATORS = (
     "staticmethod",
@@ -252,7 +262,10 @@ class _Outliner:
                 self._class(node, scope)
             elif isinstance(node, ast.Import | ast.ImportFrom):
                 self._import(node, scope)
-            elif any(isinstance(inner, Function | ast.Import | ast.ImportFrom) for inner in nodes):
+            elif any(
+                isinstance(inner, ast.match_case | Function | ast.Import | ast.ImportFrom)
+                for inner in nodes
+            ):
                 self._block(node, scope, owner)
             elif not isinstance(node, ast.Pass):
                 names = {

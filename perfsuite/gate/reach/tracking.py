@@ -32,7 +32,7 @@ class Reach:
     needs: tuple[str, ...] = ()
     """Earlier tests through which it did."""
     by_name: bool = False
-    """Whether names lead from it to a changed function, even if it ran none."""
+    """Whether it is reached, or names lead from it to the change although it ran none of it."""
 
 
 def _place(definition: Definition) -> str:
@@ -79,6 +79,8 @@ class Tracker:
         for path in sorted(paths):
             if path in change.modules:
                 self.everything = f"code at the top level of {path} changed"
+            elif path in change.files and path not in change.references.outlines:
+                self.everything = f"the tests import {path}"
             elif new := [
                 one for one in change.new_imports.get(path, ()) if not self._is_known(one, known)
             ]:
@@ -111,7 +113,7 @@ class Tracker:
         change = self._change
         if trace.child_processes and (change.edits_python or change.added_or_removed):
             yield "it has child processes, which are not watched"
-        if trace.incomplete and (change.functions or change.dependents):
+        if trace.incomplete and change.edits_python:
             yield trace.incomplete
         if leads_to and trace.native_threads:
             yield f"it may run {_place(leads_to)} in compiled code or a native thread"
@@ -213,4 +215,5 @@ class Tracker:
                 self._writers[key] = dict.fromkeys([*list(writers)[:1], test])
         if "*" in trace.written:
             self.reach_everything(f"{test} wrote more files than can be followed")
-        return Reach(tuple(reasons[:MAX_REASONS]), tuple(needs), bool(leads_to or self.everything))
+        by_name = leads_to or reasons or any(one in self._change.leading_to_data for one in ran)
+        return Reach(tuple(reasons[:MAX_REASONS]), tuple(needs), bool(by_name))
