@@ -100,19 +100,20 @@ class Recorder:
         path = self._path(code.co_filename)
         return (path, 0 if code.co_name == "<module>" else code.co_firstlineno) if path else None
 
+    def _counts(self, key: tuple[str, int]) -> bool:
+        """In perfsuite's own repository, this plugin is part of the project, and of every test."""
+        is_ours = key[0].startswith(("perfsuite/plugin/", "perfsuite/worker/"))
+        return not is_ours or not key[1] or _within(self._watch.changed, *key)
+
     def _stack(self, frame: FrameType | None) -> Iterator[tuple[str, int]]:
         while frame:
-            # In perfsuite's own repository, these are part of the project and call every test.
-            is_harness = str(frame.f_globals.get("__name__")).startswith(
-                ("perfsuite.plugin", "perfsuite.worker")
-            )
-            if not is_harness and (key := self._key(frame.f_code)):
+            if (key := self._key(frame.f_code)) and self._counts(key):
                 yield key
             frame = frame.f_back
 
     def _note(self, code: CodeType, frame: FrameType) -> bool:
         key = self._key(code)
-        if key and key not in self._seen.functions:
+        if key and key not in self._seen.functions and self._counts(key):
             self._seen.functions.add(key)
             if _within(self._watch.changed, *key):
                 self._seen.callers.update([key, *self._stack(frame)])

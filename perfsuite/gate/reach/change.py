@@ -44,7 +44,7 @@ class Change:
 
     def watch(self, also: Iterable[str] = ()) -> Watch:
         branching = [*self.leading, *self.leading_to_data]
-        branching += [d for d in self.references.definitions if d.computes_names and self.functions]
+        branching += [d for d in self.references.definitions if d.dispatches and self.functions]
         folders = {PurePosixPath(path).parent.as_posix() for path in self.added_or_removed}
         changed = _ranges([*self.functions, *self.dependents])
         return Watch(changed, _ranges(branching), [*self.files, *also], sorted(folders))

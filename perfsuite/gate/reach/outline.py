@@ -60,6 +60,8 @@ class Definition:
     assigns: frozenset[str] = frozenset()
     """The attributes and globals that it gives a value."""
     calls: bool = False
+    dispatches: bool = False
+    """It looks something up by a name that it computes."""
     keeps_state: bool = False
     """A function whose decorator may cache or compile it."""
     is_harmless: bool = False
@@ -140,6 +142,13 @@ def _writes(function: Function, nodes: Sequence[ast.AST]) -> tuple[frozenset[str
     return frozenset(declared | shared), frozenset(passed - {"self"})
 
 
+def _is_dispatch(node: ast.AST) -> bool:
+    if not isinstance(node, ast.Call) or (name := _dotted(node)[-1]) not in _BY_COMPUTED_NAME:
+        return False
+    is_literal = name == "getattr" and any(isinstance(one, ast.Constant) for one in node.args[1:2])
+    return name != "hasattr" and not is_literal
+
+
 def _is_mark(decorator: ast.AST) -> bool:
     return "mark" in _dotted(decorator)[:2]
 
@@ -208,6 +217,7 @@ class _Outliner:
                 assigns=_attributes(nodes, ast.Store).union(
                     *(n.names for n in nodes if isinstance(n, ast.Global | ast.Nonlocal))
                 ),
+                dispatches=any(map(_is_dispatch, nodes)),
                 keeps_state=bool(kinds - {"fixture"}),
             )
         )

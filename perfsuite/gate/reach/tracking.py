@@ -193,7 +193,8 @@ class Tracker:
         leads_to = next((leading[one] for one in ran if one in leading), None) or next(
             (self._leading_names[n] for n in trace.parameters if n in self._leading_names), None
         )
-        reasons = [*self._direct(trace, ran), *filter(None, [self.everything])]
+        direct = list(self._direct(trace, ran))
+        reasons = [*direct, *filter(None, [self.everything])]
         used = (
             set(trace.parameters).union(*(one.mentions for one in ran)) if self._writers else set()
         )
@@ -209,10 +210,13 @@ class Tracker:
         needs = {
             one: None for key in (*inherited, *trace.opened) for one in self._writers.get(key, ())
         }
-        if reasons:
-            for key in (*self._state(trace, ran), *trace.written):
-                writers = self._writers.get(key, {})
-                self._writers[key] = dict.fromkeys([*list(writers)[:1], test])
+        # A test that is only in doubt passes on no state, or one helper's counter would reach all.
+        left = self._state(trace, ran) if direct or inherited else set()
+        for key in (
+            *(left if direct else left.difference(inherited)),
+            *(trace.written if reasons else ()),
+        ):
+            self._writers[key] = dict.fromkeys([*list(self._writers.get(key, ()))[:1], test])
         if "*" in trace.written:
             self.reach_everything(f"{test} wrote more files than can be followed")
         by_name = leads_to or reasons or any(one in self._change.leading_to_data for one in ran)
