@@ -5,8 +5,10 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Protocol
 
 from perfsuite.checkout import git, native_code, overlay, pinning, submodules, trees, untracked_data
 from perfsuite.checkout.sources import NAMES, Sources, copying_error
@@ -19,6 +21,14 @@ _NOT_INHERITED = (
     "COVERAGE_PROCESS_",
     *git.LOCATING,
 )
+
+
+class ProcessOwner(Protocol):
+    """Ends the processes that it watches when the comparison ends."""
+
+    def watch(self, pid: int) -> None: ...
+
+    def forget(self, pid: int) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -63,7 +73,7 @@ def interpreter(given: str | None, flag: str) -> str:
 
 
 def _share_data(
-    sources: Sources, data: untracked_data.Data, own: Collection[str], watch: Callable[[int], None]
+    sources: Sources, data: untracked_data.Data, own: Collection[str], owner: ProcessOwner
 ) -> tuple[str, ...]:
     """`own` is the checkout's source, which only a side that has it may see."""
     root, both = sources.repository.root, [sources.tree(name) for name in NAMES]
@@ -73,13 +83,21 @@ def _share_data(
     hidden = {
         tree: [n for n in (*own, *data.left_out) if not os.path.lexists(tree / n)] for tree in both
     }
-    prefix = overlay.mount(root, hidden, watch) if data.is_large else None
+    prefix = overlay.mount(root, hidden, owner.watch) if data.is_large else None
     if not prefix:
         untracked_data.copy(root, data, both, sources.merged.max_copy)
     return prefix or ()
 
 
-def _set_up(space: Workspace, name: str, command: str, watch: Callable[[int], None]) -> None:
+def _has_group(pid: int) -> bool:
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.killpg(pid, 0)
+            return True
+    return False
+
+
+def _set_up(space: Workspace, name: str, command: str, owner: ProcessOwner) -> None:
     log = space.sources.folder / name / "setup.log"
     with log.open("wb") as output:
         process = subprocess.Popen(
@@ -92,8 +110,12 @@ def _set_up(space: Workspace, name: str, command: str, watch: Callable[[int], No
             stderr=output,
             start_new_session=True,
         )
-    watch(process.pid)
-    if process.wait():
+    owner.watch(process.pid)
+    process.wait()
+    # What it left running, such as a server, keeps the group's number in use until the end.
+    if not _has_group(process.pid):
+        owner.forget(process.pid)
+    if process.returncode:
         printed = log.read_text(encoding="utf-8", errors="replace").strip()[-2000:]
         raise PerfsuiteError(
             f"the setup command exited with status {process.returncode} on {name}; correct "
@@ -118,10 +140,9 @@ def prepare(
     variables: Mapping[str, str],
     *,
     follow_pins: bool,
-    watch: Callable[[int], None],
+    owner: ProcessOwner,
     announce: Callable[[str], None],
 ) -> Workspace:
-    """`watch` is told of each process that must end with the comparison."""
     pythons = {name: interpreter(given_pythons[name], f"--{name}-python") for name in NAMES}
     base, head = map(sources.tree, NAMES)
     # A base from before there was a setup command borrows head's.
@@ -143,7 +164,7 @@ def prepare(
     try:
         rebuilds = bool(native and commands["head"])
         data = untracked_data.find(sources.repository, own, sources.merged.omit, rebuilds=rebuilds)
-        prefix = _share_data(sources, data, own, watch)
+        prefix = _share_data(sources, data, own, owner)
     except OSError as error:
         raise copying_error(error, sources.folder) from None
     stale = data.built if native and not commands["head"] else ()
@@ -160,7 +181,7 @@ def prepare(
     for name, command in commands.items():
         if command:
             announce(f"setting {name} up")
-            _set_up(space, name, command, watch)
+            _set_up(space, name, command, owner)
     submodules.require_own_revisions(sources)
     if compiled:
         native_code.require_rebuilt(compiled[0], data.built, trees.listing(head))

@@ -81,7 +81,7 @@ class Comparison:
             {"base": request.base_python, "head": request.head_python},
             request.variables or dict(os.environ),
             follow_pins=request.pins,
-            watch=self._reaper.watch,
+            owner=self._reaper,
             announce=lambda stage: request.show(Step(stage, 0, 0)),
         )
         self._deadline = time.monotonic() + self.settings.budget

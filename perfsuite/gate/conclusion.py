@@ -186,7 +186,7 @@ def _notes(evidence: Evidence, benchmarks: Sequence[Benchmark]) -> list[str]:
     ):
         notes.append("Both sides have the same source. To compare with an earlier commit, name it.")
     if evidence.fork_hazard and evidence.states:
-        notes.append(f"Each pair needed new interpreters, which is slower: {evidence.fork_hazard}.")
+        notes.append(f"Each round needed new interpreters to collect: {evidence.fork_hazard}.")
     notes += [note for state in evidence.states.values() for note in _notes_on(state)]
     for acceptance in evidence.sources.merged.accept if not evidence.request.shard else ():
         covered = [one for one in benchmarks if acceptance.covers(one.id)]

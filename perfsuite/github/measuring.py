@@ -51,7 +51,9 @@ def used_the_gpu(result: Result) -> bool:
     measured = [one.metrics for one in result.benchmarks if one.metrics]
     memory = [one["device_memory"].head for one in measured if "device_memory" in one]
     unwatched = result.settings.get("limits", {}).get("device_memory", 0) is None
-    return not measured or any(memory) or unwatched
+    # The benchmarks that use the GPU may be among those that the change did not reach.
+    is_partial = not all(one.reached for one in result.benchmarks)
+    return not measured or any(memory) or unwatched or is_partial
 
 
 def gate() -> int:

@@ -138,6 +138,11 @@ class Comparing:
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         runs = not (self.config.option.collectonly or session.testsfailed)
         compares = runs and self.baselines and not bridge.timing_is_off(self.config)
+        saved = self._ids()[0]
+        compares = compares and any(
+            item.nodeid in saved or "benchmark" in getattr(item, "fixturenames", ())
+            for item in session.items
+        )
         held = HeldReports(self.pairing.is_pending, self._judge)
         try:
             with self.pairing.around_tests(session, self.baselines) if compares else nullcontext():

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from perfsuite.github import measuring
 from perfsuite.results import gate_result
-from perfsuite.results.gate_result import Metric, Shard
+from perfsuite.results.gate_result import Benchmark, Metric, Result, Shard
 
 RUN = {"id": 5, "head_sha": "abc", "head_repository": {"full_name": "fork/app"}}
 
@@ -99,3 +100,12 @@ def test_the_comment_distrusts_its_artifact_and_never_fails(
 
     assert (code, "::warning" in said) == (0, not words)
     assert [words in one["body"] for one in github.comments] == ([True] if words else [])
+
+
+def test_a_gpu_job_may_reach_only_benchmarks_that_run_on_the_host():
+    on_host = Benchmark("a", "passed", {"device_memory": Metric("passed", "B", 0, 0)})
+
+    assert not measuring.used_the_gpu(Result("passed", (on_host,)))
+    assert measuring.used_the_gpu(
+        Result("passed", (on_host, Benchmark("b", "passed", reached=False)))
+    )

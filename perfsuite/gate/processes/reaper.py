@@ -65,12 +65,16 @@ class Reaper:
         self._watched.add(pid)
         self._tell(pid)
 
+    def forget(self, pid: int) -> None:
+        """Its number will be reused, for a process that is not ours."""
+        self._watched.discard(pid)
+        self._tell(-pid)
+
     def kill(self, pid: int) -> None:
-        """Kill `pid` with all that it started, and forget it: the number will be reused."""
+        """With all that it started."""
         if pid in self._watched:
-            self._watched.remove(pid)
             _kill(pid, self._watched)
-            self._tell(-pid)
+            self.forget(pid)
 
     def started_by(self, pid: int) -> set[int]:
         """Its descendants, other than workers."""
