@@ -69,6 +69,7 @@ class Batches:
     sample: Sample
     base_faults: float
     head_faults: float
+    heads_fastest: float
 
 
 def plan(request: PairRequest, pace: Pace) -> tuple[Timing | None, bool]:
@@ -170,7 +171,7 @@ def alternate(base: Batch, head: Batch, pace: Pace, timing: Timing, rng: random.
         error=_error(before, after) if len(after) > 1 else None,
         cpu_ratio=_cpu_ratio(*done),
     )
-    return Batches(sample, *map(_faults, done))
+    return Batches(sample, _faults(done[0]), _faults(done[1]), min(_seconds(seen)))
 
 
 def solo(side: Batch, pace: Pace, timing: Timing) -> list[Timed]:
@@ -183,4 +184,9 @@ def solo(side: Batch, pace: Pace, timing: Timing) -> list[Timed]:
 def joined(base: Sequence[Timed], head: Sequence[Timed], calls: int) -> Batches:
     """The pair that two solo runs make."""
     before, after = (statistics.fmean(_seconds(batches)) for batches in (base, head))
-    return Batches(Sample(before, after, calls=calls, long=True), _faults(base), _faults(head))
+    return Batches(
+        Sample(before, after, calls=calls, long=True),
+        _faults(base),
+        _faults(head),
+        min(_seconds(head)),
+    )

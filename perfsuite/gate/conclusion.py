@@ -120,8 +120,8 @@ def _paired_verdict(evidence: Evidence, test: SelectedTest, state: BenchmarkStat
     )
     if last.base.call.lazy or last.head.call.lazy:
         return _as_lazy(benchmark, last.base.call, last.head.call, run, strict=chosen.strict)
-    seconds = None if last.head.call.awaited else benchmark.metrics["time"].head
-    if seconds and run.plain and state.expected.contradicts_plain(seconds):
+    seconds = benchmark.metrics["time"].head
+    if seconds and run.plain and state.contradicts_plain:
         reason = (
             f"a call took {text.duration(seconds)} in the gate and {text.duration(run.plain[1])} "
             "under plain pytest, so the gate did not measure the same work"

@@ -179,7 +179,7 @@ class PairRunner:
             sample = replace(batches.sample, fresh=request.fresh, generation=request.generation)
             base, head = (
                 replace(base, page_faults=batches.base_faults),
-                replace(head, page_faults=batches.head_faults),
+                replace(head, page_faults=batches.head_faults, fastest=batches.heads_fastest),
             )
         output = None
         if request.output_tolerance is not None and base.call.output and head.call.output:

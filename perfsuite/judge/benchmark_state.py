@@ -30,7 +30,7 @@ class Expectation:
     """Its fastest and its usual call under plain pytest."""
 
     def contradicts_plain(self, seconds: float) -> bool:
-        if not self.plain:
+        if not (self.plain and seconds):
             return False
         return not self.plain[0] / SEVERAL_TIMES <= seconds <= self.plain[1] * SEVERAL_TIMES
 
@@ -61,6 +61,7 @@ class BenchmarkState:
         self._settings, self._rules, self._slowdown = settings, rules, slowdown
         self._false_alarms = rules.false_alarms
         self._fault_differences: list[int] = []
+        self._unlike: list[bool] = []
         self._shared: list[bool] = []
         """For each sample of time, whether its arms shared their imports."""
         self.conditions = Conditions(exclusive=settings.exclusive, after=expected.needs)
@@ -121,11 +122,7 @@ class BenchmarkState:
         self.last = result
         if not result.base.outcome.status == result.head.outcome.status == "measured":
             self._try_another_way(result)
-        elif (
-            not request.fresh
-            and self._is_unlike_pytest(result)
-            and self._run_as_pytest_does(result)
-        ):
+        elif self._stays_unlike_pytest(request, result) and self._run_as_pytest_does(result):
             self.metrics, self._shared = MetricSet.of(self._settings), []
         else:
             self.pairs += 1
@@ -139,10 +136,21 @@ class BenchmarkState:
     def _is_unlike_pytest(self, result: PairResult) -> bool:
         then, now = self.expected.warm, result.head.call.warm
         # Both arms warm up at once, which can double `now`.
-        if then and now and not then / 2.5 <= now <= then * 2 * SEVERAL_TIMES:
+        if then and now and not then / SEVERAL_TIMES <= now <= then * 2 * SEVERAL_TIMES:
             return True
-        timed = result.time and not result.head.call.awaited
-        return bool(timed and result.time and self.expected.contradicts_plain(result.time.head))
+        return not result.head.call.awaited and self.expected.contradicts_plain(result.head.fastest)
+
+    def _stays_unlike_pytest(self, request: PairRequest, result: PairResult) -> bool:
+        """Running every earlier test is costly, so one odd pair is not enough."""
+        if request.fresh or not result.time:
+            return False
+        self._unlike.append(self._is_unlike_pytest(result))
+        return len(self._unlike) == 2 and all(self._unlike)
+
+    @property
+    def contradicts_plain(self) -> bool:
+        """Whether every pair so far has differed several times over from plain pytest."""
+        return bool(self.expected.plain and self._unlike and all(self._unlike))
 
     def _run_as_pytest_does(self, result: PairResult) -> bool:
         """Returns whether that changes anything."""

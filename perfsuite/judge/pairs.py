@@ -81,6 +81,8 @@ class ArmResult:
     readings: Readings | None = None
     page_faults: float = 0.0
     """A call."""
+    fastest: float = 0.0
+    """Seconds a call in its fastest batch, which a cold start does not inflate."""
 
 
 @dataclass(frozen=True)

@@ -132,7 +132,7 @@ def test_a_pair_that_fails_in_every_way_is_given_up():
 def test_a_benchmark_that_is_slow_only_after_earlier_tests_is_measured_after_them(expected):
     def answer(request):
         ratio = 9 if request.conditions.after_all else 1
-        return timed(request, ratio, head=replace(MEASURED, call=Call(warm=ratio)))
+        return timed(request, ratio, head=replace(MEASURED, call=Call(warm=ratio), fastest=ratio))
 
     worker = Worker({"a": answer}, expected=Expectation(has_earlier_tests=True, **expected))
 
