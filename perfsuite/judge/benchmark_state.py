@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from perfsuite.judge import confirmation, screening, verdicts
 from perfsuite.judge.metric_set import MetricSet
-from perfsuite.judge.pairs import Arm, Conditions, PairRequest, PairResult, Timing
+from perfsuite.judge.pairs import Arm, ArmResult, Conditions, PairRequest, PairResult, Timing
 from perfsuite.judge.rules import Rules
 from perfsuite.judge.series import Phase
 from perfsuite.settings import Settings
@@ -29,10 +29,11 @@ class Expectation:
     plain: tuple[float, float] | None = None
     """Its fastest and its usual call under plain pytest."""
 
-    def contradicts_plain(self, seconds: float) -> bool:
-        if not (self.plain and seconds):
+    def contradicts_plain(self, head: ArmResult) -> bool:
+        if not (self.plain and head.fastest):
             return False
-        return not self.plain[0] / SEVERAL_TIMES <= seconds <= self.plain[1] * SEVERAL_TIMES
+        too_slow = head.fastest > self.plain[1] * SEVERAL_TIMES and not head.call.awaited
+        return too_slow or head.fastest < self.plain[0] / SEVERAL_TIMES
 
 
 def _fault_difference(result: PairResult, limit: float) -> int:
@@ -138,7 +139,7 @@ class BenchmarkState:
         # Both arms warm up at once, which can double `now`.
         if then and now and not then / SEVERAL_TIMES <= now <= then * 2 * SEVERAL_TIMES:
             return True
-        return not result.head.call.awaited and self.expected.contradicts_plain(result.head.fastest)
+        return self.expected.contradicts_plain(result.head)
 
     def _stays_unlike_pytest(self, request: PairRequest, result: PairResult) -> bool:
         """Running every earlier test is costly, so one odd pair is not enough."""

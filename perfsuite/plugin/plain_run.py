@@ -53,9 +53,7 @@ class PlainRun:
             self._recorder.give_up("pedantic's calls are not watched while pytest times them")
         with self._recorder.paused() if self._recorder else nullcontext():
             result = time_it()
-        self._call = protocol.Call(
-            lazy=lazy_results.describe(result), awaited=lazy_results.needs_awaiting(result)
-        )
+        self._call = protocol.Call(lazy=lazy_results.describe(result))
         return result
 
     @pytest.hookimpl(wrapper=True)

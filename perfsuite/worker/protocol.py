@@ -317,6 +317,7 @@ class Call:
     lazy: str = ""
     """What it returns, if that does its work only when it is consumed."""
     awaited: bool = False
+    """Whether the worker waited for a coroutine or a device, inside the clock."""
     output: Output | None = None
     params: Mapping[str, Any] = field(default_factory=dict)
     extra_info: Mapping[str, Any] = field(default_factory=dict)

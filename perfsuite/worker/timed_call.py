@@ -41,6 +41,7 @@ class TimedCall:
         self._around: Callable[[], AbstractContextManager[Any]] = nullcontext
         self._loop: lazy_results.EventLoop | None = None
         self._used, self._last_calls = clock.Usage(), 1
+        self._waited_for_device = False
 
     @property
     def can_repeat(self) -> bool:
@@ -48,7 +49,8 @@ class TimedCall:
 
     @property
     def awaited(self) -> bool:
-        return self._loop is not None
+        """Whether its times include a wait that pytest-benchmark alone would leave out."""
+        return self._loop is not None or self._waited_for_device
 
     @contextmanager
     def each_batch_in(self, around: Callable[[], AbstractContextManager[Any]]) -> Iterator[None]:
@@ -115,6 +117,7 @@ class TimedCall:
 
     def _timed(self, calls: int, args: Any, kwargs: Any) -> float:
         wait = device.waiter()
+        self._waited_for_device |= wait is not None
         if wait:
             wait()
         self.result, is_first = None, not self.calls

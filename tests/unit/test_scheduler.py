@@ -139,6 +139,14 @@ def test_a_benchmark_that_is_slow_only_after_earlier_tests_is_measured_after_the
     assert worker.verdict() == "regressed"
 
 
+@pytest.mark.parametrize("awaited", [False, True])
+def test_only_a_wait_that_the_gate_adds_may_make_it_slower_than_pytest(awaited):
+    head = replace(MEASURED, call=Call(awaited=awaited), fastest=9)
+    worker = Worker({"a": lambda r: timed(r, 1, head=head)}, expected=Expectation(plain=(1, 1)))
+
+    assert worker.states["a"].contradicts_plain is not awaited
+
+
 def test_a_slowdown_that_shared_imports_hide_is_confirmed_without_them():
     def answer(request):
         shared = request.fresh and request.conditions.shared_imports
