@@ -53,7 +53,9 @@ def ordered(result: Result) -> list[Benchmark]:
 
 def _row(benchmark: Benchmark, name: str, metric: Metric) -> Row:
     below_floor = (metric.base or 0) < metric.floor / 2
-    low, high = (None, None) if below_floor else (metric.low, metric.high)
+    # Two values that do not know their own errors bound almost nothing.
+    too_few = len(metric.samples) == 2 and metric.samples[0].error is None
+    low, high = (None, None) if below_floor or too_few else (metric.low, metric.high)
     return Row(
         metric.verdict if metric.verdict != "changed" else "(changed)",
         name,
