@@ -28,6 +28,9 @@ class Rules:
     margin_with_cpu: float = 2.2
     """Standard errors by which the mean must stay under twice the limit, to pass at any look."""
 
+    improving_margin: float = 4.3
+    """Standard errors by which a gain must pass the limit: Student's 95% bound for three pairs."""
+
     least_spread: float = 0.015
     """Of a pair's log ratio. The quietest of the scoreboard's benchmarks has this much."""
 

@@ -77,12 +77,15 @@ def decide(series: Series, rules: Rules) -> Phase:
         return "suspect"
     # The last pair may have met a stall, and only a long one can tell.
     if not series.needs_long_pair or series.stalls:
-        if _all_past(series, gains, pairs=3) and _upper_bound(values, 0, rules.margin) < 0:
+        if (
+            _all_past(series, gains, pairs=3)
+            and _upper_bound(values, 0, rules.improving_margin) < -series.bound()
+        ):
             return "improved"
         # Two pairs that are both faster get a third, which can show an improvement.
         may_be_faster = len(values) < 3 and min(gains) > series.bound()
         if not may_be_faster and clears(series, series.counted(fresh=False), rules):
-            faster = -centre > series.bound() and signed_rank.p_below(values, 0) <= 0.01
+            faster = signed_rank.p_below(values, -series.bound()) <= 0.01
             return "improved" if faster else "passed"
     return at_end(series) if len(series.samples) >= rules.most_pairs else "screening"
 
