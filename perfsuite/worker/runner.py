@@ -29,7 +29,7 @@ from .channel import Channel
 from .imports import ImportLog
 from .protocol import Outcome
 from .recording import Recorder
-from .timed_call import TimedCall
+from .timed_call import WARM_SECONDS, TimedCall
 
 MAX_DETAIL = 4000
 
@@ -126,13 +126,15 @@ class Runner:
             call.on_first_result = lambda result: recorded.append(
                 outputs.record(result, path, self._job.folder)
             )
+        # A first run needs only a rough time.
+        warm_seconds = WARM_SECONDS if command.pause else WARM_SECONDS / 20
         if self._recorder:
             self._recorder.watch_call(call, bridge.max_time(fixture))
         if not self._recorder:
-            call.warm_up()
+            call.warm_up(warm_seconds)
         elif call.rounds is None:
             with self._recorder.paused():
-                call.warm_up()
+                call.warm_up(warm_seconds)
         if command.pause:
             self._wait_at(call)
         call.finish(all_rounds=command.all_rounds)

@@ -163,13 +163,14 @@ class TimedCall:
             while self.rounds is None and perf_counter() < end:
                 self.batch(1)
 
-    def warm_up(self) -> None:
+    def warm_up(self, seconds: float = WARM_SECONDS) -> None:
+        """Until tracing stops, and a batch lasts `seconds`."""
         kept = len(self.times)
         warm_up(lambda: self.batch(1).seconds)
         if self.calls == 1 and self.cost < SLOWEST_REPEATED:
             self.batch(1)  # The first call may have filled a cache.
         calls, room, before = 1, gauges.Room(), self.calls
-        while self.cost * calls < WARM_SECONDS and calls < min(10**6, self.room // 32):
+        while self.cost * calls < seconds and calls < min(10**6, self.room // 32):
             calls *= 4
             self.batch(calls)
             self.room = room.calls_left(self.calls - before)
@@ -236,7 +237,7 @@ class PedanticCall(TimedCall):
         used = clock.Usage(*map(sum, zip(*usages)))
         return self._report(sum(times) / calls, used, calls * self.iterations)
 
-    def warm_up(self) -> None:
+    def warm_up(self, seconds: float = WARM_SECONDS) -> None:
         rounds = self.rounds
         for _ in range(self.warmup_rounds):
             self.batch(1)
