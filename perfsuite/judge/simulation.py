@@ -29,22 +29,20 @@ def log_ratios(samples: Sequence[Sample]) -> list[float]:
 @dataclass
 class SimulatedPairs:
     noise: Sequence[Sequence[Sample]]
-    """For each benchmark, pairs of unchanged code to draw from."""
+    """For each benchmark, pairs of unchanged code to draw from. Their sides are swapped at random."""
     rng: random.Random
     slowdown: float = 0.0
     cpu_share: float = 0.6
     """Of the slowdown, that shows in processor time. One more busy thread beside two shows so."""
     bias: float = 0.0
     """The standard deviation of a log ratio that all pairs of one generation share."""
-    mirror: bool = True
-    """Swap the sides at random, which removes any bias from the recorded pairs."""
     start_cost: float = 0.0
     _biases: dict[tuple[str, int], float] = field(default_factory=dict)
 
     def _sample(self, request: PairRequest) -> Sample:
         drawn = self.rng.choice(self.noise[int(request.head.test)])
         sign, key = (
-            self.rng.choice((-1, 1)) if self.mirror else 1,
+            self.rng.choice((-1, 1)),
             (request.head.test, request.generation),
         )
         bias = math.exp(self._biases.setdefault(key, self.rng.gauss(0, self.bias)))

@@ -53,7 +53,10 @@ def planted(runs):
 
 
 def simulated(runs, rules=Rules()):  # noqa: B008
-    """Recorded pairs, drawn again with their signs kept. Pass other `rules` to try them."""
+    """Recorded pairs, drawn again. Pass other `rules` to try them.
+
+    Signs are drawn too. Otherwise the chance mean of a few runs would act as a lasting bias.
+    """
     noise = defaultdict(list)
     for name, pairs in (item for run in runs for item in run["pairs"].items()):
         noise[name] += [
@@ -62,7 +65,7 @@ def simulated(runs, rules=Rules()):  # noqa: B008
     rng = random.Random(0)
 
     def regressed(count, limit, **change):
-        pairs = simulation.SimulatedPairs(list(noise.values()), rng, mirror=False, **change)
+        pairs = simulation.SimulatedPairs(list(noise.values()), rng, **change)
         runs = (simulation.simulate(pairs, limit, rules) for _ in range(count))
         return [[series.verdict == "regressed" for series in run] for run in runs]
 
