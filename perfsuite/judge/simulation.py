@@ -29,7 +29,7 @@ def log_ratios(samples: Sequence[Sample]) -> list[float]:
 @dataclass
 class SimulatedPairs:
     noise: Sequence[Sequence[Sample]]
-    """For each benchmark, pairs of unchanged code to draw from. Their sides are swapped at random."""
+    """For each benchmark, pairs of unchanged code to draw from, with sides swapped at random."""
     rng: random.Random
     slowdown: float = 0.0
     cpu_share: float = 0.6
