@@ -39,6 +39,11 @@ def max_time(fixture: Any) -> float:
     return float(fixture._max_time)
 
 
+def fixtures_used(item: Any) -> list[str]:
+    """With those that the test asked for by name while it ran."""
+    return list(getattr(getattr(item, "_request", None), "fixturenames", ()))
+
+
 def tear_down(session: Any, keep_for: Any = None) -> None:
     """Finish the fixtures that the item `keep_for` does not share."""
     session._setupstate.teardown_exact(keep_for)

@@ -50,6 +50,8 @@ class Watch:
     files: Sequence[str]
     folders: Sequence[str]
     """Those that have gained or lost a file."""
+    harmless: Ranges = field(default_factory=dict)
+    """Closures within `branching` that have no way to the change."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,11 @@ class Trace:
     """The benchmark's timer, if it is one of the project's functions."""
     child_processes: bool = False
     native_threads: bool = False
-    """Native threads or a compiler were at work, and can run Python functions unseen."""
+    """A thread that no tracer sees may have run Python code."""
+    compiler: bool = False
+    """One is loaded, and may run a function that it compiled earlier."""
+    lasting: Sequence[tuple[str, int]] = ()
+    """Those of `functions` that were run by fixtures which outlive the test."""
     too_few_calls: bool = False
     incomplete: str = ""
     """Why part of the test could not be watched."""

@@ -10,13 +10,14 @@ from collections.abc import Collection, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from time import perf_counter, process_time, thread_time
+from time import perf_counter
 from types import CodeType, FrameType
 from typing import Any
 
 import pytest
 
-from . import clock, file_events, origins
+from . import bridge, clock, file_events, origins
+from .native_threads import NativeThreads
 from .protocol import GATES_THREAD, Ranges, Trace, Watch
 from .timed_call import TimedCall
 
@@ -70,7 +71,7 @@ class Recorder:
         self._foreign: set[str | None] = set()
         """The files of modules that are not the project's."""
         self._modules = set(sys.modules)
-        self._seen = _Seen()
+        self._seen, self._lasting = _Seen(), _Seen()
         self._fixtures: dict[str, _Seen] = {}
         self._paused = self._too_few_calls = False
         self._incomplete = ""
@@ -215,6 +216,9 @@ class Recorder:
         if self._writes:
             self._writes.close()
 
+    def _may_branch(self, key: tuple[str, int]) -> bool:
+        return _within(self._watch.branching, *key) and not _within(self._watch.harmless, *key)
+
     def watch_call(self, call: TimedCall, max_time: float) -> None:
         """Call until a branch that is seldom taken would have shown. `max_time` is the test's."""
         code = getattr(call.timer, "__code__", None)
@@ -229,9 +233,7 @@ class Recorder:
 
             def in_doubt() -> bool:
                 touched = seen.callers or self._settle().opened
-                return not touched and any(
-                    _within(self._watch.branching, *key) for key in list(seen.functions)
-                )
+                return not touched and any(map(self._may_branch, list(seen.functions)))
 
             while call.rounds is None and in_doubt():
                 spent, missing = perf_counter() - start, ENOUGH_CALLS - call.calls
@@ -256,8 +258,9 @@ class Recorder:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_teardown(self, item: Any) -> Generator[None, None, None]:
-        for name in getattr(getattr(item, "_request", None), "fixturenames", ()):
-            self._seen.add(self._fixtures.get(name, _Seen()))
+        for name in bridge.fixtures_used(item):
+            self._lasting.add(self._fixtures.get(name, _Seen()))
+        self._seen.add(self._lasting)
         for frame in sys._current_frames().values():
             self._seen.functions.update(self._stack(frame))
         yield
@@ -278,7 +281,8 @@ class Recorder:
             ):
                 self._reads.add(folder, is_folder=True)
         self._settle()
-        self._seen, self._too_few_calls, self.trace = _Seen(), False, None
+        self._seen, self._lasting = _Seen(), _Seen()
+        self._too_few_calls, self.trace = False, None
         self._untraced = {thread for thread in self._untraced if thread.is_alive()}
         self._incomplete = "a thread from before it is not watched" if self._untraced else ""
 
@@ -297,14 +301,12 @@ class Recorder:
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: Any) -> Generator[None, None, None]:
         self._begin()
-        start = process_time(), thread_time()
+        native_threads = NativeThreads()
         self._set_tracer(self._on_call)
         yield
         if sys.gettrace() is not self._on_call:
             self._incomplete = "another tracer is in use"
         self._set_tracer(None)
-        own = thread_time() - start[1]
-        other_threads = process_time() - start[0] - own > 0.0005 + 0.02 * own
         seen = self._settle()
         seen.functions.update(self._newly_imported())
         values = getattr(getattr(item, "callspec", None), "params", {}).values()
@@ -316,7 +318,9 @@ class Recorder:
             [name for value in values for name in _names(value)],
             self._timer,
             seen.child_processes,
-            other_threads or any(name in sys.modules for name in _COMPILERS),
+            native_threads.have_run_python(),
+            any(name in sys.modules for name in _COMPILERS),
+            sorted(self._lasting.functions),
             self._too_few_calls,
             self._incomplete,
         )

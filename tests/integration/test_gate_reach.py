@@ -26,6 +26,12 @@ def in_thread():
     spend(); thread = threading.Thread(target=globals()["thread_" + "part"])
     thread.start(); thread.join()
 
+def native_part(argument): return {{1|2}} and None
+def in_native_thread():
+    libc, thread = ctypes.CDLL(None), ctypes.c_ulong()
+    start = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(native_part)
+    libc.pthread_create(ctypes.byref(thread), None, start, None); libc.pthread_join(thread, None)
+
 def in_child(): spend(); os.system("true")
 
 def rewritten_part(): return {{1|2}}
@@ -69,6 +75,7 @@ def test_edited(benchmark): benchmark(lib.edited)
 def test_by_computed_name(benchmark): benchmark(lib.by_computed_name)
 def test_rare(benchmark): benchmark(lib.rare)
 def test_in_thread(benchmark): benchmark(lib.in_thread)
+def test_in_native_thread(benchmark): lib.in_native_thread(); benchmark(lib.untouched)
 def test_in_child(benchmark): benchmark(lib.in_child)
 def test_rewritten(benchmark): benchmark(lib.rewritten)
 def test_cached(benchmark): benchmark(lib.cached)
@@ -119,7 +126,7 @@ def test_the_gate_measures_what_acts_from_a_distance_and_nothing_else(base):
     assert gated["_untouched"]["metrics"] == {}
     assert gated["::test_edited"]["reached_by"] == ["it runs lib.py:edited"]
     assert "test_stores may have changed" in gated["stored"]["reached_by"][0]
-    assert "PASSED: 12 passed, 5 not reached, 4 other tests passed" in gated.text
+    assert "PASSED: 13 passed, 5 not reached, 4 other tests passed" in gated.text
 
 
 def test_pytests_own_run_shows_the_same_reach(base):
@@ -129,7 +136,7 @@ def test_pytests_own_run_shows_the_same_reach(base):
     done = base.pytest("--benchmark-compare", "--benchmark-compare-fail=median:900%")
 
     measured = set(re.findall(r"(?m)^passed .*::test_(\w+)$", done.stdout))
-    assert (done.returncode, len(measured), measured & NOT_REACHED) == (0, 12, set())
+    assert (done.returncode, len(measured), measured & NOT_REACHED) == (0, 13, set())
     assert "testing head" not in done.stdout
 
 

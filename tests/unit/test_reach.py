@@ -1,5 +1,7 @@
 """Which edits reach which tests, given what each test ran."""
 
+from pathlib import Path
+
 import pytest
 
 from perfsuite.gate.reach import change
@@ -139,6 +141,53 @@ def test_native_threads_count_only_where_names_lead_to_the_change(tracker):
 
     assert [reached("used"), reached("call", native_threads=True)] == [False, False]
     assert reached("used", native_threads=True)
+
+
+STYLES = """\
+def fast(): return 1
+def slow(): return 1
+def pick(style):
+    return {
+        "fast": lambda: fast(),
+        "slow": lambda: slow(),
+    }[style]
+def through_a_variable(rare):
+    handlers = []
+    handlers.append(slow)
+    return lambda: handlers[rare]()
+def compiled_earlier(): return CACHE.get(slow)
+"""
+
+
+@pytest.mark.parametrize(
+    ("lines", "doubt", "reached"),
+    [
+        ((3, 5, 1), {}, False),
+        ((3, 5, 1), {"native_threads": True}, True),
+        ((3, 5, 1), {"lasting": [("lib.py", 3)]}, True),
+        ((3, 5, 1), {"parameters": ["slow"]}, True),
+        ((3, 6), {}, True),
+        ((8,), {}, True),
+        ((12,), {}, True),
+    ],
+)
+def test_a_closure_that_never_ran_was_not_compiled(tracker, lines, doubt, reached):
+    after = STYLES.replace("slow(): return 1", "slow(): return 2")
+    trace = Trace([("lib.py", line) for line in lines], compiler=True, **doubt)
+
+    found = tracker({"lib.py": STYLES}, {"lib.py": after}).add_test("a", trace)
+
+    assert bool(found.reasons) is reached
+
+
+def test_only_closures_with_no_way_to_the_change_need_no_search_for_rare_branches(tmp_path):
+    for side, text in (("a", STYLES), ("b", STYLES.replace("slow(): return 1", "slow(): pass"))):
+        (tmp_path / side).mkdir()
+        (tmp_path / side / "lib.py").write_text(text)
+
+    found = change.between(tmp_path / "a", tmp_path / "b", ["lib.py"], ["lib.py"], Path())
+
+    assert found.watch().harmless == {"lib.py": [(5, 5)]}
 
 
 def test_a_test_that_crashed_leaves_all_later_ones_in_doubt(tracker):

@@ -47,7 +47,30 @@ class Change:
         branching += [d for d in self.references.definitions if d.dispatches and self.functions]
         folders = {PurePosixPath(path).parent.as_posix() for path in self.added_or_removed}
         changed = _ranges([*self.functions, *self.dependents])
-        return Watch(changed, _ranges(branching), [*self.files, *also], sorted(folders))
+        names = {name for one in branching for name in one.names}
+        # Naming a data file is the closure's own doing, and shows in no other name.
+        by_names = (one for one in branching if not (one.dispatches or one in self.leading_to_data))
+        return Watch(
+            changed,
+            _ranges(branching),
+            [*self.files, *also],
+            sorted(folders),
+            _harmless_closures(by_names, names),
+        )
+
+
+def _harmless_closures(functions: Iterable[Definition], leading: Collection[str]) -> Ranges:
+    """Code is known by its first line, so one that shares a line with other code is left out."""
+    ranges: dict[str, list[tuple[int, int]]] = {}
+    for function in functions:
+        others = [one for one in function.closures if not one.mentions.isdisjoint(leading)]
+        ranges.setdefault(function.path, []).extend(
+            (one.first, one.last)
+            for one in function.closures
+            if one.first > function.first
+            and all(other.last < one.first or one.last < other.first for other in others)
+        )
+    return ranges
 
 
 def _ranges(definitions: Iterable[Definition]) -> Ranges:

@@ -6,6 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from perfsuite.gate.reach import closures
+from perfsuite.gate.reach.closures import Closure
+
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 _MUTATORS = (
@@ -66,6 +69,9 @@ class Definition:
     """A function whose decorator may cache or compile it."""
     is_harmless: bool = False
     """A statement that only binds a name."""
+    closures: tuple[Closure, ...] = ()
+    outer_mentions: frozenset[str] = frozenset()
+    """What a function can get at while none of its closures runs."""
 
     @property
     def is_function(self) -> bool:
@@ -201,6 +207,7 @@ class _Outliner:
         nodes = _walk([*decorators, node.args, *node.body])
         # Python, or the base class's own code, calls these without naming them in the project.
         by_class = [owner.name] if owner and (owner.bases or node.name.startswith("__")) else []
+        outer_mentions, nested = closures.split(node, _mentions)
         self.definitions.append(
             Definition(
                 "method" if owner else "function",
@@ -219,6 +226,8 @@ class _Outliner:
                 ),
                 dispatches=any(map(_is_dispatch, nodes)),
                 keeps_state=bool(kinds - {"fixture"}),
+                closures=nested,
+                outer_mentions=outer_mentions,
             )
         )
 

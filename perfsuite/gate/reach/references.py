@@ -22,7 +22,7 @@ class References:
     def mentioning(self, name: str) -> list[Definition]:
         return self._mentioning.get(name, [])
 
-    def _can_see(self, user: Definition, target: Definition, name: str) -> bool:
+    def can_see(self, user: Definition, target: Definition, name: str) -> bool:
         """A method can be called on any object. Other names have to be imported."""
         if user.computes_names and name in user.strings:
             return True
@@ -39,7 +39,7 @@ class References:
 
     def users(self, target: Definition) -> Iterator[Definition]:
         for name in target.names:
-            yield from (user for user in self.mentioning(name) if self._can_see(user, target, name))
+            yield from (user for user in self.mentioning(name) if self.can_see(user, target, name))
 
     def leading_to(
         self,

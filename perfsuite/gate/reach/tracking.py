@@ -53,7 +53,10 @@ class Tracker:
         self._loaded: set[str] = set()
         self._writers: dict[str, dict[str, None]] = {}
         """By name or file, the first and the latest reached test that may have changed it."""
-        self._leading_names = {n: change.leading[one] for one in change.leading for n in one.names}
+        self._leading: dict[str, list[Definition]] = {}
+        for one in change.leading:
+            for name in one.names:
+                self._leading.setdefault(name, []).append(one)
         self._at = functools.cache(self._definition_at)
         self._outlives_tests = functools.cache(self._has_lasting_objects)
 
@@ -109,14 +112,38 @@ class Tracker:
             elif path not in self._loaded:
                 yield f"it reads {path}"
 
-    def _in_doubt(self, trace: Trace, leads_to: Definition | None) -> Iterator[str]:
+    def _named_by_parameters(self, trace: Trace) -> Iterator[Definition]:
+        yield from (one for name in trace.parameters for one in self._leading.get(name, ()))
+
+    def _maybe_compiled(self, trace: Trace, ran: Collection[Definition]) -> Iterator[Definition]:
+        """Definitions that lead to the change, and that the test named without running them.
+
+        A closure that the test made, and that neither ran nor was inspected, was not compiled.
+        """
+        change, lasting = self._change, self._definitions(trace.lasting)
+        yield from self._named_by_parameters(trace)
+        for user in (one for one in ran if one in change.leading):
+            if user in lasting or user.keeps_state or not user.is_function:
+                yield user
+            lines = [line for path, line in trace.functions if path == user.path]
+            closures = (c for c in user.closures if any(c.first <= n <= c.last for n in lines))
+            for name in user.outer_mentions.union(*(one.mentions for one in closures)):
+                for target in self._leading.get(name, ()):
+                    if target not in ran and change.references.can_see(user, target, name):
+                        yield target
+
+    def _in_doubt(
+        self, trace: Trace, ran: Collection[Definition], leads_to: Definition | None
+    ) -> Iterator[str]:
         change = self._change
         if trace.child_processes and (change.edits_python or change.added_or_removed):
             yield "it has child processes, which are not watched"
         if trace.incomplete and change.edits_python:
             yield trace.incomplete
         if leads_to and trace.native_threads:
-            yield f"it may run {_place(leads_to)} in compiled code or a native thread"
+            yield f"it may run {_place(leads_to)} in a native thread"
+        elif trace.compiler and (named := next(self._maybe_compiled(trace, ran), None)):
+            yield f"it may run {_place(change.leading[named])} in compiled code"
         if trace.too_few_calls:
             yield "its calls are too few to rule out a rare branch into the change"
 
@@ -190,9 +217,8 @@ class Tracker:
         for path in filter(native_code.is_library, trace.opened):
             self.reach_everything(f"the tests load {path}")
         ran, leading = self._definitions(trace.functions), self._change.leading
-        leads_to = next((leading[one] for one in ran if one in leading), None) or next(
-            (self._leading_names[n] for n in trace.parameters if n in self._leading_names), None
-        )
+        named = (*ran, *self._named_by_parameters(trace))
+        leads_to = next((leading[one] for one in named if one in leading), None)
         direct = list(self._direct(trace, ran))
         reasons = [*direct, *filter(None, [self.everything])]
         used = (
@@ -206,7 +232,7 @@ class Tracker:
                 f"it uses `{n}`, which {next(iter(self._writers[n]))} may have changed"
                 for n in inherited
             ]
-            reasons += self._in_doubt(trace, leads_to)
+            reasons += self._in_doubt(trace, ran, leads_to)
         needs = {
             one: None for key in (*inherited, *trace.opened) for one in self._writers.get(key, ())
         }
