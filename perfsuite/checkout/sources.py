@@ -50,6 +50,11 @@ class Sources:
                 return folder
         return cwd
 
+    @property
+    def project_path(self) -> Path:
+        """Head's project, relative to the repository."""
+        return self.project("head").relative_to(self.tree("head"))
+
     def identity(self) -> list[str | None]:
         """What every shard of one run shares. Untracked files may be a runner's own."""
         head = self.revisions["head"].commit

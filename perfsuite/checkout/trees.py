@@ -9,7 +9,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from perfsuite.checkout import working_tree
+from perfsuite.checkout import lfs, working_tree
 from perfsuite.checkout.git import Repository
 from perfsuite.worker import origins
 
@@ -35,7 +35,9 @@ def export(repository: Repository, commit: str, tree: Path) -> None:
     """Check `commit` out into `tree`, with the user's filters and checked-out submodules."""
     _borrow_history(repository, commit, tree)
     place = {"GIT_INDEX_FILE": str(tree / ".git/index"), "GIT_WORK_TREE": str(tree)}
-    repository.run("read-tree", "--reset", "-u", "--no-recurse-submodules", commit, **place)
+    reading = ("read-tree", "--reset", "-u", "--no-recurse-submodules", commit)
+    repository.run(*reading, GIT_LFS_SKIP_SMUDGE="1", **place)
+    lfs.fill(repository, commit, tree, **place)
     for name, pinned in repository.submodules(commit).items():
         inner = working_tree.nested(repository, name)
         if inner and inner.commit(pinned):

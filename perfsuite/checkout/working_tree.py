@@ -5,7 +5,8 @@ import os
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
-from perfsuite.checkout import native_code, pin_files
+from perfsuite.checkout import native_code
+from perfsuite.checkout.dependencies import files as dependency_files
 from perfsuite.checkout.git import Repository
 from perfsuite.files import MIB
 
@@ -27,7 +28,7 @@ def _is_code(name: str) -> bool:
     if path.name.startswith("._"):
         return False
     is_build = native_code.is_source(name) or native_code.is_build_file(name)
-    is_pins = bool(pin_files.among([name], Path(path.parent)))
+    is_pins = bool(dependency_files.among([name], Path(path.parent)))
     return (
         path.suffix in (".py", ".pyi")
         or is_build

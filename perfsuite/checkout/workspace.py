@@ -1,7 +1,6 @@
 """Making both sides' source ready to run: their data, their environments and their builds."""
 
 import os
-import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -10,13 +9,25 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
-from perfsuite.checkout import git, native_code, overlay, pinning, submodules, trees, untracked_data
+from perfsuite.checkout import (
+    git,
+    interpreters,
+    lfs,
+    native_code,
+    overlay,
+    submodules,
+    trees,
+    untracked_data,
+)
+from perfsuite.checkout.dependencies import pinning
 from perfsuite.checkout.sources import NAMES, Sources, copying_error
 from perfsuite.errors import PerfsuiteError
+from perfsuite.worker import device
 
 _NOT_INHERITED = (
     "PYTEST_CURRENT_TEST",
     "PYTEST_XDIST",
+    "CODSPEED_",
     "COV_CORE_",
     "COVERAGE_PROCESS_",
     *git.LOCATING,
@@ -55,21 +66,14 @@ class Workspace:
 
     def variables(self, name: str) -> dict[str, str]:
         kept = {k: v for k, v in self.inherited.items() if not k.startswith(_NOT_INHERITED)}
-        return kept | {"TF_FORCE_GPU_ALLOW_GROWTH": "true"} | self.own_variables(name)
+        hidden = {"CUDA_VISIBLE_DEVICES": "-1"} if self.sources.merged.device == "cpu" else {}
+        return kept | device.SHARE_THE_GPU | hidden | self.own_variables(name)
 
     def refuse_stale_builds(self, opened: Collection[str]) -> None:
         for path in (path for path in opened if path in self.stale_builds):
             raise native_code.refusal(
                 self.native_changes[0], f"the tests load {path}, which both sides would share"
             )
-
-
-def interpreter(given: str | None, flag: str) -> str:
-    """Not resolved: following a virtual environment's link would leave the environment."""
-    found = shutil.which(given) if given else sys.executable
-    if not found:
-        raise PerfsuiteError(f"{flag} {given} is not a program; give the path of a python")
-    return str(Path(found).absolute())
 
 
 def _share_data(
@@ -134,16 +138,35 @@ def _data_notes(data: untracked_data.Data) -> list[str]:
     ]
 
 
+def _lfs_notes(sources: Sources) -> list[str]:
+    if not (
+        names := [one for one in sources.changed if lfs.is_pointer(sources.tree("head") / one)]
+    ):
+        return []
+    return [
+        f"The change to {', '.join(names[:5])} was not measured, because the checkout has only "
+        "LFS pointers. Run `git lfs pull`, or give actions/checkout `lfs: true`."
+    ]
+
+
 def prepare(
     sources: Sources,
-    given_pythons: Mapping[str, str | None],
+    python: str | None,
+    own_pythons: Mapping[str, str | None],
     variables: Mapping[str, str],
     *,
     follow_pins: bool,
     owner: ProcessOwner,
     announce: Callable[[str], None],
 ) -> Workspace:
-    pythons = {name: interpreter(given_pythons[name], f"--{name}-python") for name in NAMES}
+    """`python` is for each side that has none in `own_pythons`."""
+    root = sources.repository.root
+    python, notes = interpreters.choose(python, root / sources.within, root)
+    pythons = {
+        name: interpreters.named(given, f"--{name}-python") if given else python
+        for name, given in own_pythons.items()
+    }
+    notes = [] if all(own_pythons.values()) else notes
     base, head = map(sources.tree, NAMES)
     # A base from before there was a setup command borrows head's.
     commands = {
@@ -157,9 +180,6 @@ def prepare(
     ]
     if compiled and not commands["head"]:
         raise native_code.refusal(compiled[0], "nothing would compile it")
-    notes: list[str] = []
-    if follow_pins and not any(given_pythons.values()):
-        pythons, notes = pinning.follow(sources, pythons["head"], announce)
     own = trees.checkout_source(sources.repository)
     try:
         rebuilds = bool(native and commands["head"])
@@ -167,6 +187,9 @@ def prepare(
         prefix = _share_data(sources, data, own, owner)
     except OSError as error:
         raise copying_error(error, sources.folder) from None
+    if follow_pins and not any(own_pythons.values()):
+        pythons, about_pins = pinning.follow(sources, python, announce)
+        notes += about_pins
     stale = data.built if native and not commands["head"] else ()
     space = Workspace(
         sources,
@@ -176,7 +199,7 @@ def prepare(
         prefix,
         native,
         stale,
-        notes + _data_notes(data),
+        notes + _data_notes(data) + _lfs_notes(sources),
     )
     for name, command in commands.items():
         if command:

@@ -3,11 +3,11 @@
 import io
 import os
 import sys
-from importlib import metadata
 from typing import Annotated
 
 import typer
 
+from perfsuite import installation
 from perfsuite.cli import check
 from perfsuite.cli.calibrate import calibrate
 from perfsuite.cli.codecs import codecs
@@ -45,7 +45,7 @@ app.command(hidden=True)(github)
 
 def _show_version(asked: bool) -> None:
     if asked:
-        print(f"perfsuite {metadata.version('perfsuite')}")
+        print(f"perfsuite {next(iter(installation.versions().values()), 'unknown')}")
         raise typer.Exit
 
 
@@ -67,13 +67,24 @@ def _reopen_closed_streams() -> None:
     sys.stderr = sys.stderr or open(2, "w", closefd=False)  # noqa: SIM115
 
 
+def _run() -> None:
+    try:
+        app(prog_name="perfsuite")
+    except ModuleNotFoundError as error:
+        if remedy := installation.explain(error):
+            raise PerfsuiteError(remedy) from None
+        raise
+
+
 def main() -> None:
     _reopen_closed_streams()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    if len(installation.versions()) > 1:
+        console.say([f"perfsuite: {installation.BOTH}"], sys.stderr)
     try:
-        app(prog_name="perfsuite")
+        _run()
     except PerfsuiteError as error:
         lines = f"perfsuite: {error}".splitlines()
         console.say(map(printable, lines), sys.stderr)

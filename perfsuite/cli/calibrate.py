@@ -15,6 +15,7 @@ from perfsuite.studies import calibration
 def calibrate(
     context: typer.Context,
     runs: Annotated[int, typer.Option(min=1, help="Comparisons of unchanged code.")] = 5,
+    python: options.Python = None,
     limit: options.Limit = None,
     budget: options.Budget = None,
     json: options.Json = None,
@@ -28,6 +29,7 @@ def calibrate(
     with Progress(sys.stderr) as progress:
         request = Request(
             folder=Path.cwd(),
+            python=python,
             limit=limit,
             budget=budget,
             pytest_args=options.pytest_args(context),

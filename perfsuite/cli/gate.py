@@ -23,21 +23,20 @@ def gate(
     head: Annotated[
         str | None, typer.Option(metavar="REV", help="Default: the working tree.")
     ] = None,
+    python: options.Python = None,
     base_python: Python = None,
     head_python: Python = None,
     limit: options.Limit = None,
     budget: options.Budget = None,
     timeout: options.Timeout = None,
-    setup: Annotated[
-        str | None,
-        typer.Option(metavar="CMD", help="A shell command that builds each side in place."),
-    ] = None,
+    setup: options.Setup = None,
     everything: Annotated[
         bool,
         typer.Option("--all", help="Also measure the benchmarks that the change does not reach."),
     ] = False,
     strict: options.Strict = False,
     shard: options.ShardOption = None,
+    verbose: options.Verbose = False,
     json: options.Json = None,
     markdown: options.Markdown = None,
     html: options.Html = None,
@@ -51,6 +50,7 @@ def gate(
             folder=Path.cwd(),
             base=base,
             head=head,
+            python=python,
             base_python=base_python,
             head_python=head_python,
             limit=limit,
@@ -64,4 +64,4 @@ def gate(
             show=progress,
         )
         result = compare(request)
-    outputs.deliver(result)
+    outputs.deliver(result, verbose=verbose)

@@ -3,9 +3,10 @@
 import typer
 
 from perfsuite import settings
-from perfsuite.github import measuring, reporting
+from perfsuite.github import fetching, measuring, reporting
 
 _STEPS = {
+    "fetch": fetching.fetch,
     "gate": measuring.gate,
     "upgrade": measuring.upgrade,
     "report": reporting.report,

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from perfsuite.github import scaffold
+from perfsuite.github import project_setup, scaffold
 from perfsuite.report.text import printable
 
 
@@ -12,7 +12,7 @@ def init() -> None:
     for verb, path in scaffold.write(Path.cwd()):
         print(verb, printable(os.path.relpath(path)))
     print(
-        f"\nThe workflow installs the project with `{scaffold.install_command(Path.cwd())}`; "
+        f"\nThe workflow installs the project with `{project_setup.install_command(Path.cwd())}`; "
         "edit `install` if that is wrong.\nCommit these files, then require the check named "
         "`performance` in the branch's rules."
     )

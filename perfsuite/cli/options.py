@@ -63,6 +63,13 @@ Budget = Annotated[float | None, _option(units.duration, "10m", "Time for a whol
 SURVEY_SECONDS = 40.0
 SurveyBudget = Annotated[float | None, _option(units.duration, "40s", "Time for measuring.")]
 Timeout = Annotated[float | None, _option(units.duration, "2m", "Time for one step of one test.")]
+Python = Annotated[
+    str | None, typer.Option(metavar="EXE", help="The interpreter that runs the tests.")
+]
+Setup = Annotated[
+    str | None, typer.Option(metavar="CMD", help="A shell command that builds each side in place.")
+]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="List every benchmark.")]
 Strict = Annotated[
     bool, typer.Option("--strict", help="Exit 3 on inconclusive, removed or newly skipped tests.")
 ]
@@ -114,8 +121,8 @@ class Outputs:
                     f"{output} is an input, as part of the project; give the output another name"
                 )
 
-    def deliver(self, result: Result) -> NoReturn:
-        self.finish(renderers(result), terminal.render(result), result.exit_code)
+    def deliver(self, result: Result, *, verbose: bool = False) -> NoReturn:
+        self.finish(renderers(result), terminal.render(result, verbose=verbose), result.exit_code)
 
     def finish(
         self, formats: Mapping[str, Callable[[], str]], lines: Iterable[str], code: int

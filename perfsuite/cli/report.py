@@ -18,6 +18,7 @@ from perfsuite.suite import plots
 
 def report(
     results: Annotated[list[Path], typer.Argument(help="Results of --json or --benchmark-json.")],
+    verbose: options.Verbose = False,
     json: options.Json = None,
     markdown: options.Markdown = None,
     html: options.Html = None,
@@ -29,7 +30,9 @@ def report(
     documents = [(path, read_json(path)) for path in results]
     saved = [isinstance(one, dict) and "machine_info" in one for _, one in documents]
     if not any(saved):
-        outputs.deliver(shards.merge([gate_result.parse(*one) for one in documents]))
+        outputs.deliver(
+            shards.merge([gate_result.parse(*one) for one in documents]), verbose=verbose
+        )
     if not all(saved):
         raise PerfsuiteError("gate results and saved runs cannot be merged; report them apart")
     runs = [saved_run.parse(*one) for one in documents]

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from perfsuite import suite
+from perfsuite import installation, suite
+from perfsuite.errors import PerfsuiteError
 from perfsuite.worker import arguments
 
 
@@ -39,6 +40,9 @@ def run(
 ) -> None:
     """Run the shipped suite from any folder. Saved runs go to ./.benchmarks."""
     import pytest
+
+    if not (suite.root() / "conftest.py").exists():
+        raise PerfsuiteError(installation.needs_full("the TensorFlow suite"))
 
     class Parsing:
         """pytest's parser is whole only once pytest has loaded its plugins."""

@@ -22,6 +22,7 @@ def upgrade(
     budget: options.Budget = None,
     timeout: options.Timeout = None,
     strict: options.Strict = False,
+    verbose: options.Verbose = False,
     json: options.Json = None,
     markdown: options.Markdown = None,
     html: options.Html = None,
@@ -41,4 +42,4 @@ def upgrade(
             show=progress,
         )
         result = upgrades.upgrade(request, requirements, python)
-    outputs.deliver(result)
+    outputs.deliver(result, verbose=verbose)

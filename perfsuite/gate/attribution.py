@@ -3,12 +3,13 @@
 import difflib
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from perfsuite.gate.batching import Pace
 from perfsuite.gate.pair_runner import PairRunner
 from perfsuite.gate.processes.side import Side
+from perfsuite.gate.reach.tracking import Reach, Tracker
 from perfsuite.judge import causes
 from perfsuite.judge.benchmark_state import BenchmarkState
 from perfsuite.judge.pairs import PairRequest
@@ -18,6 +19,7 @@ from perfsuite.results.gate_result import Cause
 from perfsuite.worker import protocol
 
 MAX_CAUSES = 5
+MAX_UNSEEN = 2
 PROFILES = 8
 PROFILE_SECONDS = 0.06
 NOTHING = Cause("none", "nothing stands out", "the two sides' profiles are alike")
@@ -45,8 +47,25 @@ def _cause(rise: causes.Rise, metric: str, unit: str) -> Cause:
     return Cause(rise.place.kind, rise.name, ", ".join(parts))
 
 
-def explain(runner: PairRunner, state: BenchmarkState) -> list[Cause]:
-    """Exact counts come first, since they usually explain the time as well."""
+def _unseen(reach: Reach, tables: Iterable[causes.Table]) -> list[Cause]:
+    """Changed functions that no profile holds, such as those that build or compile the target."""
+    seen = {(place.path, place.line) for table in tables for place in table.values()}
+    return [
+        Cause(
+            "function",
+            f"{one.path}:{one.label}",
+            f"it runs outside the timed call or in compiled code, at {one.path}:{one.first}, "
+            "touched by the change",
+        )
+        for one in reach.ran
+        if (one.path, one.first) not in seen
+    ]
+
+
+def explain(
+    runner: PairRunner, state: BenchmarkState, reach: Reach, tracker: Tracker | None
+) -> list[Cause]:
+    """A changed function leads. Then come exact counts, which usually explain the time too."""
     regressed = sorted(state.metrics.in_phase("regressed"), key=lambda one: not one.spec.exact)
     wanted = [(series, profiler) for series in regressed for profiler in series.spec.profilers]
     tables: dict[tuple[str, str, Side], list[causes.Table]] = {}
@@ -68,7 +87,8 @@ def explain(runner: PairRunner, state: BenchmarkState) -> list[Cause]:
 
     def touched(path: str, first: int, last: int) -> bool:
         files = (Path(side.launch.job.tree, path) for side in runner.sides)
-        return any(start <= last and first <= end for start, end in _edited_lines(*files))
+        edited = any(start <= last and first <= end for start, end in _edited_lines(*files))
+        return edited and (not tracker or tracker.has_changed(path, first))
 
     def rises(series: Series, profiler: str) -> list[causes.Rise]:
         metric = series.metric()
@@ -78,10 +98,15 @@ def explain(runner: PairRunner, state: BenchmarkState) -> list[Cause]:
 
     if wanted:
         runner.visit(PairRequest(state.base, state.head, conditions=state.conditions), take)
-    named = [
-        _cause(rise, series.spec.name, series.spec.unit)
+    found = [
+        (rise, _cause(rise, series.spec.name, series.spec.unit))
         for series in regressed
         for rise in causes.chief([r for one in series.spec.profilers for r in rises(series, one)])
     ]
+    changed = [cause for rise, cause in found if rise.touched and cause.kind == "function"]
+    unseen = [] if changed else _unseen(reach, (t for each in tables.values() for t in each))
+    # Of many changed functions that no profile tells apart, any one is only a guess.
+    leading = changed[:1] or (unseen if len(unseen) <= MAX_UNSEEN else [])
+    named = [*leading, *(cause for _, cause in found), *unseen]
     first_of_each = {cause.name: cause for cause in reversed(named)}
-    return [cause for cause in named if first_of_each[cause.name] is cause][:MAX_CAUSES]
+    return [first_of_each[name] for name in dict.fromkeys(c.name for c in named)][:MAX_CAUSES]

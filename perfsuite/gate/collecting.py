@@ -36,12 +36,13 @@ def _refuse_bad_usage(
     sources: Sources, collected: Mapping[str, Collected], lost: Mapping[str, str]
 ) -> None:
     for name, printed in lost.items():
-        cannot_run = "install pytest and pytest-benchmark" in printed
+        cannot_run = "install pytest there" in printed
         if cannot_run or (len(lost) == 2 and name == "head"):
             raise PerfsuiteError(
                 f"pytest cannot collect on {name if cannot_run else 'either side'}. Check that "
-                "`pytest --collect-only` works with the same arguments; a project that must be "
-                f"built needs `setup` in [tool.perfsuite]. It printed:\n{printed}"
+                "`pytest --collect-only` works with the same arguments. Name the project's "
+                "interpreter with --python if it is another; a project that must be built needs "
+                f"`setup` in [tool.perfsuite]. It printed:\n{printed}"
             )
     base, head = collected["base"], collected["head"]
     unmatched = [one for one in head.unmatched if one in base.unmatched]

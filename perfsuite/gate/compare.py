@@ -63,7 +63,7 @@ class Comparison:
         # Both sides run under the tracer, so that it cannot make one of them fail.
         self.watches["base"] = Watch({}, {}, (), ())
         base, head = map(sources.tree, checkout.NAMES)
-        project = sources.project("head").relative_to(head)
+        project = sources.project_path
         removed = [one for one in changed if not (one.endswith(".py") or trees.has(head, one))]
         changes = {"head": change.between(base, head, changed, trees.python_files(head), project)}
         if removed:
@@ -78,6 +78,7 @@ class Comparison:
         request, sources = self._request, self.sources
         space = workspace.prepare(
             sources,
+            request.python,
             {"base": request.base_python, "head": request.head_python},
             request.variables or dict(os.environ),
             follow_pins=request.pins,
@@ -204,8 +205,11 @@ class Comparison:
         for done, state in enumerate(regressed):
             self._request.show(Step("profiling", done, len(regressed)))
             in_time = self._time_left() > -PROFILING_GRACE
+            reach, tracker = self._runs.reach(state.head.test), self.trackers.get("head")
             self._causes[state.head.test] = (
-                attribution.explain(self.runner, state) if in_time else [attribution.NO_TIME]
+                attribution.explain(self.runner, state, reach, tracker)
+                if in_time
+                else [attribution.NO_TIME]
             )
 
     def result(self, problems: Sequence[str] = ()) -> Result:

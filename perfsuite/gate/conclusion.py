@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -43,6 +44,7 @@ def _rerun(evidence: Evidence, test: SelectedTest) -> str:
     words = list(request.command or ("gate", (sources.revisions["base"].commit or "HEAD")[:12]))
     for flag, value in (
         ("--head", (sources.revisions["head"].commit or "")[:12]),
+        ("--python", None if request.python == sys.executable else request.python),
         ("--base-python", None if request.command else request.base_python),
         ("--head-python", None if request.command else request.head_python),
         ("--limit", request.limit and f"{100 * request.limit:g}%"),

@@ -20,12 +20,15 @@ class Request:
     """A revision; by default the working tree."""
     base_is_head: bool = False
     """Compare the working tree with itself."""
+    python: str | None = None
+    """For both sides. A side's own also turns off following its pins."""
     base_python: str | None = None
     head_python: str | None = None
     limit: float | None = None
     budget: float | None = None
     timeout: float | None = None
     setup: str | None = None
+    device: str | None = None
     strict: bool = False
     all: bool = False
     """Measure the benchmarks that the change does not reach, too."""
@@ -58,6 +61,7 @@ class Request:
             budget=self.budget or settings.budget,
             timeout=self.timeout or settings.timeout,
             setup=self.setup or settings.setup,
+            device=self.device or settings.device,
             strict=self.strict or settings.strict,
             all=self.all or settings.all,
         )

@@ -20,12 +20,12 @@ from perfsuite.studies import upgrades
 from perfsuite.suite import plots
 
 ON_THE_CPU = (
-    "No benchmark took any GPU memory, so this job measured the CPU. Install a TensorFlow with "
+    "No benchmark took any GPU memory, so this job measured the CPU. Install a framework with "
     "CUDA, and select tests that use the GPU."
 )
 
 
-def _base() -> str:
+def base() -> str:
     """The event's `base.sha` can be older than what a pull request was merged with."""
     if queued := job.event("merge_group", "base_sha"):
         return str(queued)
@@ -41,8 +41,10 @@ def _request(device: str) -> Request:
     return Request(
         folder=Path.cwd(),
         budget=units.duration(job.given("budget")) if job.given("budget") else None,
+        python=job.given("python") or None,
+        device=device,
         all="--perf-all" in job.words("args"),
-        pytest_args=(f"--perf-device={device}", *job.words("args")),
+        pytest_args=tuple(word for word in job.words("args") if word != "--perf-all"),
         show=Progress(sys.stderr),
     )
 
@@ -61,7 +63,7 @@ def gate() -> int:
     device = settings.choice(job.given("device") or "cpu", settings.DEVICES)
     shard = shards.parse(job.given("shard") or "1/1")
     try:
-        result = compare(replace(_request(device), base=_base(), shard=shard))
+        result = compare(replace(_request(device), base=base(), shard=shard))
     except PerfsuiteError as error:
         result = shards.with_problem(Result("inconclusive", (), shard=shard), str(error))
     write_text(job.sent() / f"{device}-{shard.index}.json", gate_result.dumps(result))
@@ -73,7 +75,9 @@ def gate() -> int:
 
 def upgrade() -> int:
     try:
-        result = upgrades.upgrade(_request("cpu"), job.words("packages"), None)
+        result = upgrades.upgrade(
+            _request("cpu"), job.words("packages"), job.given("python") or None
+        )
     except upgrades.NothingMovesError:
         job.summarise("The pins are the latest releases, so there was nothing to compare.\n")
         return 0

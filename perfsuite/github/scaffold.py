@@ -4,43 +4,39 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from perfsuite import settings, suite
 from perfsuite.checkout.git import Repository
 from perfsuite.errors import PerfsuiteError
 from perfsuite.files import MIB, read_text, write_bytes
-from perfsuite.github import vendoring
+from perfsuite.github import project_setup, vendoring
 
 ACTION = Path(".github/actions/perfsuite")
 WORKFLOW = Path(".github/workflows/performance.yml")
 COPIED = (
     Path(".github/workflows/performance-comment.yml"),
     ACTION / "action.yml",
-    ACTION / "requirements.txt",
 )
 
 SETTINGS = """[tool.perfsuite]
 limit = "5%"  # `perfsuite calibrate` finds the limit that a runner can hold.
 """
-EXAMPLE = '''"""An example benchmark. Put a call from your own project in place of `normalise`."""
-
-import numpy as np
+EXAMPLE = '''"""An example benchmark. Put a call from your own project in place of `sorted`."""
 
 
-def normalise(batch):
-    return batch.astype(np.float32) / 127.5 - 1
+def test_sorting(benchmark):
+    values = [(number * 7919) % 10_007 for number in range(10_000)]
 
+    ordered = benchmark(sorted, values)
 
-def test_normalise(perf, perf_images):
-    batch = np.stack(perf_images(8))
-
-    normalised = perf(normalise, batch, items=len(batch))
-
-    assert np.abs(normalised).max() <= 1
+    assert ordered[0] == 0
 '''
-_USES_A_FIXTURE = re.compile(rb"def test\w*\([^)]*\b(benchmark|perf)\b")
+_USES_A_FIXTURE = re.compile(
+    rb"def test\w*\([^)]*\b((codspeed_)?benchmark|perf)\b|mark\.(codspeed_)?benchmark"
+)
 
 
 def _with_settings(path: Path) -> bytes:
@@ -57,44 +53,20 @@ def _with_settings(path: Path) -> bytes:
     return (before + added.replace("\n", newline)).encode(json.detect_encoding(data))
 
 
-def install_command(project: Path) -> str:
-    if (project / "uv.lock").exists():
-        return "uv sync --active --frozen"
-    lists = ("requirements.txt", "requirements-dev.txt", "requirements-test.txt")
-    words = [f"-r {name}" for name in lists if (project / name).exists()]
-    pyproject = project / "pyproject.toml"
-    table = read_text(pyproject, max_bytes=MIB) if pyproject.exists() else ""
-    if (project / "setup.py").exists() or re.search(r"(?m)^\[(project|tool\.poetry)\]", table):
-        words.append("-e .")
-    words += ["-c constraints.txt"] if words and (project / "constraints.txt").exists() else []
-    return " ".join(["uv pip install", *(words or ["tensorflow"])])
-
-
-def _python_version(project: Path) -> str:
-    """The project's own, if perfsuite runs on it."""
-    for name, pattern in (
-        (".python-version", r"3\.(\d+)"),
-        ("pyproject.toml", r"requires-python\D*?[>~=]= *3\.(\d+)"),
-    ):
-        text = read_text(project / name, max_bytes=MIB) if (project / name).is_file() else ""
-        if found := re.search(pattern, text):
-            return f"3.{max(11, int(found[1]))}"
-    return "3.11"
-
-
-def workflow(**values: str) -> str:
-    """The gate's workflow. Each value is written as a quoted string, which YAML reads as JSON."""
+def workflow(checkout: Mapping[str, Any], **values: str) -> str:
+    """The gate's workflow. Each value is written as JSON, which YAML reads."""
     import jinja2
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("perfsuite.github"),
         variable_start_string="<<",
         variable_end_string=">>",
-        finalize=lambda value: json.dumps(str(value), ensure_ascii=False),
+        finalize=lambda value: json.dumps(value, ensure_ascii=False),
         undefined=jinja2.StrictUndefined,
         keep_trailing_newline=True,
+        trim_blocks=True,
     )
-    return environment.get_template(f"{WORKFLOW.name}.jinja").render(values)
+    return environment.get_template(f"{WORKFLOW.name}.jinja").render(values, checkout=checkout)
 
 
 def _has_benchmarks(project: Path) -> bool:
@@ -109,17 +81,19 @@ def write(project: Path) -> Iterator[tuple[str, Path]]:
     pyproject = project / "pyproject.toml"
     has_settings = settings.find_table(project)
     with_settings = None if has_settings else _with_settings(pyproject)
-    install = install_command(project)
+    install = project_setup.install_command(project)
+    cuda = " && uv pip install 'tensorflow[and-cuda]'" * project_setup.uses_tensorflow(project)
     gate = workflow(
+        project_setup.checkout_options(Repository(root)),
         install=install,
-        gpu_install=f"{install} && uv pip install tensorflow[and-cuda]",
-        python=_python_version(project),
+        gpu_install=install + cuda,
+        python=project_setup.python_version(project),
         folder=project.relative_to(root).as_posix(),
     )
     files = {root / WORKFLOW: gate.encode()}
     files |= {root / path: (suite.root() / path).read_bytes() for path in COPIED}
     name, content = vendoring.wheel()
-    files[next((root / ACTION).glob("perfsuite-*.whl"), root / ACTION / name)] = content
+    files[next((root / ACTION).glob("perfsuite*.whl"), root / ACTION / name)] = content
     if not _has_benchmarks(project):
         files[project / "tests/test_performance.py"] = EXAMPLE.encode()
     if with_settings:

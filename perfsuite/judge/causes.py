@@ -42,23 +42,34 @@ def rises(
     gap: float,
     touched: Callable[[str, int, int], bool],
 ) -> list[Rise]:
-    """The project's own places first, and those that the change touches first among them."""
+    """Those that the change touches first, then the project's other places, then libraries'."""
     count = min(len(base), len(head))
     base, head, found = base[:count], head[:count], []
     for name, row in {name: row for table in head for name, row in table.items()}.items():
         totals = [statistics.fmean(_column(side, name, "total")) for side in (base, head)]
         before, after = (_column(side, name, "alone") for side in (base, head))
-        weight = min(totals[1] - totals[0], statistics.fmean(after) - statistics.fmean(before))
-        if weight > max(0.0, LEAST_SHARE * gap) and _is_real(before, after):
+        least, rise = max(0.0, LEAST_SHARE * gap), totals[1] - totals[0]
+        weight = min(rise, statistics.fmean(after) - statistics.fmean(before))
+        is_its_own = weight > least and _is_real(before, after)
+        if rise > least and (is_its_own or row.own):
             edited = row.own and touched(row.path, row.line, row.end)
-            found.append(Rise(name, totals[0], totals[1], weight, row, edited))
-    return sorted(
-        found, key=lambda one: (not one.place.own, -one.weight * (2 if one.touched else 1))
-    )
+            # An edited function may be slower only in what it calls.
+            in_callees = edited and _is_real(*(_column(s, name, "total") for s in (base, head)))
+            if is_its_own or in_callees:
+                found.append(
+                    Rise(name, totals[0], totals[1], weight if is_its_own else 0.0, row, edited)
+                )
+    return sorted(found, key=_precedence)
+
+
+def _precedence(rise: Rise) -> tuple[bool, bool, float, float]:
+    """Of edited functions that are slower only in their callees, the innermost is the cheapest."""
+    return not rise.touched, not rise.place.own, -rise.weight, rise.head
 
 
 def chief(found: Sequence[Rise]) -> list[Rise]:
     """The strongest of each kind, so that three lines hold a function, and an op or a stage."""
+    found = sorted(found, key=_precedence)
 
     def of(kind: str, *, own: bool | None = None) -> list[Rise]:
         return [one for one in found if one.place.kind == kind and own in (None, one.place.own)]

@@ -19,8 +19,15 @@ def _by_generation(series: Series) -> list[float]:
 
 def _is_large(series: Series, values: Sequence[float], rules: Rules) -> bool:
     least = min([*values, *series.log_ratios(series.counted(fresh=False))])
-    return least > series.bound(2) and any(
-        len(values) >= pairs and least > math.log(ratio) for pairs, ratio in rules.large_effects
+    # One batch that another program held up can make a whole pair look slow.
+    errors = (sample.error or 0 for sample in series.counted(fresh=True))
+    is_clear = statistics.fmean(values) > series.bound() + statistics.fmean(errors)
+    return (
+        is_clear
+        and least > series.bound(2)
+        and any(
+            len(values) >= pairs and least > math.log(ratio) for pairs, ratio in rules.large_effects
+        )
     )
 
 

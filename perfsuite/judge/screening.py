@@ -56,9 +56,10 @@ def _clears_by_own_errors(series: Series, samples: Sequence[Sample], rules: Rule
     agrees = len(cpu) == len(wall) and _upper_bound(cpu, rules.least_spread, 1) < series.bound()
     # A suspect has shown a slowdown once, so it gets no such allowance.
     margin = rules.margin_with_cpu if agrees and not samples[0].fresh else rules.margin
-    return signed_rank.estimate(wall) < series.bound() * rules.passing_share and _upper_bound(
-        wall, least, margin
-    ) < series.bound(2)
+    is_early = len(wall) < rules.clearing_looks[0][0]
+    share = rules.early_passing_share if is_early else rules.passing_share
+    is_small = signed_rank.estimate(wall) < series.bound() * share
+    return is_small and _upper_bound(wall, least, margin) < series.bound(2)
 
 
 def _all_past(series: Series, values: Sequence[float], *, pairs: int) -> bool:

@@ -11,7 +11,8 @@ from perfsuite.worker.protocol import Outcome
 ONLY_ON_HEAD = "only on head"
 NOTHING_COMPARED = (
     "No benchmark was measured on both sides, so nothing was checked. Select tests that use the "
-    "`perf` or `benchmark` fixture; if base must be built first, add `setup` to [tool.perfsuite]."
+    "`perf` or `benchmark` fixture or the `benchmark` marker. Name the project's interpreter with "
+    "--python if it is another; if base must be built first, add `setup` to [tool.perfsuite]."
 )
 
 _EXIT_ORDER: tuple[ExitCode, ...] = (1, 2, 3, 0)

@@ -205,7 +205,9 @@ class Comparing:
             why = " Timing is off, by xdist or a flag." if bridge.timing_is_off(self.config) else ""
             lines.append(f"Nothing was measured.{why}")
         return (
-            lines + self.pairing.summary() + (breach_table(self.breaches) if self.breaches else [])
+            lines
+            + self.pairing.summary(verbose=everything)
+            + (breach_table(self.breaches) if self.breaches else [])
         )
 
     @pytest.hookimpl(trylast=True)

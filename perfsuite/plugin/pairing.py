@@ -113,14 +113,17 @@ class Pairing:
         doubts = [f"{b.verdict}: {b.id} {b.reason}" for b in self._result.benchmarks if b.exit_code]
         return self._result.exit_code, "\n".join(map(printable, doubts))
 
-    def summary(self) -> list[str]:
+    def summary(self, *, verbose: bool) -> list[str]:
         from perfsuite.report import terminal, text
 
         if self._why_not:
             return [f"This comparison is unpaired, so noise counts: {printable(self._why_not)}."]
         if not self._result:
             return []
-        lines = ["Paired with the baseline's source.", *terminal.render(self._result)]
+        lines = [
+            "Paired with the baseline's source.",
+            *terminal.render(self._result, verbose=verbose, flag="-v"),
+        ]
         title = "The gate could not measure these, so they are checked unpaired, and noise counts"
         lines += text.listing(title, [f"{test} {why}" for test, why in self._unpaired.items()])
         if self._result.exit_code and self._limit is None:

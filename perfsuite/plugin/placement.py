@@ -11,11 +11,11 @@ def select_device(name: str | None) -> None:
     if name == "cpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
     elif name == "gpu":
-        # Without this, the first process takes all of the GPU's memory.
-        os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"
+        os.environ.update(device.SHARE_THE_GPU)
         if not device.finds_gpu():
             raise PerfsuiteError(
-                "the device is gpu, but TensorFlow sees no GPU; install perfsuite's gpu extra, "
+                "the device is gpu, but TensorFlow sees no GPU, and neither does PyTorch or JAX; "
+                "install one with CUDA, as perfsuite's gpu extra does, "
                 "check nvidia-smi and CUDA_VISIBLE_DEVICES, or pass --perf-device=cpu"
             )
 
@@ -29,6 +29,6 @@ def require_placement(name: str | None, call: Callable[[], object], *, host_only
         )
     if name == "cpu" and device.gpus():
         raise PerfsuiteError(
-            "the device is cpu, but TensorFlow is using a GPU that could not be hidden; "
+            "the device is cpu, but a GPU that could not be hidden is in use; with TensorFlow, "
             "call tf.config.set_visible_devices([], 'GPU') at the top of conftest.py"
         )

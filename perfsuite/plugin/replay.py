@@ -24,7 +24,7 @@ from perfsuite.report import text
 from perfsuite.report.progress import Progress, Step
 from perfsuite.results.gate_result import Result
 from perfsuite.results.saved_run import SavedRun
-from perfsuite.worker import arguments, clock, environment
+from perfsuite.worker import arguments, clock, device, environment
 from perfsuite.worker.recording import Recorder
 
 
@@ -100,6 +100,7 @@ def _request(config: pytest.Config, baselines: Sequence[SavedRun], limit: float 
     return Request(
         folder=folder,
         base=commit,
+        python=sys.executable,
         base_python=base_python,
         head_python=head_python,
         pins=False,
@@ -170,5 +171,5 @@ def opened(
             stack.callback(config.pluginmanager.unregister, plugin)
         stack.enter_context(bridge.around_timing(plain.around_timing))
         # The workers will need some of the GPU's memory while this process still holds its own.
-        os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+        os.environ.update(device.SHARE_THE_GPU | os.environ)
         yield Replay(comparison, plain, watched=watched)

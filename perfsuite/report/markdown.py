@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from perfsuite.report import calibration, rows, text
+from perfsuite.report import calibration, groups, rows, text
 from perfsuite.report.sheet import Sheet
 from perfsuite.results.gate_result import Benchmark, Result
 
@@ -72,8 +72,9 @@ def _bullets(label: str, sentences: Sequence[str], most: int) -> list[str]:
     return [*lines, ""] if lines else []
 
 
-def _explained(benchmark: Benchmark) -> list[str]:
-    lines = [f"**{benchmark.verdict}:** {code(benchmark.id)}", ""]
+def _explained(group: groups.Group) -> list[str]:
+    benchmark = group.first
+    lines = [f"**{benchmark.verdict}:** {code(benchmark.id)}{group.more}", ""]
     lines += [f"- Why: {prose(why)}"] if (why := rows.explanation(benchmark)) else []
     lines += [f"- Cause: {code(c.name)}: {prose(c.detail)}" for c in benchmark.causes[:5]]
     lines += [f"- Reached: {prose(rows.reach(benchmark))}"] if benchmark.reached_by else []
@@ -81,8 +82,8 @@ def _explained(benchmark: Benchmark) -> list[str]:
     if benchmark.verdict == "broken" and benchmark.detail:
         lines += _block(benchmark.detail.splitlines()[-12:], "text")
     if benchmark.rerun and benchmark.verdict != "accepted":
-        lines += ["To reproduce it:", *_block([benchmark.rerun], "sh")]
-    if accept := rows.acceptance(benchmark):
+        lines += ["To reproduce it:", *_block([group.rerun], "sh")]
+    if accept := group.acceptance:
         lines += ["To accept it, add to `pyproject.toml`:", *_block(accept[:40], "toml")]
     return lines
 
@@ -107,7 +108,8 @@ def _section(title: str, result: Result, most: int) -> list[str]:
     lines = [f"## {_MARKS[result.exit_code]} {title}: {result.verdict}", ""]
     lines += [f"{rows.tally(result)}. {prose(rows.sides(result))}", ""]
     lines += _bullets("**Problem:** ", result.problems, few + 2) + _benchmarks(urgent, most)
-    explained = [line for one in urgent[:few] for line in _explained(one)] if most else []
+    by_cause = groups.by_cause(urgent, result.benchmarks)[: few if most else 0]
+    explained = [line for group in by_cause for line in _explained(group)]
     lines += explained + _bullets("Note: ", result.notes, few + 2)
     left = max(0, most - len(urgent))
     lines += _folded(text.plural(len(rest), "other benchmark"), _benchmarks(rest, left))

@@ -130,13 +130,18 @@ def explanation(benchmark: Benchmark) -> str:
     return benchmark.reason
 
 
+def accepted_ratio(metric: Metric) -> float:
+    """With room for the next run's noise."""
+    ratio = max(1.05 * (metric.growth or 0), 0 if metric.floor else metric.high or 0)
+    return math.ceil(ratio * 20) / 20
+
+
 def acceptance(benchmark: Benchmark) -> list[str]:
     """The lines for pyproject.toml that would accept a regression or a changed output."""
     lines = []
     for name, metric in benchmark.metrics.items():
         if metric.verdict == "regressed" and metric.growth:
-            ratio = max(1.05 * metric.growth, 0 if metric.floor else metric.high or 0)
-            bound = [f"ratio = {math.ceil(ratio * 20) / 20:.12g}"]
+            bound = [f"ratio = {accepted_ratio(metric):.12g}"]
         elif name == "output" and metric.verdict == "changed" and benchmark.verdict == "broken":
             bound = []
         else:
@@ -151,8 +156,8 @@ def _toml(words: str) -> str:
     return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in quoted)
 
 
-def coverage(result: Result) -> list[str]:
-    """What was checked besides time, and what could not be."""
+def coverage(result: Result, *, checked: bool = True) -> list[str]:
+    """What could not be compared, after what was `checked` besides time."""
     names = Counter(
         name
         for one in result.benchmarks
@@ -165,8 +170,8 @@ def coverage(result: Result) -> list[str]:
         for name, metric in one.metrics.items()
         if metric.verdict == "skipped"
     )
-    checked = ", ".join(f"{name} ({count})" for name, count in names.items())
-    return ([f"Also compared: {checked}."] if names else []) + [
+    listed = ", ".join(f"{name} ({count})" for name, count in names.items())
+    return ([f"Also compared: {listed}."] if names and checked else []) + [
         f"Not compared: {name} of {text.plural(count, 'benchmark')}: {reason}."
         for (name, reason), count in skipped.most_common(text.MAX_LISTED)
     ]

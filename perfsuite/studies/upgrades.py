@@ -8,7 +8,7 @@ from importlib.metadata import Distribution
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from perfsuite.checkout import environments, git, workspace
+from perfsuite.checkout import environments, git, interpreters
 from perfsuite.checkout.environments import Moves, Origin
 from perfsuite.errors import PerfsuiteError
 from perfsuite.gate.compare import compare
@@ -128,8 +128,9 @@ class _Bisection:
 
 def upgrade(request: Request, requirements: Sequence[str], python: str | None) -> Result:
     began, wanted = time.monotonic(), [_requirement(one) for one in requirements]
-    git.Repository.around(request.folder)
-    origin = Origin.of(workspace.interpreter(python, "--python"), request.folder)
+    root = git.Repository.around(request.folder).root
+    chosen, notes = interpreters.choose(python, request.folder, root)
+    origin = Origin.of(chosen, request.folder)
     request.show(Step("building environments", 0, 0))
     with interruptible():
         moves = origin.resolve(requirements, newest=[one.name for one in wanted])
@@ -154,5 +155,6 @@ def upgrade(request: Request, requirements: Sequence[str], python: str | None) -
         result,
         base=replace(result.base, name="as installed"),
         head=replace(result.head, name=f"with {' '.join(requirements)}"),
+        notes=(*notes, *result.notes),
         seconds=time.monotonic() - began,
     )

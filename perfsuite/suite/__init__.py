@@ -7,4 +7,4 @@ FOLDERS = ("tests/benchmarks", "tests/correctness")
 
 def root() -> Path:
     here = Path(__file__).resolve().parent
-    return here if (here / "pyproject.toml").is_file() else here.parent.parent
+    return here if (here / ".github").is_dir() else here.parent.parent

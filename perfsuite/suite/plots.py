@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from importlib import util
 from typing import Any
 
 from perfsuite.report.text import printable
@@ -80,6 +81,8 @@ def _svg(draw: Callable[[Any, Run], None], run: Run) -> str:
 
 
 def suite_plots(run: Run) -> Iterator[tuple[str, str]]:
+    if not util.find_spec("matplotlib"):  # The light package has none.
+        return
     for title, test, draw in (
         ("Codecs: size against reading speed", "test_read", _codecs),
         ("Kernels: convolution and pooling", "test_conv_pool", _kernels),

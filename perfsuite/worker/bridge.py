@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any
-
-from pytest_benchmark.fixture import BenchmarkFixture
 
 from .timed_call import PedanticCall, TimedCall
 
@@ -15,6 +14,8 @@ PROTOCOL = 1
 
 def intercept(serve: Callable[[TimedCall, Any], None]) -> None:
     """Hand each `benchmark` call to `serve`, in place of pytest-benchmark's own loop."""
+    if not (module := sys.modules.get("pytest_benchmark.fixture")):
+        return
 
     def run(fixture: Any, call: TimedCall) -> Any:
         serve(call, fixture)
@@ -30,9 +31,9 @@ def intercept(serve: Callable[[TimedCall, Any], None]) -> None:
         timing = (fixture._timer, fixture._disable_gc)
         return run(fixture, PedanticCall(target, args, kwargs or {}, *timing, **plan))
 
-    BenchmarkFixture._raw = plain
-    BenchmarkFixture._raw_pedantic = pedantic
-    BenchmarkFixture.perfsuite_protocol = PROTOCOL
+    module.BenchmarkFixture._raw = plain
+    module.BenchmarkFixture._raw_pedantic = pedantic
+    module.BenchmarkFixture.perfsuite_protocol = PROTOCOL
 
 
 def max_time(fixture: Any) -> float:
@@ -42,6 +43,10 @@ def max_time(fixture: Any) -> float:
 def fixtures_used(item: Any) -> list[str]:
     """With those that the test asked for by name while it ran."""
     return list(getattr(getattr(item, "_request", None), "fixturenames", ()))
+
+
+def arguments_of(item: Any) -> dict[str, Any]:
+    return {name: item.funcargs[name] for name in item._fixtureinfo.argnames}
 
 
 def tear_down(session: Any, keep_for: Any = None) -> None:

@@ -11,6 +11,7 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
+from . import codspeed
 from .protocol import CollectedTest, Job
 
 
@@ -35,7 +36,8 @@ def describe(item: Any, job: Job) -> CollectedTest:
     options: dict[str, Any] = {}
     for marker in item.iter_markers("perf"):
         options = {**marker.kwargs, **options}
-    is_benchmark = "benchmark" in getattr(item, "fixturenames", ())
+    whole_tests = item.config.pluginmanager.get_plugin(codspeed.NAME).whole_tests
+    is_benchmark = codspeed.uses_fixture(item) or item in whole_tests
     return CollectedTest(
         portable(item.nodeid, job),
         is_benchmark,

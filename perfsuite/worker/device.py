@@ -6,6 +6,9 @@ from collections.abc import Callable
 
 from . import frameworks
 
+SHARE_THE_GPU = {"TF_FORCE_GPU_ALLOW_GROWTH": "true", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+"""Without these variables, the first process of TensorFlow or JAX takes most of its memory."""
+
 
 def runtime_started() -> bool:
     return any(framework.started() for framework in frameworks.loaded())

@@ -9,6 +9,7 @@ from typing import Any
 
 import pytest
 
+from . import codspeed
 from .protocol import Job
 
 _OVERRIDES: dict[str, Any] = {
@@ -23,6 +24,8 @@ _OVERRIDES: dict[str, Any] = {
     "benchmark_save": None,
     "benchmark_skip": False,
     "benchmark_storage": "file://.benchmarks",
+    # pytest-codspeed
+    "codspeed": False,
     # pytest
     "color": "no",
     "continue_on_collection_errors": True,
@@ -69,6 +72,7 @@ class Isolation:
 
     def __init__(self, job: Job) -> None:
         self._job = job
+        self._only_benchmarks = False
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: Any) -> Generator[None, None, None]:
@@ -77,6 +81,7 @@ class Isolation:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: Any) -> Generator[None, None, None]:
+        self._only_benchmarks = getattr(config.option, "codspeed", False)
         _override(
             config.option, {**_OVERRIDES, "basetemp": str(Path(self._job.folder, "tmp", "pytest"))}
         )
@@ -87,6 +92,10 @@ class Isolation:
             config.option.randomly_seed = int(os.environ["PYTHONHASHSEED"])
         config.addinivalue_line("markers", "perf: perfsuite's options for one test.")
         yield
+
+    def pytest_configure(self, config: Any) -> None:
+        plugin = codspeed.CodSpeed(config, only_benchmarks=self._only_benchmarks)
+        config.pluginmanager.register(plugin, codspeed.NAME)
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_timeout_set_timer(self) -> bool:

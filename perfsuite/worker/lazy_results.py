@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Coroutine, Iterator
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from . import frameworks
@@ -36,23 +36,3 @@ def needs_awaiting(result: Any) -> bool:
 
 async def returning(value: T) -> T:
     return value
-
-
-class EventLoop:
-    """One loop for all of a benchmark's calls. It also runs inside an asynchronous test."""
-
-    def __init__(self) -> None:
-        import asyncio
-
-        self._asyncio, self._loop = asyncio, asyncio.new_event_loop()
-
-    def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        outer = self._asyncio._get_running_loop()
-        self._asyncio._set_running_loop(None)
-        try:
-            return self._loop.run_until_complete(coroutine)
-        finally:
-            self._asyncio._set_running_loop(outer)
-
-    def close(self) -> None:
-        self._loop.close()

@@ -64,9 +64,8 @@ def main(arguments: Sequence[str]) -> NoReturn:
     job, channel = _read_job(arguments[0]), Channel()
     try:
         import pytest  # noqa: F401
-        import pytest_benchmark  # noqa: F401
     except ImportError as error:
-        sys.exit(f"{sys.executable} has no {error.name}; install pytest and pytest-benchmark there")
+        sys.exit(f"{sys.executable} has no {error.name}; install pytest there")
     try:
         if job.preload is None:
             forking.adopt_orphans()

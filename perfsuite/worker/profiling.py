@@ -20,6 +20,7 @@ from typing import Any
 from . import allocator, device, frameworks, gauges, graph_work
 from .origins import is_installed
 from .protocol import Place, Profile
+from .sampling import Sampler
 from .timed_call import TimedCall
 
 Table = dict[str, Place]
@@ -93,6 +94,14 @@ class Profiler:
                 inner = (one for one in entry.calls or () if one.code is not entry.code)
                 alone = entry.totaltime - sum(c.totaltime for c in inner if self._is_own(c.code))
             self._add(table, entry.code, entry.totaltime, alone)
+        return table
+
+    def other_threads(self, metric: str, calls: int) -> Table:
+        sampler, table = Sampler(self._is_own), Table()
+        with self._call.each_batch_in(sampler.running):
+            self._call.batch(calls)
+        for code, (total, alone) in sampler.seconds.items():
+            self._add(table, code, total, alone)
         return table
 
     def growth(self, metric: str, calls: int) -> Table:

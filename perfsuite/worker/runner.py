@@ -16,6 +16,7 @@ import pytest
 from . import (
     allocator,
     bridge,
+    codspeed,
     collection,
     environment,
     gauges,
@@ -57,6 +58,7 @@ class Runner:
         self._command = protocol.Run("", None)
         self._reports: list[Any] = []
         self._fixture: Any = None
+        self._is_measuring = False
         self._call: protocol.Call | None = None
         self._imported_by_call: set[str] = set()
         self._recorder: Recorder | None = None
@@ -67,6 +69,7 @@ class Runner:
     def serve(self, session: Any) -> None:
         session.config.pluginmanager.register(self)
         bridge.intercept(self._measure)
+        session.config.pluginmanager.get_plugin(codspeed.NAME).serve = self._measure
         try:
             while not isinstance(command := self._channel.receive(), protocol.End):
                 if isinstance(command, protocol.Describe):
@@ -119,6 +122,17 @@ class Runner:
         )
 
     def _measure(self, call: TimedCall, fixture: Any) -> None:
+        if self._is_measuring:
+            # A test that is timed as a whole has asked for a benchmark fixture by name.
+            call.batch(1)
+            return
+        self._is_measuring = True
+        try:
+            self._serve_call(call, fixture)
+        finally:
+            self._is_measuring = False
+
+    def _serve_call(self, call: TimedCall, fixture: Any) -> None:
         command, before, recorded = self._command, set(sys.modules), []
         call.slowdown = command.slowdown
         if command.output:

@@ -10,6 +10,7 @@ from time import perf_counter
 from typing import Any
 
 from . import clock, device, gauges, lazy_results
+from .event_loops import EventLoop
 from .protocol import Timed
 from .warmup import warm_up
 
@@ -39,7 +40,7 @@ class TimedCall:
         self.room = 10**9
         """How many calls fit before a leak could do harm, at the pace seen in warm-up."""
         self._around: Callable[[], AbstractContextManager[Any]] = nullcontext
-        self._loop: lazy_results.EventLoop | None = None
+        self._loop: EventLoop | None = None
         self._used, self._last_calls = clock.Usage(), 1
         self._waited_for_device = False
 
@@ -93,7 +94,7 @@ class TimedCall:
         """It may start the device, and it shows whether there is something to await."""
         seconds = self._plain(1, args, kwargs, device.sync)
         if lazy_results.needs_awaiting(self.result):
-            self._loop = lazy_results.EventLoop()
+            self._loop = EventLoop()
             seconds += self._loop.run(self._awaiting(lambda: self.result, 1, (), {}, device.sync))
         self.first, self.calls = seconds, 1
         self.lazy = lazy_results.describe(self.result)

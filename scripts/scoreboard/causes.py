@@ -1,4 +1,4 @@
-"""Plant twelve different regressions, and count how often the gate names each among its top three.
+"""Plant different regressions, and count how often the gate names each first.
 
 python scripts/scoreboard/causes.py
 """
@@ -14,6 +14,7 @@ from measure import commit, run
 # {{base|head}} marks each edit.
 APP = """
 import json, time
+from concurrent.futures import ThreadPoolExecutor
 import cv2, numpy as np, tensorflow as tf
 
 KEPT = []
@@ -53,14 +54,12 @@ def new_call():
     records = [{"id": n, "box": [n] * 8} for n in range(2000)]
     return lambda: [parse(record) for record in records]
 
-REPEATS = {{1|3}}
-
 def denoise(image):
-    for _ in range(REPEATS):
+    for _ in range({{1|3}}):
         image = cv2.medianBlur(image, 5)
     return image
 
-def constant():
+def more_calls():
     image = photo()
     return lambda: encode(denoise(image)[:64])
 
@@ -105,6 +104,17 @@ def memory():
     volume, image = np.ones((48, 512, 512), np.uint16), photo()
     return lambda: (encode(image), normalise(volume))
 
+def digest(count):
+    return sum(range(count * {{1|3}}))
+
+def in_a_pool():
+    pool = ThreadPoolExecutor(2)
+    return lambda: list(pool.map(digest, [50_000] * 4))
+
+def generated():
+    exec("def run(): return sorted(range(20_000), key={{None|str}})", made := {})
+    return made["run"]
+
 def remember(image):
     {{pass|KEPT.append(image[:40].copy())}}
 
@@ -116,14 +126,16 @@ def leak():
 CULPRITS = {
     "interpolation": "app.py:shrink",
     "quadratic": "app.py:unique",
-    "new_call": "app.py:validate",
-    "constant": "app.py:denoise",
+    "new_call": "app.py:parse",
+    "more_calls": "app.py:denoise",
     "waiting": "app.py:fetch",
-    "eager_op": "Conv2D",
-    "graph_op": "TopK",
-    "stage": "Filter",
-    "mapped_op": "ScaleAndTranslate",
-    "retracing": "scale",
+    "eager_op": "app.py:eager_op",
+    "graph_op": "app.py:graph_op",
+    "stage": "app.py:stage",
+    "mapped_op": "app.py:mapped_op",
+    "retracing": "app.py:retracing",
+    "in_a_pool": "app.py:digest",
+    "generated": "app.py:generated",
     "memory": "app.py:normalise",
     "leak": "app.py:remember",
 }
@@ -151,8 +163,8 @@ def main():
     named = 0
     for benchmark, (case, culprit) in zip(found, CULPRITS.items(), strict=True):
         top = [cause["name"] for cause in benchmark["causes"][:3]]
-        named += (hit := any(culprit in name for name in top))
-        print("named " if hit else "MISSED", case, benchmark["verdict"], top)
+        named += (hit := any(culprit in name for name in top[:1]))
+        print("first " if hit else "MISSED", case, benchmark["verdict"], top)
     print(f"{named} of {len(CULPRITS)}")
 
 

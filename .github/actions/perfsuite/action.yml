@@ -9,7 +9,7 @@ inputs:
     description: A shell command that installs the project into the active environment.
     default: ""
   python-version:
-    description: The Python to run, 3.11 or later.
+    description: The project's Python, 3.9 or later.
     default: "3.11"
   working-directory:
     description: The project's folder.
@@ -45,7 +45,28 @@ runs:
         enable-cache: ${{ inputs.step != 'comment' }}
         cache-suffix: ${{ inputs.step }}-${{ inputs.device }}
 
-    - name: Install
+    # The gate has an environment of its own, which no project's settings or Python version touch.
+    - name: Install the gate
+      shell: bash
+      env:
+        PERFSUITE_STEP: ${{ inputs.step }}
+      run: |
+        gate="$RUNNER_TEMP/perfsuite-gate"
+        uv venv -q --no-config --no-project --python '>=3.11' "$gate"
+        # `perfsuite init` leaves a wheel here. Without one, this is perfsuite's own repository.
+        packages=("$(compgen -G "$GITHUB_ACTION_PATH/*.whl" || echo "$GITHUB_ACTION_PATH/../../../light")")
+        case "$PERFSUITE_STEP" in report | upgrade) packages+=(matplotlib) ;; esac
+        uv pip install -q --no-config --python "$gate" "${packages[@]}"
+
+    - name: Fetch base's files
+      if: inputs.step == 'gate'
+      shell: bash
+      env:
+        PERFSUITE_TOKEN: ${{ github.token }}
+      run: exec "$RUNNER_TEMP/perfsuite-gate/bin/perfsuite" github fetch
+
+    - name: Install the project
+      if: inputs.step == 'gate' || inputs.step == 'upgrade'
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
@@ -56,10 +77,13 @@ runs:
         uv venv -q --no-project --python "$PYTHON" "$RUNNER_TEMP/perfsuite-env"
         source "$RUNNER_TEMP/perfsuite-env/bin/activate"
         bash -ec "$INSTALL"
-        # `perfsuite init` leaves a wheel here. Without one, this is perfsuite's own repository.
-        source=$(compgen -G "$GITHUB_ACTION_PATH/*.whl" || echo "$GITHUB_ACTION_PATH/../../..")
-        command -v "$VIRTUAL_ENV/bin/perfsuite" || uv pip install -q --no-deps "$source"
-        uv pip install -q -r - < "$GITHUB_ACTION_PATH/requirements.txt"
+        has() { "$VIRTUAL_ENV/bin/python" -I -c "import $1" 2>/dev/null; }
+        has pytest || uv pip install -q pytest
+        has pytest_benchmark || has pytest_codspeed || uv pip install -q pytest-benchmark
+        # Only perfsuite's own fixtures and options need it beside the tests.
+        if ! has perfsuite && git grep -qE '(^|[ (])perf(_images|_triples|_volumes)?([,:)]|$)|mark\.perf\(|import perfsuite|from perfsuite' -- '*test*.py'; then
+          uv pip install -q "$GITHUB_ACTION_PATH"/*.whl || echo "::warning::The perf fixture needs Python 3.11 or later."
+        fi
 
     # If nothing arrives, the next step says what is missing.
     - if: inputs.step == 'report' || inputs.step == 'comment'
@@ -85,7 +109,9 @@ runs:
         PERFSUITE_CPU_JOB: ${{ inputs.cpu-job }}
         PERFSUITE_GPU_JOB: ${{ inputs.gpu-job }}
         PERFSUITE_TOKEN: ${{ inputs.step == 'comment' && github.token || '' }}
-      run: exec "$RUNNER_TEMP/perfsuite-env/bin/perfsuite" github "$PERFSUITE_STEP"
+      run: |
+        export PERFSUITE_PYTHON="$RUNNER_TEMP/perfsuite-env/bin/python"
+        exec "$RUNNER_TEMP/perfsuite-gate/bin/perfsuite" github "$PERFSUITE_STEP"
 
     - if: always() && inputs.step != 'comment'
       uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1

@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from perfsuite.checkout import pin_files, trees, working_tree
+from perfsuite.checkout import trees, working_tree
+from perfsuite.checkout.dependencies import files as dependency_files
 from perfsuite.gate.reach import outline
 from perfsuite.gate.reach.outline import Definition, Outline
 from perfsuite.gate.reach.references import References
@@ -151,7 +152,7 @@ def _statements_differ(path: str, before: Outline, after: Outline) -> bool:
 
 def _acts_on_everything(base: Path, head: Path, changed: Sequence[str], project: Path) -> str:
     for path in changed:
-        if working_tree.is_configuration(path) or pin_files.among([path], project):
+        if working_tree.is_configuration(path) or dependency_files.among([path], project):
             return f"{path} changed"
         if (base / path).is_symlink() or (head / path).is_symlink():
             return f"the link {path} changed"

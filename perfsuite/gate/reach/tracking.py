@@ -33,6 +33,8 @@ class Reach:
     """Earlier tests through which it did."""
     by_name: bool = False
     """Whether it is reached, or names lead from it to the change although it ran none of it."""
+    ran: tuple[Definition, ...] = ()
+    """The changed functions that it ran, if nothing else reached it."""
 
 
 def _place(definition: Definition) -> str:
@@ -59,6 +61,11 @@ class Tracker:
                 self._leading.setdefault(name, []).append(one)
         self._at = functools.cache(self._definition_at)
         self._outlives_tests = functools.cache(self._has_lasting_objects)
+
+    def has_changed(self, path: str, line: int) -> bool:
+        """Whether the line is in a function that really differs, or in no function."""
+        found = self._at(path, line)
+        return not (found and found.is_function) or found in self._change.functions
 
     def reach_everything(self, reason: str) -> None:
         self.everything = self.everything or reason
@@ -246,4 +253,6 @@ class Tracker:
         if "*" in trace.written:
             self.reach_everything(f"{test} wrote more files than can be followed")
         by_name = leads_to or reasons or any(one in self._change.leading_to_data for one in ran)
-        return Reach(tuple(reasons[:MAX_REASONS]), tuple(needs), bool(by_name))
+        changed = tuple(one for one in ran if one in self._change.functions)
+        only_those = changed if len(changed) == len(reasons) else ()
+        return Reach(tuple(reasons[:MAX_REASONS]), tuple(needs), bool(by_name), only_those)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from importlib import import_module, util
 from typing import Any
 
 from ..protocol import Place
@@ -12,9 +14,31 @@ Note = Callable[[str, str], None]
 """Told the metric, `traces` or `graph_nodes`, and the name of what was traced or built."""
 
 
+@contextmanager
+def spying(owner: Any, name: str, spy: Callable[..., None]) -> Iterator[None]:
+    original = getattr(owner, name, None)
+    if original is None:
+        yield
+        return
+
+    def spied(*args: Any, **kwargs: Any) -> Any:
+        spy(*args, **kwargs)
+        return original(*args, **kwargs)
+
+    setattr(owner, name, spied)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
+
+
 class Framework:
     module = ""
     """Its name in `sys.modules`."""
+
+    def import_if_installed(self) -> Any:
+        is_there = self.module in sys.modules or util.find_spec(self.module)
+        return import_module(self.module) if is_there else None
 
     def started(self) -> bool:
         """Whether its runtime is running. Asking must not start it."""

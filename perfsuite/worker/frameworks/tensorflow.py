@@ -6,12 +6,11 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib import import_module, util
 from typing import Any
 
 from ..protocol import Place
 from . import tensorflow_ops
-from .base import Framework, Note
+from .base import Framework, Note, spying
 
 
 def _tf() -> Any:
@@ -20,24 +19,6 @@ def _tf() -> Any:
 
 def _private(name: str) -> Any:
     return sys.modules.get(f"tensorflow.python.{name}")
-
-
-@contextmanager
-def _spying(owner: Any, name: str, spy: Callable[..., None]) -> Iterator[None]:
-    original = getattr(owner, name, None)
-    if original is None:
-        yield
-        return
-
-    def spied(*args: Any, **kwargs: Any) -> Any:
-        spy(*args, **kwargs)
-        return original(*args, **kwargs)
-
-    setattr(owner, name, spied)
-    try:
-        yield
-    finally:
-        setattr(owner, name, original)
 
 
 class TensorFlow(Framework):
@@ -59,9 +40,7 @@ class TensorFlow(Framework):
         return None
 
     def finds_gpu(self) -> bool:
-        if self.module not in sys.modules and not util.find_spec(self.module):
-            return False
-        return bool(import_module(self.module).config.get_visible_devices("GPU"))
+        return bool((tf := self.import_if_installed()) and tf.config.get_visible_devices("GPU"))
 
     def gpus(self) -> list[str]:
         if not self.started():
@@ -103,8 +82,8 @@ class TensorFlow(Framework):
                 note("graph_nodes", "")
 
         operation = getattr(_private("framework.ops"), "Operation", None)
-        tracing = _spying(_private("framework.func_graph"), "func_graph_from_py_func", traced)
-        with tracing, _spying(operation, "_init", built):
+        tracing = spying(_private("framework.func_graph"), "func_graph_from_py_func", traced)
+        with tracing, spying(operation, "_init", built):
             yield
 
     def known_graph_work(self) -> dict[str, Callable[[], object]]:

@@ -1,0 +1,1 @@
+"""The dependencies that each side asks for, and giving each its own."""

@@ -1,0 +1,48 @@
+"""How perfsuite is installed: as `perfsuite`, as the light `perfsuite-gate`, or as both."""
+
+import sys
+from importlib import metadata
+from pathlib import Path
+
+FULL, LIGHT = "perfsuite", "perfsuite-gate"
+_ONLY_IN_FULL = frozenset(
+    (
+        "PIL",
+        "cv2",
+        "google",
+        "google_crc32c",
+        "hypothesis",
+        "keras",
+        "scipy",
+        "simplejpeg",
+        "tensorflow",
+    )
+)
+BOTH = (
+    f"{FULL} and {LIGHT} are both installed. That works, but removing either takes the `perfsuite` "
+    "command with it; then reinstall the other, or use `python -m perfsuite`"
+)
+
+
+def versions() -> dict[str, str]:
+    found = (next(iter(metadata.distributions(name=name)), None) for name in (FULL, LIGHT))
+    return {name: one.version for name, one in zip((FULL, LIGHT), found, strict=True) if one}
+
+
+def is_tool() -> bool:
+    """Whether this environment may be the gate's alone, as those of `uv tool` and pipx are."""
+    receipts = (Path(sys.prefix, name) for name in ("uv-receipt.toml", "pipx_metadata.json"))
+    return versions().keys() == {LIGHT} or any(path.exists() for path in receipts)
+
+
+def needs_full(what: str) -> str:
+    return (
+        f"this needs {what}, which {LIGHT} leaves out; install the full {FULL} package, from the "
+        "same path or git URL without `#subdirectory=light`"
+    )
+
+
+def explain(error: ModuleNotFoundError) -> str | None:
+    """What to install, if the missing module is one that only the full package brings."""
+    name = (error.name or "").partition(".")[0]
+    return needs_full(f"`{name}`") if name in _ONLY_IN_FULL else None
