@@ -38,7 +38,8 @@ class Rules:
     """Of the limit, that the estimate must stay under. Nearer to it, more pairs are taken."""
 
     early_passing_share: float = 0.5
-    """The same before the first of `clearing_looks`. It halves the misses, for 4% more pairs."""
+    """The same before the first of `clearing_looks`. It passes a third fewer slowdowns of twice
+    the limit, for 4% more pairs."""
 
     suspicion: float = 2.5
     """Standard errors above no change. A false suspicion costs only time."""

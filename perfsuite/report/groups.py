@@ -43,7 +43,7 @@ class Group:
     def acceptance(self) -> list[str]:
         """One entry, if a pattern covers these benchmarks and no others."""
         ids = {one.id for one in self.members}
-        pattern = Acceptance(os.path.commonprefix(list(ids)) + "*", 1, "-")
+        pattern = Acceptance(os.path.commonprefix(list(ids)) + "*", 1, "-")  # noqa: RUF071
         regressed = {
             tuple(name for name, m in one.metrics.items() if m.verdict == "regressed")
             for one in self.members

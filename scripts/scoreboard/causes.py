@@ -54,12 +54,14 @@ def new_call():
     records = [{"id": n, "box": [n] * 8} for n in range(2000)]
     return lambda: [parse(record) for record in records]
 
+REPEATS = 1
+
 def denoise(image):
-    for _ in range({{1|3}}):
+    for _ in range(REPEATS):
         image = cv2.medianBlur(image, 5)
     return image
 
-def more_calls():
+def constant():
     image = photo()
     return lambda: encode(denoise(image)[:64])
 
@@ -127,7 +129,7 @@ CULPRITS = {
     "interpolation": "app.py:shrink",
     "quadratic": "app.py:unique",
     "new_call": "app.py:parse",
-    "more_calls": "app.py:denoise",
+    "constant": "app.py:denoise",
     "waiting": "app.py:fetch",
     "eager_op": "app.py:eager_op",
     "graph_op": "app.py:graph_op",
@@ -157,9 +159,14 @@ def main():
         for side in (r"\1", r"\2"):
             (tree / "app.py").write_text(re.sub(r"{{(.*?)\|(.*?)}}", side, APP))
             commit(tree)
-        gate = [sys.executable, "-m", "perfsuite", "gate", "HEAD~1", "--json", str(output)]
-        run(tree, *gate, check=False)
+        gate = [sys.executable, "-m", "perfsuite", "gate", "HEAD~1", "--json", str(output), "--"]
+        run(tree, *gate, "-k", "not constant", check=False)
         found = json.loads(output.read_text())["benchmarks"]
+        # A constant reaches every benchmark, so it is a change of its own.
+        (tree / "app.py").write_text((tree / "app.py").read_text().replace("S = 1", "S = 3"))
+        commit(tree)
+        run(tree, *gate, "-k", "constant", check=False)
+        found[3:3] = json.loads(output.read_text())["benchmarks"]
     named = 0
     for benchmark, (case, culprit) in zip(found, CULPRITS.items(), strict=True):
         top = [cause["name"] for cause in benchmark["causes"][:3]]

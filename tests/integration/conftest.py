@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from uv import find_uv_bin
 
 CLOCK = """
 now = 0.0
@@ -163,3 +164,17 @@ def environment(tmp_path):
     (site / "zz.pth").write_text(f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})")
     python = str(tmp_path / "env/bin/python")
     return site, ("--base-python", python, "--head-python", python)
+
+
+@pytest.fixture
+def new_environment(tmp_path):
+    """Makes one that has only the packages named, and returns its interpreter."""
+
+    def make(*requirements, place=tmp_path / "own environment"):
+        uv, pins = find_uv_bin(), Path(__file__).parents[2] / "constraints.txt"
+        subprocess.run([uv, "venv", "-q", "-p", sys.executable, place], check=True)
+        install = [uv, "pip", "install", "-q", "--compile-bytecode", "-p", place, *requirements]
+        subprocess.run(install, env=os.environ | {"UV_CONSTRAINT": str(pins)}, check=True)
+        return str(place / "bin/python")
+
+    return make

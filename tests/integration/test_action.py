@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from perfsuite.github import scaffold
+from perfsuite.github import project_setup, scaffold
 
 ROOT = Path(__file__).parents[2]
 
@@ -93,8 +93,11 @@ def test_an_unchanged_a_slowed_and_an_accepted_pull_request(example, github, tmp
     heavy, light = (Runner(clone, tmp_path / name, github) for name in ("heavy", "light"))
     borrow = f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})"
     install = f'echo "{borrow}" > "$(echo "$VIRTUAL_ENV"/lib/*/site-packages)/zz.pth"'
-    assert heavy.step("Install", install=install, python_version=sys.executable).returncode == 0
-    assert light.step("Install", python_version=sys.executable).returncode == 0
+    assert (
+        heavy.step("Install the gate").returncode == light.step("Install the gate").returncode == 0
+    )
+    installed = heavy.step("Install the project", install=install, python_version=sys.executable)
+    assert installed.returncode == 0
     pull = {"pull_request": {"number": 7, "head": {"repo": {"full_name": "fork/app"}}}}
     run = {"id": 5, "head_sha": "abc", "head_repository": {"full_name": "fork/app"}}
 
@@ -127,6 +130,46 @@ def test_an_unchanged_a_slowed_and_an_accepted_pull_request(example, github, tmp
     example.write("pyproject.toml", (example.root / "pyproject.toml").read_text() + entry)
     code, summary, _ = check("-k 'shrink'")
     assert (code, summary.splitlines()[0]) == (0, "## ✅ Performance: accepted")
+
+
+def test_a_project_that_replaces_its_environment_leaves_the_gates_alone(example, github, tmp_path):
+    runner = Runner(example, tmp_path / "runner", github)
+    runner.step("Install the gate")
+    replace = f'uv venv --clear -p {sys.executable} "$VIRTUAL_ENV"'
+
+    assert (
+        runner.step(
+            "Install the project", install=replace, python_version=sys.executable
+        ).returncode
+        == 0
+    )
+    assert example.run(runner.temp / "perfsuite-gate/bin/perfsuite", "--version").returncode == 0
+    fixtures = example.run(runner.temp / "perfsuite-env/bin/pytest", "--fixtures", "pyproject.toml")
+    assert "perf_images" in fixtures.stdout
+
+
+@pytest.mark.parametrize(
+    ("files", "python", "install"),
+    [
+        (
+            {".python-version": "# 3.8\ncpython-3.10.4", "uv.lock": ""},
+            "3.10",
+            "uv sync --active --frozen",
+        ),
+        ({"pyproject.toml": "[project]\nrequires-python = '<3.11'"}, "3.10", "uv pip install -e ."),
+        (
+            {"pyproject.toml": "project.optional-dependencies.test=[]\ndependency-groups.dev=[]"},
+            "3.11",
+            "uv pip install -e '.[test]' --group dev",
+        ),
+    ],
+)
+def test_the_workflow_follows_the_projects_python_and_installer(tmp_path, files, python, install):
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+
+    assert project_setup.python_version(tmp_path) == python
+    assert project_setup.install_command(tmp_path) == install
 
 
 @pytest.mark.parametrize("whose", ["ours", "a user's"])
@@ -180,7 +223,7 @@ def test_shards_cover_every_benchmark_once_and_merge(project, tmp_path):
 def test_this_repositorys_workflow_is_the_one_that_init_writes():
     install = "uv pip install -c constraints.txt -e "
     written = scaffold.workflow(
-        install=f"{install}.", gpu_install=f"{install}'.[gpu]'", python="3.11", folder="."
+        {}, install=f"{install}.", gpu_install=f"{install}'.[gpu]'", python="3.11", folder="."
     )
 
     assert yaml.safe_load(written) == yaml.safe_load((ROOT / scaffold.WORKFLOW).read_text())

@@ -114,6 +114,27 @@ def test_each_side_gets_its_own_pins(project, python):
     assert "was not applied" in ignored.text
 
 
+def test_each_side_gets_its_own_index_and_overrides_and_the_rest_is_named(
+    project, python, tmp_path, monkeypatch
+):
+    monkeypatch.delenv("UV_CONFIG_FILE")
+    monkeypatch.setenv("UV_DEFAULT_INDEX", tmp_path.as_uri())
+    (tmp_path / "private").mkdir()
+    wheel(tmp_path / "private", "beta", 3)
+    project.write("requirements.txt", "-r deps/pins\nalpha>=0\nunused>=1")
+    project.write("deps/pins", "beta==1")
+    project.commit()
+    project.write("requirements.txt", "-r deps/pins\nalpha>=1\nunused>=2")
+    project.write("deps/pins", f"--find-links {tmp_path / 'private'}\nbeta==2")
+    project.write("pyproject.toml", "[tool.uv]\noverride-dependencies = ['beta==3']")
+
+    gated = project.gate("--", "-k", "single", UV_FIND_LINKS=str(tmp_path), UV_OFFLINE="1")
+
+    assert gated["single"]["metrics"]["time"]["ratio"] == pytest.approx(3, rel=0.01)
+    assert "one version that suits both: alpha (>=0 -> >=1)" in gated.text
+    assert "unused (>=1 -> >=2)" in gated.text
+
+
 def test_compare_rebuilds_the_baselines_packages_on_request(project, python):
     project.pytest("--benchmark-autosave", "-k", "single")
     install(python, "beta==2")

@@ -138,3 +138,29 @@ def test_retracing_graph_growth_and_tensor_memory_are_seen(project):
     assert regressed(found["grow"])["graph_nodes"]["head"] == 1
     assert [(c["kind"], c["name"]) for c in found["retrace"]["causes"]] == [("retrace", "double")]
     assert found["grow"]["causes"][0]["name"] == "app.py:grow"
+
+
+def test_the_edited_function_is_the_first_cause_wherever_it_runs(project):
+    source = """
+        import time
+        from concurrent.futures import ThreadPoolExecutor
+        def helper(): time.sleep(0.002)
+        def caller(): [helper() for _ in range({0})]
+        def pooled(): time.sleep(0.002 * {0})
+        def generator():
+            exec("def run(): time.sleep(0.002 * {0})", made := dict(time=time))
+            return made["run"]
+        def test_caller(benchmark): benchmark(lambda: caller())
+        def test_pooled(benchmark):
+            with ThreadPoolExecutor(1) as pool: benchmark(lambda: pool.submit(pooled).result())
+        def test_generator(benchmark): benchmark(generator())
+    """
+    project.write("pyproject.toml", '[tool.perfsuite]\nlimit = "50%"\nlimits.leak = "off"')
+    project.write("test_app.py", source.format(1))
+    project.commit()
+    project.write("test_app.py", source.format(10))
+
+    gated = project.gate()
+
+    for name in ("caller", "pooled", "generator"):
+        assert gated[name]["causes"][0]["name"] == f"test_app.py:{name}"

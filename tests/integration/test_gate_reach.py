@@ -133,7 +133,7 @@ def test_pytests_own_run_shows_the_same_reach(base):
     base.pytest("--benchmark-autosave")
     write(base, 2)
 
-    done = base.pytest("--benchmark-compare", "--benchmark-compare-fail=median:900%")
+    done = base.pytest("--benchmark-compare", "--benchmark-compare-fail=median:900%", "-v")
 
     measured = set(re.findall(r"(?m)^passed .*::test_(\w+)$", done.stdout))
     assert (done.returncode, len(measured), measured & NOT_REACHED) == (0, 13, set())

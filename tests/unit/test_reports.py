@@ -61,6 +61,24 @@ def test_markdown_leads_with_the_regression_and_folds_the_rest(result):
     assert ("test_score" in open_part, "test_score" in folded) == (False, True)
 
 
+def test_the_terminal_has_the_verdict_what_needs_action_and_a_line_for_the_rest(result):
+    worst, passed = rows.ordered(result)[0], rows.ordered(result)[-1]
+    fine = [replace(passed, id=f"test_fine[{n}]") for n in range(104)]
+    slow = [replace(worst, id=f"test_slow[{n}]", rerun=f"perfsuite gate -- t{n}") for n in range(3)]
+    mixed = replace(result, benchmarks=(*fine, *slow))
+
+    short, whole = ("\n".join(terminal.render(mixed, verbose=one)) for one in (False, True))
+
+    assert short.startswith("REGRESSED: 3 regressed, 104 passed")
+    assert (short.count("test_fine"), whole.count("test_fine")) == (0, 104)
+    assert "No action needed: 104 passed" in short
+    assert (
+        short.count("ScaleAndTranslate") == markdown.render(mixed).count("ScaleAndTranslate") == 1
+    )
+    assert "rerun: perfsuite gate -- t0 t1 t2" in short
+    assert (short.count("perfsuite.accept"), 'id = "test_slow[*"' in short) == (1, True)
+
+
 @pytest.mark.parametrize("verdict", ["regressed", "passed"])
 def test_1000_benchmarks_fit_a_comment(result, verdict):
     worst = rows.ordered(result)[0]

@@ -9,13 +9,22 @@ from typing import Any
 
 from packaging.markers import Marker
 
-from perfsuite.checkout.dependencies.dependency import Dependency, Markers, applies
+from perfsuite.checkout.dependencies.dependency import Dependency, Markers, applies, parse
 from perfsuite.checkout.uv_command import uv
 from perfsuite.errors import PerfsuiteError
 
 
-def _release(name: str, version: str, index: str | None) -> Dependency:
-    return Dependency(name, f"=={version}", True, options=(f"--index={index}",) if index else ())
+def _release(name: str, version: str, *indexes: str | None) -> Dependency:
+    options = tuple(f"--index={index}" for index in indexes if index)
+    return Dependency(name, f"=={version}", True, options=options)
+
+
+def _pdm_indexes(lock: Path) -> list[str]:
+    """PDM's lock files name none, so they come from pyproject.toml."""
+    with suppress(OSError, LookupError):
+        project = tomllib.loads(lock.with_name("pyproject.toml").read_text("utf-8-sig"))
+        return [source["url"] for source in project["tool"]["pdm"]["source"]]
+    return []
 
 
 def _direct(name: str, url: str, commit: str | None, subdirectory: str | None) -> Dependency:
@@ -32,15 +41,18 @@ def _local(name: str, path: str) -> Dependency:
 
 def pylock(text: str, path: Path, markers: Markers) -> Iterator[Dependency]:
     document = tomllib.loads(text)
+    indexes = _pdm_indexes(path)
     groups = [*document.get("dependency-groups", ()), *document.get("default-groups", ())]
     chosen = {"extras": set(document.get("extras", ())), "dependency_groups": set(groups)}
+    if "lock-version" not in document:
+        raise ValueError("it has no lock-version")
     for package in document.get("packages", ()):
         name, marker = package["name"], package.get("marker")
         if marker and not Marker(marker).evaluate({**markers, **chosen}, "lock_file"):
             continue
         source = package.get("vcs") or package.get("archive") or package.get("directory")
         if not source:
-            yield _release(name, package["version"], package.get("index"))
+            yield _release(name, package["version"], package.get("index"), *indexes)
         elif "url" in source and source.get("type", "git") == "git":
             yield _direct(name, source["url"], source.get("commit-id"), source.get("subdirectory"))
         else:
@@ -50,13 +62,21 @@ def pylock(text: str, path: Path, markers: Markers) -> Iterator[Dependency]:
 def uv_lock(text: str, path: Path, markers: Markers) -> Iterator[Dependency]:
     """Only uv can tell from its graph which markers apply to a package."""
 
-    def export(*selection: str) -> list[Dependency]:
-        flags = ("--frozen", "--offline", "--no-config", "--all-packages", "--no-emit-workspace")
-        failure = "uv cannot read it; run `uv lock`"
-        words = ("export", "--format=pylock.toml", *flags, *selection)
-        return list(pylock(uv(*words, cwd=path.parent, failure=failure)[0], path, markers))
-
     document = tomllib.loads(text)
+    indexes = {
+        (one["name"], f"=={one.get('version')}"): one.get("source", {}).get("registry")
+        for one in document.get("package", ())
+    }
+
+    def export(*selection: str) -> Iterator[Dependency]:
+        flags = ("--frozen", "--offline", "--no-config", "--all-packages", "--no-emit-workspace")
+        bare = ("--no-hashes", "--no-header", "--no-annotate")
+        failure = "uv cannot read it; run `uv lock`"
+        lines = uv("export", *flags, *bare, *selection, cwd=path.parent, failure=failure)[0]
+        for one in parse(lines.splitlines(), markers):
+            index = indexes.get((one.name, one.wanted))
+            yield _release(one.name, one.wanted[2:], index) if index else one
+
     if not document.get("conflicts"):
         yield from export("--all-extras", "--all-groups")
         return
@@ -99,11 +119,7 @@ def poetry(text: str, path: Path, markers: Markers) -> Iterator[Dependency]:
 
 
 def pdm(text: str, path: Path, markers: Markers) -> Iterator[Dependency]:
-    """It names no index, so those in pyproject.toml are added."""
-    sources = []
-    with suppress(OSError, LookupError):
-        project = tomllib.loads(path.with_name("pyproject.toml").read_text("utf-8-sig"))
-        sources = [f"--index={source['url']}" for source in project["tool"]["pdm"]["source"]]
+    indexes = _pdm_indexes(path)
     for package in tomllib.loads(text).get("package", ()):
         name, url = package["name"], package.get("git") or package.get("url")
         if not applies(package.get("marker"), markers):
@@ -113,7 +129,7 @@ def pdm(text: str, path: Path, markers: Markers) -> Iterator[Dependency]:
         elif "path" in package:
             yield _local(name, package["path"])
         else:
-            yield Dependency(name, f"=={package['version']}", True, options=tuple(sources))
+            yield _release(name, package["version"], *indexes)
 
 
 def pipenv(text: str, path: Path, markers: Markers) -> Iterator[Dependency]:
