@@ -28,3 +28,9 @@ def pytest_terminal_summary(terminalreporter, config):
         terminalreporter.section("findings from this run")
         for line in lines:
             terminalreporter.line(line)
+
+
+@pytest.fixture
+def folder(tmp_path_factory):
+    """It outlasts its test, because the findings time the test's call again at the end."""
+    return tmp_path_factory.mktemp("files")

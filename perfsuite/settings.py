@@ -114,6 +114,19 @@ def _floors(table: Any) -> dict[str, float]:
 
 
 @dataclass(frozen=True)
+class Creep:
+    reference: str
+    limit: float
+
+
+def _creep(table: Any) -> Creep:
+    _require_known(table, ("reference", "limit"), "it")
+    if len(table) < 2:
+        raise PerfsuiteError('give both keys, as in { reference = "v1.2", limit = "15%" }')
+    return Creep(_convert(table["reference"], Text), units.percentage(table["limit"]))
+
+
+@dataclass(frozen=True)
 class Settings:
     """A key whose annotation holds a function is read by it; msgspec checks the others."""
 
@@ -135,6 +148,7 @@ class Settings:
     all: bool = False
     omit: tuple[Text, ...] = ()
     max_copy: Annotated[float, lambda value: units.amount(value, "B")] = 2e9
+    creep: Annotated[Creep | None, _creep] = None
 
 
 _SETTINGS = get_type_hints(Settings, include_extras=True)

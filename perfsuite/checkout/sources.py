@@ -22,6 +22,14 @@ def _tree(repository: Repository, folder: Path, name: str) -> Path:
     return folder / name / "tree" / repository.root.name
 
 
+def project_around(cwd: Path, root: Path) -> Path:
+    """The nearest folder that looks like a project's root."""
+    for folder in (one for one in (cwd, *cwd.parents) if one.is_relative_to(root)):
+        if any((folder / one).exists() for one in ("pyproject.toml", "setup.py", "setup.cfg")):
+            return folder
+    return cwd
+
+
 @dataclass(frozen=True)
 class Sources:
     repository: Repository
@@ -43,12 +51,7 @@ class Sources:
         return self.tree(name) / self.within
 
     def project(self, name: str) -> Path:
-        """The nearest folder that looks like a project's root."""
-        cwd = self.cwd(name)
-        for folder in (cwd, *cwd.parents[: len(self.within.parts)]):
-            if any((folder / one).exists() for one in ("pyproject.toml", "setup.py", "setup.cfg")):
-                return folder
-        return cwd
+        return project_around(self.cwd(name), self.tree(name))
 
     @property
     def project_path(self) -> Path:
@@ -104,7 +107,12 @@ def copying_error(error: OSError, folder: Path) -> PerfsuiteError:
     return PerfsuiteError(f"cannot copy the project to {folder}: {str(error)[:300]}; {remedy}")
 
 
-def _copy(repository: Repository, folder: Path, sides: Mapping[str, SideInfo]) -> list[str]:
+def _copy(
+    repository: Repository,
+    folder: Path,
+    sides: Mapping[str, SideInfo],
+    tests: trees.BorrowedTests | None,
+) -> list[str]:
     base, head = (_tree(repository, folder, name) for name in NAMES)
     for tree, side in zip((base, head), sides.values(), strict=True):
         (tree.parents[1] / "tmp").mkdir(parents=True)
@@ -115,6 +123,8 @@ def _copy(repository: Repository, folder: Path, sides: Mapping[str, SideInfo]) -
     if not sides["head"].commit:
         trees.add_what_base_tracks(repository, base, head)
     for tree in (base, head):
+        if tests:
+            trees.borrow_tests(repository, tests, tree)
         trees.match_checkout(repository, tree)
     return trees.changed_files(base, head)
 
@@ -125,11 +135,12 @@ def make(
     working_folder: Path,
     sides: Mapping[str, SideInfo],
     override: Callable[[Settings], Settings],
+    tests: trees.BorrowedTests | None = None,
 ) -> Sources:
     within = working_folder.resolve().relative_to(repository.root)
     base, head = (_tree(repository, folder, name) for name in NAMES)
     try:
-        changed = _copy(repository, folder, sides)
+        changed = _copy(repository, folder, sides, tests)
         for tree in (base, head):
             (tree / within).mkdir(parents=True, exist_ok=True)
     except OSError as error:

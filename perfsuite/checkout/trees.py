@@ -2,12 +2,14 @@
 
 import filecmp
 import os
+import re
 import shutil
 import stat
 import sys
 from collections.abc import Collection
 from contextlib import suppress
-from pathlib import Path
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
 
 from perfsuite.checkout import lfs, working_tree
 from perfsuite.checkout.git import Repository
@@ -42,6 +44,32 @@ def export(repository: Repository, commit: str, tree: Path) -> None:
         inner = working_tree.nested(repository, name)
         if inner and inner.commit(pinned):
             export(inner, pinned, tree / name)
+
+
+@dataclass(frozen=True)
+class BorrowedTests:
+    """A later commit's test files, to be run on a side's older code."""
+
+    commit: str
+    files: Collection[PurePosixPath]
+
+
+def borrow_tests(repository: Repository, tests: BorrowedTests, tree: Path) -> None:
+    """With their conftest files, and the rest of any folder that is named for tests."""
+    conftests = {folder / "conftest.py" for file in tests.files for folder in file.parents}
+    folders = {
+        one for file in tests.files for one in file.parents if re.search("test|bench", one.name)
+    }
+    wanted = [
+        str(path)
+        for path in map(
+            PurePosixPath, repository.listing("ls-tree", "-r", "--name-only", tests.commit)
+        )
+        if path in tests.files or path in conftests or not folders.isdisjoint(path.parents)
+    ]
+    place = {"GIT_INDEX_FILE": str(tree / ".git/tests-index"), "GIT_WORK_TREE": str(tree)}
+    repository.run("read-tree", tests.commit, **place)
+    repository.run("checkout-index", "-f", "-z", "--stdin", stdin="\0".join(wanted), **place)
 
 
 def copy_working_tree(repository: Repository, tree: Path) -> None:

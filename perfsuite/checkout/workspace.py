@@ -22,6 +22,7 @@ from perfsuite.checkout import (
 from perfsuite.checkout.dependencies import pinning
 from perfsuite.checkout.sources import NAMES, Sources, copying_error
 from perfsuite.errors import PerfsuiteError
+from perfsuite.settings import Settings
 from perfsuite.worker import device
 
 _NOT_INHERITED = (
@@ -32,6 +33,22 @@ _NOT_INHERITED = (
     "COVERAGE_PROCESS_",
     *git.LOCATING,
 )
+
+
+def own_variables(
+    python: str, folder: Path, cwd: Path, inherited: Mapping[str, str]
+) -> dict[str, str]:
+    return {
+        **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(folder / "tmp")),
+        "PATH": os.pathsep.join([str(Path(python).parent), inherited.get("PATH", os.defpath)]),
+        "PWD": str(cwd),
+    }
+
+
+def shared_variables(inherited: Mapping[str, str], chosen: Settings) -> dict[str, str]:
+    kept = {k: v for k, v in inherited.items() if not k.startswith(_NOT_INHERITED)}
+    hidden = {"CUDA_VISIBLE_DEVICES": "-1"} if chosen.device == "cpu" else {}
+    return kept | device.SHARE_THE_GPU | hidden
 
 
 class ProcessOwner(Protocol):
@@ -57,17 +74,13 @@ class Workspace:
     notes: Sequence[str] = ()
 
     def own_variables(self, name: str) -> dict[str, str]:
-        programs = str(Path(self.pythons[name]).parent)
-        return {
-            **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.sources.folder / name / "tmp")),
-            "PATH": os.pathsep.join([programs, self.inherited.get("PATH", os.defpath)]),
-            "PWD": str(self.sources.cwd(name)),
-        }
+        sources = self.sources
+        return own_variables(
+            self.pythons[name], sources.folder / name, sources.cwd(name), self.inherited
+        )
 
     def variables(self, name: str) -> dict[str, str]:
-        kept = {k: v for k, v in self.inherited.items() if not k.startswith(_NOT_INHERITED)}
-        hidden = {"CUDA_VISIBLE_DEVICES": "-1"} if self.sources.merged.device == "cpu" else {}
-        return kept | device.SHARE_THE_GPU | hidden | self.own_variables(name)
+        return shared_variables(self.inherited, self.sources.merged) | self.own_variables(name)
 
     def refuse_stale_builds(self, opened: Collection[str]) -> None:
         for path in (path for path in opened if path in self.stale_builds):

@@ -9,14 +9,17 @@ import typer
 
 from perfsuite import installation
 from perfsuite.cli import check
+from perfsuite.cli.bisect import bisect
 from perfsuite.cli.calibrate import calibrate
 from perfsuite.cli.codecs import codecs
 from perfsuite.cli.gate import gate
 from perfsuite.cli.github import github
+from perfsuite.cli.history import history
 from perfsuite.cli.init import init
 from perfsuite.cli.model import model
 from perfsuite.cli.options import WithPytestArgs
 from perfsuite.cli.prune import prune
+from perfsuite.cli.rank import rank
 from perfsuite.cli.report import report
 from perfsuite.cli.run import run
 from perfsuite.cli.upgrade import upgrade
@@ -34,6 +37,9 @@ app.command(context_settings={"ignore_unknown_options": True})(run)
 app.command(cls=WithPytestArgs)(gate)
 app.command(cls=WithPytestArgs)(calibrate)
 app.command(cls=WithPytestArgs)(upgrade)
+app.command(cls=WithPytestArgs)(rank)
+app.command(cls=WithPytestArgs)(bisect)
+app.command(cls=WithPytestArgs)(history)
 app.command()(prune)
 app.command()(report)
 app.command()(init)

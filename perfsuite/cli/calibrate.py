@@ -22,9 +22,11 @@ def calibrate(
     markdown: options.Markdown = None,
     html: options.Html = None,
     junit: options.Junit = None,
+    bencher: options.Bencher = None,
+    action_benchmark: options.ActionBenchmark = None,
 ) -> None:
     """Count false alarms on this runner, and find the limits that its noise allows."""
-    outputs = options.Outputs(json, markdown, html, junit)
+    outputs = options.Outputs(json, markdown, html, junit, bencher, action_benchmark)
     outputs.spare_project()
     with Progress(sys.stderr) as progress:
         request = Request(

@@ -18,9 +18,11 @@ def codecs(
     budget: options.SurveyBudget = None,
     json: options.Json = None,
     html: options.Html = None,
+    bencher: options.Bencher = None,
+    action_benchmark: options.ActionBenchmark = None,
 ) -> None:
     """Measure each TFRecord encoding on a sample of a folder's images, and recommend one."""
-    outputs = options.Outputs(json, html=html)
+    outputs = options.Outputs(json, None, html, None, bencher, action_benchmark)
     outputs.spare([folder])
     with inspecting.progress() as tick:
         from perfsuite.surveys.codecs import survey

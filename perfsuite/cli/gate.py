@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from perfsuite.cli import options
-from perfsuite.gate.compare import compare
 from perfsuite.gate.request import Request
 from perfsuite.report.progress import Progress
+from perfsuite.studies import creep
 
 Python = Annotated[str | None, typer.Option(metavar="EXE", help="That side's interpreter.")]
 
@@ -30,10 +30,7 @@ def gate(
     budget: options.Budget = None,
     timeout: options.Timeout = None,
     setup: options.Setup = None,
-    everything: Annotated[
-        bool,
-        typer.Option("--all", help="Also measure the benchmarks that the change does not reach."),
-    ] = False,
+    everything: options.Everything = False,
     strict: options.Strict = False,
     shard: options.ShardOption = None,
     verbose: options.Verbose = False,
@@ -41,9 +38,11 @@ def gate(
     markdown: options.Markdown = None,
     html: options.Html = None,
     junit: options.Junit = None,
+    bencher: options.Bencher = None,
+    action_benchmark: options.ActionBenchmark = None,
 ) -> None:
     """Compare two revisions. Exit 1 on a regression or a broken test, 2 if nothing can be said."""
-    outputs = options.Outputs(json, markdown, html, junit)
+    outputs = options.Outputs(json, markdown, html, junit, bencher, action_benchmark)
     outputs.spare_project()
     with Progress(sys.stderr) as progress:
         request = Request(
@@ -63,5 +62,5 @@ def gate(
             pytest_args=options.pytest_args(context),
             show=progress,
         )
-        result = compare(request)
+        result = creep.gate(request)
     outputs.deliver(result, verbose=verbose)

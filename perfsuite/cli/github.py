@@ -3,10 +3,12 @@
 import typer
 
 from perfsuite import settings
-from perfsuite.github import fetching, measuring, reporting
+from perfsuite.github import fetching, history_steps, measuring, reporting
 
 _STEPS = {
     "fetch": fetching.fetch,
+    "history": history_steps.history,
+    "record": history_steps.record,
     "gate": measuring.gate,
     "upgrade": measuring.upgrade,
     "report": reporting.report,

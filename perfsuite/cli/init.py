@@ -2,17 +2,29 @@
 
 import os
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from perfsuite.github import project_setup, scaffold
 from perfsuite.report.text import printable
 
 
-def init() -> None:
+def init(
+    history: Annotated[
+        bool, typer.Option("--history", help="Add a workflow that records the default branch.")
+    ] = False,
+) -> None:
     """Write the settings, the workflows and an example benchmark. Nothing is overwritten."""
-    for verb, path in scaffold.write(Path.cwd()):
+    for verb, path in scaffold.write(Path.cwd(), history=history):
         print(verb, printable(os.path.relpath(path)))
     print(
         f"\nThe workflow installs the project with `{project_setup.install_command(Path.cwd())}`; "
         "edit `install` if that is wrong.\nCommit these files, then require the check named "
         "`performance` in the branch's rules."
     )
+    if history:
+        print(
+            "To publish the history, make GitHub Actions the source of the repository's Pages, "
+            "and set the repository variable PERFSUITE_PAGES to true."
+        )

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
-from perfsuite.cli.options import Outputs
-from perfsuite.report import html
+from perfsuite.cli.options import Outputs, sheet_renderers
+from perfsuite.report import exports
 from perfsuite.report.progress import Progress, Step
 from perfsuite.report.sheet import Sheet
 from perfsuite.results import survey
@@ -37,6 +37,7 @@ def progress() -> Iterator[Tick]:
 def deliver(
     outputs: Outputs, found: Inspection | survey.CodecSurvey | survey.ModelSurvey, sheet: Sheet
 ) -> NoReturn:
-    formats = {"json": lambda: survey.dumps(found), "html": lambda: html.render_sheet(sheet)}
+    times = () if isinstance(found, Inspection) else exports.of_survey(found)
+    formats = sheet_renderers(sheet, times) | {"json": lambda: survey.dumps(found)}
     code = int(isinstance(found, Inspection) and found.faults > 0)
     outputs.finish(formats, sheet.lines(MAX_ROWS), code)

@@ -28,9 +28,11 @@ def model(
     budget: options.SurveyBudget = None,
     json: options.Json = None,
     html: options.Html = None,
+    bencher: options.Bencher = None,
+    action_benchmark: options.ActionBenchmark = None,
 ) -> None:
     """Time each way of calling a saved model, and recommend one."""
-    outputs = options.Outputs(json, html=html)
+    outputs = options.Outputs(json, None, html, None, bencher, action_benchmark)
     outputs.spare(map(Path, [path, *(imports or ())]))
     with inspecting.progress() as tick:
         from perfsuite.surveys.model import survey

@@ -14,7 +14,8 @@ from perfsuite.cli import overwrites
 from perfsuite.errors import PerfsuiteError
 from perfsuite.files import is_stream, require_writable, write_text
 from perfsuite.judge import shards
-from perfsuite.report import console, html, junit, markdown, terminal
+from perfsuite.report import console, exports, html, junit, markdown, terminal
+from perfsuite.report.sheet import Sheet
 from perfsuite.results import gate_result
 from perfsuite.results.gate_result import Result, Shard
 from perfsuite.suite import plots
@@ -48,7 +49,7 @@ def _checked(parse: Callable[[str], Any]) -> Callable[[str], Any]:
     return parser
 
 
-def _option(parse: Callable[[str], Any], metavar: str, words: str) -> Any:
+def parsed(parse: Callable[[str], Any], metavar: str, words: str) -> Any:
     return typer.Option(parser=_checked(parse), metavar=metavar, help=words)
 
 
@@ -57,12 +58,12 @@ def _file(flag: str, words: str) -> Any:
 
 
 Limit = Annotated[
-    float | None, _option(units.percentage, "5%", "The slowdown that counts as a regression.")
+    float | None, parsed(units.percentage, "5%", "The slowdown that counts as a regression.")
 ]
-Budget = Annotated[float | None, _option(units.duration, "10m", "Time for a whole comparison.")]
+Budget = Annotated[float | None, parsed(units.duration, "10m", "Time for a whole comparison.")]
 SURVEY_SECONDS = 40.0
-SurveyBudget = Annotated[float | None, _option(units.duration, "40s", "Time for measuring.")]
-Timeout = Annotated[float | None, _option(units.duration, "2m", "Time for one step of one test.")]
+SurveyBudget = Annotated[float | None, parsed(units.duration, "40s", "Time for measuring.")]
+Timeout = Annotated[float | None, parsed(units.duration, "2m", "Time for one step of one test.")]
 Python = Annotated[
     str | None, typer.Option(metavar="EXE", help="The interpreter that runs the tests.")
 ]
@@ -70,18 +71,32 @@ Setup = Annotated[
     str | None, typer.Option(metavar="CMD", help="A shell command that builds each side in place.")
 ]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="List every benchmark.")]
+Everything = Annotated[
+    bool, typer.Option("--all", help="Also measure the benchmarks that a change does not reach.")
+]
 Strict = Annotated[
     bool, typer.Option("--strict", help="Exit 3 on inconclusive, removed or newly skipped tests.")
 ]
-ShardOption = Annotated[Shard | None, _option(shards.parse, "I/N", "Run the Ith of N shares.")]
+ShardOption = Annotated[Shard | None, parsed(shards.parse, "I/N", "Run the Ith of N shares.")]
 Json = Annotated[Path | None, _file("--json", "Write the whole result as JSON.")]
 Markdown = Annotated[Path | None, _file("--markdown", "Write a Markdown summary.")]
 Html = Annotated[Path | None, _file("--html", "Write a self-contained page.")]
 Junit = Annotated[Path | None, _file("--junit", "Write JUnit XML.")]
+Bencher = Annotated[Path | None, _file("--bencher", "Write the times in Bencher Metric Format.")]
+ActionBenchmark = Annotated[
+    Path | None, _file("--action-benchmark", "Write the times for github-action-benchmark.")
+]
+
+
+def sheet_renderers(sheet: Sheet, times: Iterable[exports.Time]) -> dict[str, Callable[[], str]]:
+    return exports.formats(times) | {
+        "markdown": lambda: markdown.render_sheet(sheet),
+        "html": lambda: html.render_sheet(sheet),
+    }
 
 
 def renderers(result: Result) -> dict[str, Callable[[], str]]:
-    return {
+    return exports.formats(exports.of_benchmarks(result.benchmarks)) | {
         "json": lambda: gate_result.dumps(result),
         "markdown": lambda: markdown.render(result),
         "html": lambda: html.render(result, plots.of_result(result)),
@@ -97,6 +112,8 @@ class Outputs:
     markdown: Path | None = None
     html: Path | None = None
     junit: Path | None = None
+    bencher: Path | None = None
+    action_benchmark: Path | None = None
 
     def __post_init__(self) -> None:
         paths = [path for path in vars(self).values() if path]

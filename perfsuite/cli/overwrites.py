@@ -11,8 +11,10 @@ from perfsuite.checkout.git import Repository
 from perfsuite.errors import PerfsuiteError
 
 _OUR_REPORTS = re.compile(
-    rb'\{\s*"format": \d+,\s*"(verdict|findings|images|load_time)"'
-    rb"|<!doctype html>.{0,1000}perfsuite|## (\S+ )?(Performance|Calibration)"
+    rb'\{\s*"format": ?\d+,\s*"(verdict|findings|images|load_time|groups|good|benchmarks)"'
+    rb'|\{\n "[^\n]*": \{\n  "latency"|\[\n \{\n  "name": [^\n]*\n  "unit": "ns"'
+    rb"|<!doctype html>.{0,1000}perfsuite"
+    rb"|## (\S+ )?(Performance|Calibration|Ranked|Bisected|History)"
     rb'|<\?xml[^>]*>\s*<testsuites>\s*<testsuite name="perfsuite"',
     re.IGNORECASE | re.DOTALL,
 )

@@ -23,9 +23,11 @@ def report(
     markdown: options.Markdown = None,
     html: options.Html = None,
     junit: options.Junit = None,
+    bencher: options.Bencher = None,
+    action_benchmark: options.ActionBenchmark = None,
 ) -> None:
     """Render a result, or merge the shards of one. Exits as the gate would."""
-    outputs = options.Outputs(json, markdown, html, junit)
+    outputs = options.Outputs(json, markdown, html, junit, bencher, action_benchmark)
     outputs.spare(results)
     documents = [(path, read_json(path)) for path in results]
     saved = [isinstance(one, dict) and "machine_info" in one for _, one in documents]

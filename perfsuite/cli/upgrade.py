@@ -27,9 +27,11 @@ def upgrade(
     markdown: options.Markdown = None,
     html: options.Html = None,
     junit: options.Junit = None,
+    bencher: options.Bencher = None,
+    action_benchmark: options.ActionBenchmark = None,
 ) -> None:
     """Compare the working tree before and after an upgrade, and name the package at fault."""
-    outputs = options.Outputs(json, markdown, html, junit)
+    outputs = options.Outputs(json, markdown, html, junit, bencher, action_benchmark)
     outputs.spare_project()
     with Progress(sys.stderr) as progress:
         request = Request(

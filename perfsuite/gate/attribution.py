@@ -3,6 +3,7 @@
 import difflib
 import functools
 import math
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -44,7 +45,8 @@ def _cause(rise: causes.Rise, metric: str, unit: str) -> Cause:
     parts += [f"at {rise.place.path}:{rise.place.line}"] if rise.place.path else []
     if rise.place.own and rise.place.kind == "function":
         parts.append("touched by the change" if rise.touched else "not touched by the change")
-    return Cause(rise.place.kind, rise.name, ", ".join(parts))
+    name = re.sub(r"(\.<(\w+comp|genexpr|lambda)>)+$", "", rise.name)
+    return Cause(rise.place.kind, name, ", ".join(parts))
 
 
 def _unseen(reach: Reach, tables: Iterable[causes.Table]) -> list[Cause]:

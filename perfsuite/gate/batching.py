@@ -32,6 +32,9 @@ class Pace:
     waits_on_background: bool = False
     """A sleep or a read goes on while its process is suspended, so short batches would miss it."""
 
+    scales: tuple[int, ...] = (1, 1)
+    """By arm, how many calls it makes for each of the slower arm's."""
+
     @classmethod
     def of(cls, arms: Sequence[Ready]) -> "Pace":
         return cls(
@@ -40,6 +43,13 @@ class Pace:
             min(arm.room for arm in arms),
             any(arm.waits_on_background for arm in arms),
         )
+
+    def evened(self, arms: Sequence[Ready]) -> "Pace":
+        """For different tests. A batch of one fast call would mostly time a cold cache."""
+        if self.rounds is not None:
+            return self
+        wanted = (min(self.cost, BATCH_SECONDS) / max(arm.cost, 1e-9) for arm in arms)
+        return replace(self, scales=tuple(max(1, min(int(n), self.room // 16)) for n in wanted))
 
     @property
     def lead_in(self) -> float:

@@ -121,6 +121,14 @@ class Comparison:
         self._runs.run(self._evidence.tests, lambda: self.sources.contents("head"))
 
     @property
+    def heads_runs(self) -> Mapping[str, FirstRun]:
+        return self._runs.head
+
+    def reached(self) -> set[str]:
+        runs = self._runs
+        return {test for test in runs.head if self.settings.all or runs.reach(test).reasons}
+
+    @property
     def has_nothing_to_measure(self) -> bool:
         same_python = self._request.base_python == self._request.head_python
         return not self.sources.changed and same_python and not self.settings.all
@@ -184,7 +192,10 @@ class Comparison:
         for side in self._sides.values():
             side.watch = None
         shard_count = self._request.shard.count if self._request.shard else 1
-        rules = Rules(false_alarms=Rules.false_alarms / shard_count)
+        rules = Rules(
+            false_alarms=Rules.false_alarms / shard_count,
+            most_pairs=self._request.most_pairs or Rules.most_pairs,
+        )
         self._states = {
             test.id: self._state(test, rules) for test in self._runs.to_pair(self._evidence.tests)
         }
@@ -242,7 +253,9 @@ def opened(request: Request) -> Iterator[Comparison]:
     folder = checkout.temporary_folder(repository)
     reaper, comparison = Reaper(folder), None
     try:
-        sources = checkout.make(repository, folder, request.folder, revisions, request.override)
+        sources = checkout.make(
+            repository, folder, request.folder, revisions, request.override, request.tests_from
+        )
         yield (comparison := Comparison(request, sources, reaper))
     finally:
         reaper.close()

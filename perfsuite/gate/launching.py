@@ -9,6 +9,7 @@ from perfsuite.checkout.sources import NAMES
 from perfsuite.checkout.workspace import Workspace
 from perfsuite.gate.processes.pipe import Launch
 from perfsuite.gate.request import Request
+from perfsuite.settings import Settings
 from perfsuite.worker.protocol import Job
 
 
@@ -25,23 +26,30 @@ def _moved(words: Sequence[str], root: Path, tree: Path) -> list[str]:
     return [move(word) for word in words]
 
 
+def import_roots(project: Path) -> list[str]:
+    source = project / "src"
+    has_layout = source.is_dir() and not (source / "__init__.py").exists()
+    return [str(source), str(project)] if has_layout else [str(project)]
+
+
+def may_fork(chosen: Settings) -> bool:
+    return chosen.fork and chosen.device != "gpu"
+
+
 def launch(workspace: Workspace, request: Request, name: str) -> Launch:
     sources, chosen = workspace.sources, workspace.sources.merged
     root, tree, project = sources.repository.root, sources.tree(name), sources.project(name)
-    source = project / "src"
-    roots = [source] if source.is_dir() and not (source / "__init__.py").exists() else []
     job = Job(
         repository=str(root),
         tree=str(tree),
         folder=str(sources.folder / name),
         cwd=str(sources.cwd(name)),
         variables=workspace.own_variables(name),
-        roots=[str(folder) for folder in (*roots, project)],
+        roots=import_roots(project),
         changed_modules=trees.changed_modules(workspace.changed, *map(sources.tree, NAMES)),
         args=_moved(request.pytest_args, root, tree),
         paths=_moved(request.paths, root, tree),
         device=chosen.device,
     )
     python = (*workspace.prefix, workspace.pythons[name])
-    fork = chosen.fork and chosen.device != "gpu"
-    return Launch(python, workspace.variables(name), job, chosen.timeout, fork)
+    return Launch(python, workspace.variables(name), job, chosen.timeout, may_fork(chosen))

@@ -7,6 +7,7 @@ from perfsuite.judge.pairs import Arm, OutputComparison
 from perfsuite.worker.protocol import Output
 
 HALF_PRECISION_TOLERANCE = 1e-2
+OPAQUE = "it returns no array, number, text or bytes"
 
 
 def _float_gap(base: Output, head: Output, index: int, tolerance: float) -> str | None:
@@ -33,14 +34,14 @@ def _float_gap(base: Output, head: Output, index: int, tolerance: float) -> str 
     return f"differs in {differs.sum()} of {differs.size} values, by up to {largest:.3g}"
 
 
-def difference(base: Output, head: Output, tolerance: float) -> str | None:
+def difference(base: Output, head: Output, tolerance: float, base_name: str = "base") -> str | None:
     """Where head's result first departs from base's."""
     # Both lists end in the same closing part, so the longer one cannot match to the end.
     for index, (old, new) in enumerate(zip(base.parts, head.parts, strict=False)):
         if old.name != new.name:
-            return f"there is {new.name} where base has {old.name}"
+            return f"there is {new.name} where {base_name} has {old.name}"
         if old.form != new.form:
-            return f"{old.name} is {new.form} where base's is {old.form}"
+            return f"{old.name} is {new.form} where {base_name}'s is {old.form}"
         if old.digest != new.digest:
             return f"{old.name} differs"
         if old.floats and (gap := _float_gap(base, head, index, tolerance)):
@@ -59,7 +60,7 @@ class OutputFiles:
             if why_not := base.why_not or head.why_not:
                 return OutputComparison(why_not=why_not)
             if not (found := difference(base, head, tolerance)):
-                opaque = "it returns no array, number, text or bytes" if base.opaque else ""
+                opaque = OPAQUE if base.opaque else ""
                 return OutputComparison(why_not=opaque)
             first = self._first.setdefault(arm, base)
             return OutputComparison(found, first is base or not difference(first, base, tolerance))

@@ -117,7 +117,7 @@ class PairRunner:
 
     def _ready(self, turns: Sequence[_Turn], request: PairRequest) -> Pace | None:
         """Bring the arms to their benchmark call: at once, unless first calls are judged."""
-        ready, shuffled = [], self._rng.sample(turns, len(turns))
+        ready, shuffled = {}, self._rng.sample(turns, len(turns))
         _run_earlier_tests(shuffled, request.conditions)
         for group in [[turn] for turn in shuffled] if request.first_calls_apart else [shuffled]:
             for turn in group:
@@ -133,13 +133,19 @@ class PairRunner:
                 turn.side.begin(command)
             for turn in group:
                 with suppress(EndedError):
-                    ready.append(turn.side.answer(protocol.Ready))
-        return Pace.of(ready) if len(ready) == len(turns) else None
+                    ready[turn] = turn.side.answer(protocol.Ready)
+        if len(ready) < len(turns):
+            return None
+        pace = Pace.of(arms := [ready[turn] for turn in turns])
+        return pace.evened(arms) if len({turn.arm.test for turn in turns}) > 1 else pace
 
     def _batch(self, side: Side, pace: Pace, processor: int) -> batching.Batch:
+        scale = pace.scales[self.sides.index(side)]
+
         def run(calls: int) -> protocol.Timed:
-            side.tell(protocol.Batch(calls, processor, pace.lead_in))
-            return side.answer(protocol.Timed)
+            side.tell(protocol.Batch(calls * scale, processor, pace.lead_in))
+            timed = side.answer(protocol.Timed)
+            return replace(timed, cost=timed.cost * scale, room=timed.room // scale)
 
         return run
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from perfsuite import metrics
+from perfsuite.checkout.trees import BorrowedTests
 from perfsuite.report.progress import Step
 from perfsuite.results.gate_result import Shard
 from perfsuite.settings import Settings
@@ -43,6 +45,10 @@ class Request:
     """Lengthen each of head's batches by twice the limit, for calibration."""
     confirm: bool = True
     """False takes a suspect for a regression, where one is known and only its origin sought."""
+    time_only: bool = False
+    most_pairs: int | None = None
+    """Of screening, where an estimate is all that is wanted."""
+    tests_from: BorrowedTests | None = None
     pins: bool = True
     command: tuple[str, ...] = ()
     """How to rerun this comparison, if not by `gate`."""
@@ -58,6 +64,7 @@ class Request:
         return replace(
             settings,
             limit=self.limit or settings.limit,
+            limits=dict.fromkeys(metrics.BY_NAME) if self.time_only else settings.limits,
             budget=self.budget or settings.budget,
             timeout=self.timeout or settings.timeout,
             setup=self.setup or settings.setup,

@@ -1,5 +1,6 @@
 """What a job on GitHub Actions is told, and where it writes."""
 
+import base64
 import os
 import shlex
 from pathlib import Path
@@ -53,3 +54,17 @@ def run_link(run_id: object) -> str:
 def summarise(markdown: str) -> None:
     with Path(variable("GITHUB_STEP_SUMMARY")).open("a", encoding="utf-8") as file:
         file.write(markdown)
+
+
+def git_credentials() -> dict[str, str]:
+    """As variables, so that the token is in no file when the project's code runs."""
+    server = variable("GITHUB_SERVER_URL")
+    secret = base64.b64encode(f"x-access-token:{variable('PERFSUITE_TOKEN')}".encode()).decode()
+    settings = {
+        f"http.{server}/.extraheader": f"AUTHORIZATION: basic {secret}",
+        f"url.{server}/.insteadOf": f"git@{server.partition('://')[2]}:",
+    }
+    variables = {"GIT_CONFIG_COUNT": str(len(settings)), "GIT_TERMINAL_PROMPT": "0"}
+    for number, (key, value) in enumerate(settings.items()):
+        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return variables

@@ -8,7 +8,6 @@ from perfsuite import settings, units
 from perfsuite.checkout.git import Repository
 from perfsuite.errors import PerfsuiteError
 from perfsuite.files import write_text
-from perfsuite.gate.compare import compare
 from perfsuite.gate.request import Request
 from perfsuite.github import job
 from perfsuite.judge import shards
@@ -16,7 +15,7 @@ from perfsuite.report import console, html, markdown, terminal
 from perfsuite.report.progress import Progress
 from perfsuite.results import gate_result
 from perfsuite.results.gate_result import Result
-from perfsuite.studies import upgrades
+from perfsuite.studies import creep, upgrades
 from perfsuite.suite import plots
 
 ON_THE_CPU = (
@@ -37,7 +36,7 @@ def base() -> str:
     return "HEAD^1"
 
 
-def _request(device: str) -> Request:
+def request(device: str) -> Request:
     return Request(
         folder=Path.cwd(),
         budget=units.duration(job.given("budget")) if job.given("budget") else None,
@@ -63,7 +62,7 @@ def gate() -> int:
     device = settings.choice(job.given("device") or "cpu", settings.DEVICES)
     shard = shards.parse(job.given("shard") or "1/1")
     try:
-        result = compare(replace(_request(device), base=base(), shard=shard))
+        result = creep.gate(replace(request(device), base=base(), shard=shard))
     except PerfsuiteError as error:
         result = shards.with_problem(Result("inconclusive", (), shard=shard), str(error))
     write_text(job.sent() / f"{device}-{shard.index}.json", gate_result.dumps(result))
@@ -76,7 +75,7 @@ def gate() -> int:
 def upgrade() -> int:
     try:
         result = upgrades.upgrade(
-            _request("cpu"), job.words("packages"), job.given("python") or None
+            request("cpu"), job.words("packages"), job.given("python") or None
         )
     except upgrades.NothingMovesError:
         job.summarise("The pins are the latest releases, so there was nothing to compare.\n")

@@ -16,6 +16,7 @@ from perfsuite.github import project_setup, vendoring
 
 ACTION = Path(".github/actions/perfsuite")
 WORKFLOW = Path(".github/workflows/performance.yml")
+HISTORY = Path(".github/workflows/performance-history.yml")
 COPIED = (
     Path(".github/workflows/performance-comment.yml"),
     ACTION / "action.yml",
@@ -53,8 +54,8 @@ def _with_settings(path: Path) -> bytes:
     return (before + added.replace("\n", newline)).encode(json.detect_encoding(data))
 
 
-def workflow(checkout: Mapping[str, Any], **values: str) -> str:
-    """The gate's workflow. Each value is written as JSON, which YAML reads."""
+def workflow(path: Path, checkout: Mapping[str, Any], **values: str) -> str:
+    """Each value is written as JSON, which YAML reads."""
     import jinja2
 
     environment = jinja2.Environment(
@@ -66,7 +67,7 @@ def workflow(checkout: Mapping[str, Any], **values: str) -> str:
         keep_trailing_newline=True,
         trim_blocks=True,
     )
-    return environment.get_template(f"{WORKFLOW.name}.jinja").render(values, checkout=checkout)
+    return environment.get_template(f"{path.name}.jinja").render(values, checkout=checkout)
 
 
 def _has_benchmarks(project: Path) -> bool:
@@ -75,7 +76,23 @@ def _has_benchmarks(project: Path) -> bool:
     return any(path.is_file() and _USES_A_FIXTURE.search(path.read_bytes()) for path in paths)
 
 
-def write(project: Path) -> Iterator[tuple[str, Path]]:
+def _start(root: Path) -> dict[str, str]:
+    """The default branch, and a commit that will stay on it."""
+    action = root / ACTION / "action.yml"
+    if action.exists() and "since:" not in read_text(action, max_bytes=MIB):
+        raise PerfsuiteError(
+            f"{ACTION} is too old for --history; delete that folder, and run this again"
+        )
+    try:
+        since, branch = Repository(root).merge_base("HEAD")
+    except PerfsuiteError:
+        raise PerfsuiteError(
+            "--history needs a commit on the default branch to start from; make or fetch one"
+        ) from None
+    return {"since": since, "branch": branch.removeprefix("origin/")}
+
+
+def write(project: Path, *, history: bool = False) -> Iterator[tuple[str, Path]]:
     """Yields what became of each file."""
     project, root = project.resolve(), Repository.around(project).root
     pyproject = project / "pyproject.toml"
@@ -83,14 +100,17 @@ def write(project: Path) -> Iterator[tuple[str, Path]]:
     with_settings = None if has_settings else _with_settings(pyproject)
     install = project_setup.install_command(project)
     cuda = " && uv pip install 'tensorflow[and-cuda]'" * project_setup.uses_tensorflow(project)
-    gate = workflow(
-        project_setup.checkout_options(Repository(root)),
-        install=install,
-        gpu_install=install + cuda,
-        python=project_setup.python_version(project),
-        folder=project.relative_to(root).as_posix(),
-    )
-    files = {root / WORKFLOW: gate.encode()}
+    checkout = project_setup.checkout_options(Repository(root))
+    values = {
+        "install": install,
+        "python": project_setup.python_version(project),
+        "folder": project.relative_to(root).as_posix(),
+    }
+    files = {
+        root / WORKFLOW: workflow(WORKFLOW, checkout, gpu_install=install + cuda, **values).encode()
+    }
+    if history:
+        files[root / HISTORY] = workflow(HISTORY, checkout, **_start(root), **values).encode()
     files |= {root / path: (suite.root() / path).read_bytes() for path in COPIED}
     name, content = vendoring.wheel()
     files[next((root / ACTION).glob("perfsuite*.whl"), root / ACTION / name)] = content

@@ -24,6 +24,8 @@ class Rules:
     )
     """By pairs so far, the chance that a look may take of passing twice the limit."""
 
+    most_pairs: int = 40
+
     margin: float = 3.2
     margin_with_cpu: float = 2.2
     """Standard errors by which the mean must stay under twice the limit, to pass at any look."""
@@ -55,10 +57,6 @@ class Rules:
 
     generation_starts: tuple[int, ...] = (0, 2, *range(4, 48, 4))
     """The rounds of confirmation that begin with new interpreters."""
-
-    @property
-    def most_pairs(self) -> int:
-        return self.clearing_looks[-1][0]
 
     def fewest_to_convict(self, false_alarms: float) -> int:
         return math.ceil(-math.log2(false_alarms * self.convicting_looks[0][1]))

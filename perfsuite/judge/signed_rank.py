@@ -6,8 +6,14 @@ import math
 import statistics
 from collections.abc import Sequence
 
-# Student's t at 97.5%, by sample size. Ranks cannot reach 95% with fewer than six values.
-_T = {2: 12.706, 3: 4.303, 4: 3.182, 5: 2.776}
+from perfsuite.judge import student
+
+MOST_BY_STUDENT = 5
+"""Ranks cannot reach 95% with fewer than six values."""
+
+
+def _t(count: int) -> float:
+    return student.critical(0.05, min(count, MOST_BY_STUDENT) - 1)
 
 
 def _averages(values: Sequence[float]) -> list[float]:
@@ -42,8 +48,8 @@ def interval(values: Sequence[float]) -> tuple[float, float] | None:
     count = len(values)
     if count < 2:
         return None
-    if count in _T:
-        margin = _T[count] * statistics.stdev(values) / math.sqrt(count)
+    if count <= MOST_BY_STUDENT:
+        margin = _t(count) * statistics.stdev(values) / math.sqrt(count)
         return statistics.fmean(values) - margin, statistics.fmean(values) + margin
     averages = sorted(_averages(values))
     cut = sum(chance <= 0.025 for chance in _cumulative(count))
@@ -53,11 +59,11 @@ def interval(values: Sequence[float]) -> tuple[float, float] | None:
 def interval_of_two(values: Sequence[float], errors: Sequence[float]) -> tuple[float, float]:
     """Two values alone would allow almost anything, so their own standard errors count too."""
     variance = statistics.variance(values) + statistics.fmean(error * error for error in errors)
-    margin = _T[4] * math.sqrt(variance / 2)
+    margin = _t(4) * math.sqrt(variance / 2)
     return statistics.fmean(values) - margin, statistics.fmean(values) + margin
 
 
 def mean_is_above_zero(values: Sequence[float]) -> bool:
     """Student's test at 2.5%, for a handful of values, where ranks can show nothing."""
-    critical = _T.get(len(values), _T[max(_T)])
+    critical = _t(len(values))
     return statistics.fmean(values) * math.sqrt(len(values)) > critical * statistics.stdev(values)

@@ -7,7 +7,8 @@ import pytest
 
 from perfsuite import settings
 from perfsuite.errors import PerfsuiteError
-from perfsuite.plugin import bridge, placement, selection, startup
+from perfsuite.plugin import alternating, bridge, placement, selection, startup
+from perfsuite.plugin.alternating import Alternating
 from perfsuite.plugin.comparing import Comparing
 from perfsuite.plugin.fixtures import (
     perf_classifier,
@@ -39,7 +40,24 @@ def suite_findings(config: pytest.Config) -> list[str]:
     """What this run of the shipped suite says about each of its questions."""
     from perfsuite.suite.findings import answer_lines
 
-    return answer_lines(bridge.measurements(config))
+    plugin, run = config.pluginmanager.get_plugin(alternating.NAME), bridge.measurements(config)
+    return answer_lines(
+        list(map(plugin.with_rounds, run)) if isinstance(plugin, Alternating) else run
+    )
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    """The suite's conftest.py, and any copy of it, is known by its import of `suite_findings`."""
+    manager = session.config.pluginmanager
+    importers = [
+        one
+        for one in manager.get_plugins()
+        if getattr(one, "__dict__", {}).get("suite_findings") is suite_findings
+    ]
+    if len(importers) > 1 and not (
+        manager.has_plugin("perfsuite-worker") or manager.has_plugin(alternating.NAME)
+    ):
+        manager.register(Alternating(), alternating.NAME)
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import pytest
 
 from perfsuite.errors import PerfsuiteError
-from perfsuite.plugin import placement
+from perfsuite.plugin import alternating, placement
 from perfsuite.plugin.selection import marker_options
 from perfsuite.plugin.usage import failures
 from perfsuite.worker import device
@@ -62,7 +62,11 @@ class Perf:
         if self._benchmark.enabled and getattr(self._benchmark, "perfsuite_protocol", 0) != 1:
             self._warm_up(call)
         wait = device.waiter()
-        result: Result = self._benchmark(_then_wait(call, wait) if wait else call)
+        whole = _then_wait(call, wait) if wait else call
+        result: Result = self._benchmark(whole)
+        keeper = self._item.config.pluginmanager.get_plugin(alternating.NAME)
+        if isinstance(keeper, alternating.Alternating) and self._benchmark.enabled:
+            keeper.keep(self._item, whole)
         with failures():
             host_only = marker_options(self._item).get("device") == "cpu"
             placement.require_placement(

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from perfsuite.report import calibration, rows, text
+from perfsuite.report import calibration, history, ranking, rows, text
 from perfsuite.report.sheet import Sheet
 from perfsuite.results.gate_result import Metric, Result
+from perfsuite.results.history import History
+from perfsuite.results.ranking import Ranking
 
 MAX_SAMPLES = 80
 
@@ -64,6 +66,27 @@ def _page(name: str, **values: Any) -> str:
 
 def render_sheet(sheet: Sheet, plots: Plots = ()) -> str:
     return _page("sheet.html", sheet=sheet, plots=plots)
+
+
+def render_ranking(found: Ranking, sheet: Sheet) -> str:
+    return _page("ranking.html", ranking=found, sheet=sheet, axis_of=ranking.Axis.of, plots=())
+
+
+def render_history(found: History, sheet: Sheet) -> str:
+    commits = [
+        text.printable(f"{commit[:9]} {subject[:200]}")
+        for commit, subject in found.subjects.items()
+    ]
+    tracks = history.plots(found)
+    return _page(
+        "history.html",
+        history=found,
+        sheet=sheet,
+        tracks=tracks,
+        commits=commits,
+        report=history,
+        plots=(),
+    )
 
 
 def render(result: Result, plots: Plots = ()) -> str:

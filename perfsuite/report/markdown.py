@@ -137,7 +137,10 @@ def render(result: Result) -> str:
 
 
 def render_sheet(sheet: Sheet) -> str:
-    tables = [line for table in sheet.tables for line in _table(table.columns, table.rows)]
+    tables = []
+    for table in sheet.tables:
+        tables += [f"### {prose(table.title)}", ""] if table.title and table.rows else []
+        tables += _table(table.columns, table.rows) + _bullets("", table.remarks, 999)
     return "\n".join(
         [f"## {prose(sheet.title)}", "", *tables, *_bullets("", sheet.conclusion, 999)]
     )

@@ -9,7 +9,7 @@ from typing import get_args
 
 from perfsuite.judge import environment_diff
 from perfsuite.report import text
-from perfsuite.results.gate_result import Benchmark, Metric, Result, SideInfo, Verdict
+from perfsuite.results.gate_result import CREEP, Benchmark, Metric, Result, SideInfo, Verdict
 
 ORDER: tuple[Verdict, ...] = get_args(Verdict)
 COLUMNS = ("verdict", "metric", "base", "head", "change", "95% interval", "limit", "benchmark")
@@ -140,7 +140,7 @@ def acceptance(benchmark: Benchmark) -> list[str]:
     """The lines for pyproject.toml that would accept a regression or a changed output."""
     lines = []
     for name, metric in benchmark.metrics.items():
-        if metric.verdict == "regressed" and metric.growth:
+        if metric.verdict == "regressed" and metric.growth and name != CREEP:
             bound = [f"ratio = {accepted_ratio(metric):.12g}"]
         elif name == "output" and metric.verdict == "changed" and benchmark.verdict == "broken":
             bound = []

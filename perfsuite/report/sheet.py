@@ -10,6 +10,8 @@ from perfsuite.report import text
 class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
+    title: str = ""
+    remarks: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,8 @@ class Sheet:
         lines = [text.printable(self.title)]
         for table in (one for one in self.tables if one.rows):
             shown = table.rows[:most_rows]
-            lines += ["", *text.table([table.columns, *shown])]
+            lines += ["", text.printable(table.title)] if table.title else [""]
+            lines += [*text.table([table.columns, *shown]), *map(text.printable, table.remarks)]
             if left := len(table.rows) - len(shown):
                 lines.append(f"and {left} more; --json and --html list all")
         lines += ["", *map(text.printable, self.conclusion)]

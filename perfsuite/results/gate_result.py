@@ -10,6 +10,8 @@ import msgspec
 from perfsuite.results.documents import damaged, read_json, require_format
 
 FORMAT = 1
+CREEP = "creep"
+"""The name of the metric that holds the time against the reference for creep."""
 
 Verdict = Literal[
     "broken",

@@ -1,7 +1,7 @@
 """A run in pytest-benchmark's JSON, with what perfsuite adds under the key `perfsuite`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,8 @@ class Measurement:
     stats: Mapping[str, Any]
     params: Mapping[str, Any] = field(default_factory=dict)
     extra_info: Mapping[str, Any] = field(default_factory=dict)
+    rounds: Sequence[float] = ()
+    """Its times when it took turns with others. No saved run has these."""
 
     @classmethod
     def from_entry(cls, entry: Mapping[str, Any]) -> "Measurement":

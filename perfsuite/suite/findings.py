@@ -1,55 +1,63 @@
-"""What one run of the suite says about each of its questions. Unmeasured parts are left out."""
+"""What the suite's benchmarks, timed in turn, say about each of its questions."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
-from perfsuite.report.text import duration
+from perfsuite.judge.ranking import Contest
+from perfsuite.report.ranking import times
+from perfsuite.results.ranking import Ranking
 from perfsuite.results.saved_run import Measurement
-from perfsuite.suite.leaders import fit_latency, is_tie, leaders
+from perfsuite.suite import latency
+from perfsuite.suite.selecting import Run, by, function_of, select, size_share
 
-Run = Sequence[Measurement]
+LIMIT = 0.25
+"""Under this, the order of two ways depends on the process and the machine, and is a tie."""
 
 _SCIPY_STYLES = ("fft_per_filter", "fft_batched", "direct")
+_COMMAND = "perfsuite rank -- --perf-tier=full -k"
+_TOO_SMALL = {
+    "test_source": ("which source feeds a model fastest", "'test_source and medium'"),
+    "test_conv_pool": ("at which filter size FFT wins", "test_sweep"),
+    "test_dispatch_only": ("what timing only the dispatch leaves out", "'dispatch or scaled'"),
+}
 
 
-def select(run: Run, test: str, **params: Any) -> list[Measurement]:
-    return [
-        one
-        for one in run
-        if one.id.partition("[")[0].endswith(f"::{test}")
-        and all(one.params.get(name) == value for name, value in params.items())
-    ]
-
-
-def by(param: str, run: Run) -> dict[Any, Measurement]:
-    return {one.params[param]: one for one in run}
+def is_asked_about(test_id: str, params: Mapping[str, Any]) -> bool:
+    """Whether a finding needs this benchmark timed in turn with others."""
+    test = function_of(test_id)
+    return (
+        test in ("test_read", "test_write", "test_conv_pool", "test_sweep", "test_scaled")
+        or (test == "test_source" and params.get("data") == "medium")
+        or (test in ("test_classifier", "test_segmenter") and params.get("batch_size") == 1)
+    )
 
 
 def _largest_data(run: Run, test: str) -> list[Measurement]:
     """A test's measurements on the full tier's data where there are any."""
     found = select(run, test)
-    return [one for one in found if one.params["data"] != "small"] or found
+    return [one for one in found if one.params["data"] == found[-1].params["data"]]
+
+
+def _contest(field: Mapping[str, Measurement]) -> Contest:
+    items = {name: one.extra_info.get("items") or 1 for name, one in field.items()}
+    return Contest({n: [time / items[n] for time in field[n].rounds] for n in field}, LIMIT)
 
 
 def _fastest(field: Mapping[str, Measurement]) -> str:
-    names = leaders(field)
-    rate = f"{field[names[0]].extra_info['items_per_second']:,.0f} images/s"
-    return f"{names[0]} ({rate})" + (f", tied with {', '.join(names[1:])}" if names[1:] else "")
+    names = sorted(_contest(field).leaders(), key=list(field).index)
+    return f"a tie between {', '.join(names[:-1])} and {names[-1]}" if names[1:] else names[0]
 
 
 def _speed_up(plain: Measurement, tuned: Measurement) -> str:
-    return "a tie" if is_tie(plain, tuned) else f"{plain.per_item() / tuned.per_item():.1f}x"
+    contest = _contest({"plain": plain, "tuned": tuned})
+    if len(contest.leaders()) == 2:
+        return "a tie"
+    ratio = contest.ratio("plain", "tuned")
+    return f"{times(ratio.value)} ({times(ratio.low or 0)} to {times(ratio.high or 0)})"
 
 
-def size_share(write: Measurement) -> float:
-    return float(write.counts["bytes_on_disk"] / write.extra_info["nbytes"])
-
-
-def _records(run: Run) -> Iterator[str]:
-    reads = by("codec", select(_largest_data(run, "test_read"), "test_read", way="tuned"))
-    reads.pop("jpeg", None)
-    if len(reads) > 1:
-        yield f"Fastest lossless codec to read: {_fastest(reads)}."
+def _sizes(run: Run) -> Iterator[str]:
     writes = [one for one in _largest_data(run, "test_write") if one.params["codec"] != "jpeg"]
     if len(by("codec", writes)) > 1:
         smallest = min(writes, key=size_share)
@@ -57,6 +65,13 @@ def _records(run: Run) -> Iterator[str]:
             f"Smallest lossless codec: {smallest.params['codec']}, written the "
             f"{smallest.params['way']} way ({size_share(smallest):.0%} of the raw pixels)."
         )
+
+
+def _records(run: Run) -> Iterator[str]:
+    reads = by("codec", select(_largest_data(run, "test_read"), "test_read", way="tuned"))
+    reads.pop("jpeg", None)
+    if len(reads) > 1:
+        yield f"Fastest lossless codec to read: {_fastest(reads)}."
     for test, verb in (("test_write", "writing"), ("test_read", "reading")):
         found = _largest_data(run, test)
         plain, tuned = (by("codec", select(found, test, way=way)) for way in ("plain", "tuned"))
@@ -65,9 +80,10 @@ def _records(run: Run) -> Iterator[str]:
 
 
 def _pipelines(run: Run) -> Iterator[str]:
+    """The smallest data would rank the cost of starting an epoch."""
     sources = by("source", _largest_data(run, "test_source"))
     sources.pop("cached", None)
-    if len(sources) > 1:
+    if len(sources) > 1 and all(one.params["data"] != "small" for one in sources.values()):
         yield f"Fastest uncached source: {_fastest(sources)}."
 
 
@@ -76,8 +92,13 @@ def _winner(styles: Mapping[str, Measurement]) -> str | None:
     scipy = {name for name in styles if name in _SCIPY_STYLES}
     if not scipy or scipy == styles.keys():
         return None
-    libraries = {"SciPy" if name in scipy else "TensorFlow" for name in leaders(styles)}
-    return libraries.pop() if len(libraries) == 1 else "a tie"
+    order = _contest(styles).order
+    best = {
+        "SciPy": next(styles[name] for name in order if name in scipy),
+        "TensorFlow": next(styles[name] for name in order if name not in scipy),
+    }
+    leaders = _contest(best).leaders()
+    return "a tie" if leaders[1:] else leaders[0]
 
 
 def _winners(run: Run, test: str, along: str, **params: Any) -> str:
@@ -101,45 +122,70 @@ def _kernels(run: Run) -> Iterator[str]:
         if winners := _winners(run, "test_sweep", "kernel", size=size):
             yield f"Crossover by filter size, {size} square: {winners}."
     styles = by("style", select(run, "test_conv_pool", size=500))
-    if (loop := styles.pop("fft_per_filter", None)) and styles:
-        best = leaders(styles)[0]
-        yield f"At 500, {best} against the per-filter FFT loop: {_speed_up(loop, styles[best])}."
+    if {"xla", "fft_per_filter"} <= styles.keys():
+        gain = _speed_up(styles["fft_per_filter"], styles["xla"])
+        yield f"At 500, XLA against the per-filter FFT loop: {gain}."
 
 
 def _predict(run: Run) -> Iterator[str]:
     for test in ("test_classifier", "test_segmenter"):
         styles = by("style", select(run, test, batch_size=1))
-        if not {"predict", "predict_on_batch"} <= styles.keys():
-            continue
-        predict, direct, best = styles["predict"], styles["predict_on_batch"], leaders(styles)[0]
-        extra = duration(predict.median - direct.median)
-        yield (
-            f"predict's fixed cost on the {test.removeprefix('test_')}: "
-            f"{'within noise' if is_tie(predict, direct) else f'{extra} a call'}; "
-            f"{best} against predict: {_speed_up(predict, styles[best])}."
-        )
+        if {"predict", "predict_on_batch"} <= styles.keys():
+            yield (
+                f"Fastest call of the {test.removeprefix('test_')}: {_fastest(styles)}. "
+                "predict_on_batch against predict: "
+                f"{_speed_up(styles['predict'], styles['predict_on_batch'])}."
+            )
 
 
 def _latency(run: Run) -> Iterator[str]:
     for test, label in (("test_scaled", ""), ("test_dispatch_only", ", dispatch only")):
         for style in by("style", select(run, test)):
-            if fit := fit_latency(select(run, test, style=style)):
-                yield (
-                    f"Latency of {style}{label}: {fit.fixed * 1e3:.1f} ms "
-                    f"{fit.per_gflop * 1e3:+.1f} ms per GFLOP "
-                    f"{fit.per_layer * 1e3:+.2f} ms per layer "
-                    f"(R2 {fit.explained:.2f})."
-                )
+            terms = latency.fit(select(run, test, style=style)).items()
+            if known := [f"{1e3 * s.low:.2g} to {1e3 * s.high:.3g} ms {n}" for n, s in terms if s]:
+                yield f"Latency of {style}{label}: {', '.join(known)}."
     if queued := select(run, "test_dispatch_only", style="function"):
         largest = max(queued, key=lambda one: one.counts["flops"])
         for whole in select(run, "test_scaled", **largest.params):
-            missed = f"{1 - largest.median / whole.median:.0%} of the largest model's time"
-            yield (
-                "Dispatch-only timing of function leaves out "
-                f"{'nothing beyond noise' if is_tie(largest, whole) else missed}."
-            )
+            yield f"The largest model's time over its dispatch alone: {_speed_up(whole, largest)}."
+
+
+def _unanswered(run: Run) -> Iterator[str]:
+    timed = [one for one in run if one.rounds]
+    answered = {
+        "test_source": any(_pipelines(timed)),
+        "test_conv_pool": select(timed, "test_sweep"),
+        "test_dispatch_only": select(timed, "test_dispatch_only"),
+    }
+    for test, (question, selection) in _TOO_SMALL.items():
+        if select(run, test) and not answered[test]:
+            yield f"This run cannot say {question}. This can: {_COMMAND} {selection}"
 
 
 def answer_lines(run: Run) -> list[str]:
-    topics = (_records, _pipelines, _kernels, _predict, _latency)
-    return [line for topic in topics for line in topic(run)]
+    """Only what was timed in turn, and so has `rounds`, is compared."""
+    timed = [one for one in run if one.rounds]
+    compared = (topic(timed) for topic in (_records, _pipelines, _kernels, _predict, _latency))
+    return [line for lines in (_sizes(run), *compared, _unanswered(run)) for line in lines]
+
+
+def measurements(ranking: Ranking) -> list[Measurement]:
+    found = []
+    for group in ranking.groups:
+        for way in sorted(group.benchmarks, key=lambda way: way.id):
+            scale = way.extra_info["items"] if group.per_item else 1
+            rounds = [time * scale for time in way.times]
+            stats = {"median": way.time * scale}
+            found.append(Measurement(way.id, stats, way.params, way.extra_info, rounds))
+    return found
+
+
+def of_ranking(ranking: Ranking) -> list[str]:
+    # Another project's test may share a name with the suite's, and nothing else.
+    with suppress(LookupError, TypeError, ValueError, ArithmeticError):
+        if all(
+            g.name.startswith(("records:", "kernels:", "inference:", "pipelines:"))
+            for g in ranking.groups
+        ):
+            return answer_lines(measurements(ranking))
+    return []

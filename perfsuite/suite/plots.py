@@ -11,7 +11,7 @@ from typing import Any
 from perfsuite.report.text import printable
 from perfsuite.results.gate_result import Result
 from perfsuite.results.saved_run import Measurement
-from perfsuite.suite.findings import Run, by, select, size_share
+from perfsuite.suite.selecting import Run, by, select, size_share
 
 _INK = "#010203"
 """Replaced by the page's own text colour, so that one drawing serves light and dark."""

@@ -3,20 +3,20 @@
 import math
 import statistics
 from collections.abc import Sequence
+from dataclasses import astuple
 
-from perfsuite.judge import signed_rank
+from perfsuite.judge import student
+from perfsuite.judge.ranking import Contest, Rounds
 from perfsuite.results.survey import Crossover, Encoding, Estimate, Round, Timing
 
-WORTHWHILE = 1.05
+LIMIT = 0.05
 
 
 def _mean(values: Sequence[float]) -> Estimate:
-    from scipy import stats
-
     mean = statistics.fmean(values)
     if len(values) < 2:
         return Estimate(mean)
-    margin = float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
+    margin = student.critical(0.05, len(values) - 1) * statistics.stdev(values) / len(values) ** 0.5
     return Estimate(mean, max(0.0, mean - margin), mean + margin)
 
 
@@ -29,12 +29,12 @@ def project(name: str, rounds: Sequence[Round], images: int) -> Encoding:
     return Encoding(name, write, read, size, worst is None and name != "jpeg", worst, rounds)
 
 
-def _ratio(slow: Sequence[float], fast: Sequence[float]) -> Estimate:
-    logs = [math.log(one / other) for one, other in zip(slow, fast, strict=False)]
-    bounds = signed_rank.interval(logs)
-    return Estimate(
-        math.exp(signed_rank.estimate(logs)), *(math.exp(min(b, 60)) for b in bounds or ())
-    )
+def _leaders(rounds: Rounds) -> list[str]:
+    """Under three rounds, intervals would tie everything, so the estimates decide."""
+    contest = Contest(rounds, LIMIT)
+    if min(map(len, rounds.values())) >= 3:
+        return contest.leaders()
+    return [name for name in rounds if contest.ratio(name, contest.order[0]).value <= 1 + LIMIT]
 
 
 def _reads(encoding: Encoding, speed: float) -> list[float]:
@@ -43,24 +43,21 @@ def _reads(encoding: Encoding, speed: float) -> list[float]:
 
 
 def gain(encoding: Encoding, over: Encoding, speed: float) -> Estimate:
-    return _ratio(_reads(over, speed), _reads(encoding, speed))
-
-
-def _is_clear(found: Estimate) -> bool:
-    return found.value > WORTHWHILE and (found.low is None or found.low > 1)
+    contest = Contest({"new": _reads(encoding, speed), "old": _reads(over, speed)}, LIMIT)
+    return Estimate(*astuple(contest.ratio("old", "new")))
 
 
 def best_encoding(encodings: Sequence[Encoding], speed: float) -> Encoding:
     """The smallest of those that are read as fast as any."""
-    fastest = min(encodings, key=lambda one: sum(_reads(one, speed)))
-    tied = [one for one in encodings if not _is_clear(gain(fastest, one, speed))]
+    leaders = _leaders({one.name: _reads(one, speed) for one in encodings})
+    tied = [one for one in encodings if one.name in leaders]
     smallest = min(one.size.value for one in tied)
     return next(one for one in tied if one.size.value <= 1.01 * smallest)
 
 
 def crossovers(encodings: Sequence[Encoding], fastest: Encoding) -> list[Crossover]:
     """As the disk slows, a smaller encoding wins once the disk holds the larger to its pace."""
-    smaller = [one for one in encodings if one.size.value * WORTHWHILE < fastest.size.value]
+    smaller = [one for one in encodings if one.size.value * (1 + LIMIT) < fastest.size.value]
     if not smaller:
         return []
     following = best_encoding(smaller, math.inf)
@@ -72,5 +69,5 @@ def best_style(timings: Sequence[Timing]) -> str | None:
     """`timings` come simplest first. A style whose outputs differ is never recommended."""
     if not (sound := [one for one in timings if one.equal is not False]):
         return None
-    fastest = min(sound, key=lambda one: one.median)
-    return next(t.style for t in sound if not _is_clear(_ratio(t.times[:50], fastest.times)))
+    leaders = _leaders({one.style: one.times for one in sound})
+    return next(one.style for one in sound if one.style in leaders)

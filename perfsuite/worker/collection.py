@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import enum
 import functools
 import hashlib
 import inspect
@@ -11,8 +12,12 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
+import pytest
+
 from . import codspeed
 from .protocol import CollectedTest, Job
+
+_VALUES = pytest.StashKey[dict[str, list[int]]]()
 
 
 @functools.cache
@@ -32,6 +37,30 @@ def portable(text: str, job: Job) -> str:
     return text
 
 
+def _label(value: Any) -> str | None:
+    if isinstance(value, tuple) and len(value) <= 8:
+        parts = [_label(part) for part in value]
+        return None if None in parts else f"({', '.join(map(str, parts))})"
+    if value is None or isinstance(value, (str, int, float, enum.Enum)):
+        return str(value)[:200]
+    name = getattr(value, "__name__", None)
+    return name if isinstance(name, str) and name.isidentifier() else None
+
+
+def _parameters(item: Any) -> dict[str, str]:
+    """A value with no short name is known by its place among the parameter's values."""
+    spec = getattr(item, "callspec", None)
+    seen: dict[str, list[int]] = item.config.stash.setdefault(_VALUES, {})
+    labels = {}
+    for name, value in spec.params.items() if spec else ():
+        if (label := _label(value)) is None:
+            values = seen.setdefault(name, [])
+            values += [] if id(value) in values else [id(value)]
+            label = f"{name}{values.index(id(value))}"
+        labels[name] = label
+    return labels
+
+
 def describe(item: Any, job: Job) -> CollectedTest:
     options: dict[str, Any] = {}
     for marker in item.iter_markers("perf"):
@@ -45,6 +74,7 @@ def describe(item: Any, job: Job) -> CollectedTest:
         _fingerprint(getattr(item, "function", None)) if is_benchmark else "",
         Path(os.path.relpath(item.path, job.tree)).as_posix(),
         (item.location[1] or 0) + 1,
+        _parameters(item) if is_benchmark else {},
     )
 
 

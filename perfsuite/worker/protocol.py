@@ -216,6 +216,8 @@ class CollectedTest:
     fingerprint: str
     path: str
     line: int
+    parameters: Mapping[str, str] = field(default_factory=dict)
+    """By name, a label for the value."""
 
 
 @dataclass(frozen=True)
@@ -327,6 +329,7 @@ class Call:
     output: Output | None = None
     params: Mapping[str, Any] = field(default_factory=dict)
     extra_info: Mapping[str, Any] = field(default_factory=dict)
+    group: str = ""
 
 
 @dataclass(frozen=True)

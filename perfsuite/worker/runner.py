@@ -108,7 +108,12 @@ class Runner:
             outcome, spoiled = Outcome("failed", f"it stopped pytest: {error!r}"), True
         if call := self._call:
             params, extra_info = self._fixture.params or {}, self._fixture.extra_info
-            call = replace(call, params=plain(params), extra_info=plain(extra_info))
+            call = replace(
+                call,
+                params=plain(params),
+                extra_info=plain(extra_info),
+                group=str(self._fixture.group or ""),
+            )
         return protocol.Done(
             Outcome(
                 "measured" if call and outcome.status == "passed" else outcome.status,

@@ -69,7 +69,7 @@ def test_scaled(perf, scaled, style):
     assert check_close(inference.caller(scaled, other_style(style))(batch), features) == []
 
 
-@pytest.mark.benchmark(group="inference: dispatch only, the wrong way to time")
+@pytest.mark.benchmark(group="inference: depth against FLOPs")
 @pytest.mark.parametrize("style", ["function", pytest.param("call", marks=FULL)])
 def test_dispatch_only(benchmark, scaled, style):
     """The clock stops when the call returns; the wait for the device falls between rounds."""

@@ -39,10 +39,17 @@ def test_conv_pool(perf, size, style):
 
 
 @pytest.mark.perf(tier="full")
-@pytest.mark.benchmark(group="kernels: sweep")
 @pytest.mark.parametrize("style", styles("function", "xla", "fft_batched"))
-@pytest.mark.parametrize("kernel", [3, 5, 9, 15, 21, 31])
-@pytest.mark.parametrize("size", [32, 64, 128, 256, 500])
+@pytest.mark.parametrize(
+    ("size", "kernel"),
+    [
+        pytest.param(
+            size, kernel, marks=pytest.mark.benchmark(group=f"kernels: {size}, {kernel}x{kernel}")
+        )
+        for size in (32, 64, 128, 256, 500)
+        for kernel in (3, 5, 9, 15, 21, 31)
+    ],
+)
 def test_sweep(perf, size, kernel, style):
     with kernels.conv_pool(style, *kernels.make_inputs(size, kernel=kernel)) as run:
         pooled = perf(run, items=1)

@@ -9,12 +9,12 @@ from perfsuite.workloads.codecs import CODECS
 pytestmark = pytest.mark.perf(device="cpu", same_output=True)
 
 FULL = pytest.mark.perf(tier="full")
-DATA = ["small", pytest.param("20000", marks=FULL)]
+DATA = ["small", pytest.param("medium", marks=FULL), pytest.param("20000", marks=FULL)]
 
 
 @pytest.fixture
 def triples(perf_triples, data):
-    distinct, repeats = {"small": (8, 4), "20000": (50, 400)}[data]
+    distinct, repeats = {"small": (8, 4), "medium": (50, 20), "20000": (50, 400)}[data]
     return perf_triples(distinct, size=(128, 192) if data == "small" else (64, 64)) * repeats
 
 
@@ -40,8 +40,8 @@ SOURCES = {
 @pytest.mark.benchmark(group="pipelines: source")
 @pytest.mark.parametrize("source", SOURCES)
 @pytest.mark.parametrize("data", DATA)
-def test_source(perf, triples, expected, tmp_path, source):
-    batches = SOURCES[source](triples, tmp_path)
+def test_source(perf, triples, expected, folder, source):
+    batches = SOURCES[source](triples, folder)
 
     seen = perf(pipelines.fingerprints, batches, items=len(triples))
 

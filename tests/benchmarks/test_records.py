@@ -24,12 +24,12 @@ def make_pairs(perf_triples, data):
 @pytest.mark.parametrize("way", WRITERS)
 @pytest.mark.parametrize("codec", CODECS)
 @pytest.mark.parametrize("data", DATA)
-def test_write(perf, make_pairs, tmp_path, codec, way):
+def test_write(perf, make_pairs, folder, codec, way):
     # OpenCV's lossless WebP is some twenty times slower than the rest, so it gets fewer repeats.
     pairs = make_pairs(4) * (1 if (codec, way) == ("webp", "plain") else 6)
     nbytes = sum(image.nbytes + mask.nbytes for image, mask in pairs)
 
-    shards = perf(WRITERS[way], pairs, tmp_path, CODECS[codec], items=len(pairs), nbytes=nbytes)
+    shards = perf(WRITERS[way], pairs, folder, CODECS[codec], items=len(pairs), nbytes=nbytes)
 
     perf.count(bytes_on_disk=shards.bytes_on_disk)
     check_image = check_equal if CODECS[codec].lossless else check_psnr
@@ -45,10 +45,10 @@ def read_one_by_one(shards):
 @pytest.mark.parametrize("way", ["plain", "tuned"])
 @pytest.mark.parametrize("codec", CODECS)
 @pytest.mark.parametrize("data", DATA)
-def test_read(perf, make_pairs, tmp_path, codec, way):
+def test_read(perf, make_pairs, folder, codec, way):
     pairs = make_pairs(8) * 4
     nbytes = sum(image.nbytes + mask.nbytes for image, mask in pairs)
-    shards = records.write_tuned(pairs, tmp_path, CODECS[codec], shards=2)
+    shards = records.write_tuned(pairs, folder, CODECS[codec], shards=2)
 
     if way == "plain":
         seen = perf(read_one_by_one, shards, items=len(pairs), nbytes=nbytes)

@@ -43,8 +43,11 @@ class Runner:
         )
         values = {f"inputs.{key}": one["default"] for key, one in action["inputs"].items()}
         values |= {f"inputs.{key.replace('_', '-')}": value for key, value in inputs.items()}
-        token = "token" if inputs.get("step") == "comment" else ""
-        values["inputs.step == 'comment' && github.token || ''"] = token
+        token = "token" if inputs.get("step") in ("comment", "record") else ""
+        values["(inputs.step == 'comment' || inputs.step == 'record') && github.token || ''"] = (
+            token
+        )
+        values["github.token"] = "token"
         (step,) = [one for one in action["runs"]["steps"] if one.get("name") == name]
         assert "${{" not in step["run"]
         env = {
@@ -66,7 +69,7 @@ def example(project):
     (project.root / "conftest.py").unlink()
     shutil.copytree(ROOT / "examples/thumbnails", project.root, dirs_exist_ok=True)
     project.commit()
-    assert project.perfsuite("init").returncode == 0
+    assert project.perfsuite("init", "--history").returncode == 0
     edit(project, "pyproject.toml", '"5%"', '"50%"')
     project.commit()
     return project
@@ -144,7 +147,7 @@ def test_a_project_that_replaces_its_environment_leaves_the_gates_alone(example,
         == 0
     )
     assert example.run(runner.temp / "perfsuite-gate/bin/perfsuite", "--version").returncode == 0
-    fixtures = example.run(runner.temp / "perfsuite-env/bin/pytest", "--fixtures", "pyproject.toml")
+    fixtures = example.run(runner.temp / "perfsuite-env/bin/pytest", "--fixtures", "--ignore=tests")
     assert "perf_images" in fixtures.stdout
 
 
@@ -223,7 +226,43 @@ def test_shards_cover_every_benchmark_once_and_merge(project, tmp_path):
 def test_this_repositorys_workflow_is_the_one_that_init_writes():
     install = "uv pip install -c constraints.txt -e "
     written = scaffold.workflow(
-        {}, install=f"{install}.", gpu_install=f"{install}'.[gpu]'", python="3.11", folder="."
+        scaffold.WORKFLOW,
+        {},
+        install=f"{install}.",
+        gpu_install=f"{install}'.[gpu]'",
+        python="3.11",
+        folder=".",
     )
 
     assert yaml.safe_load(written) == yaml.safe_load((ROOT / scaffold.WORKFLOW).read_text())
+
+
+def test_this_repository_records_its_history_as_init_would():
+    ours = (ROOT / scaffold.HISTORY).read_text()
+    values = {"install": "uv pip install -c constraints.txt -e .", "python": "3.11", "folder": "."}
+    since = re.search(r'since: "(\w+)"', ours)[1]
+
+    assert scaffold.workflow(scaffold.HISTORY, {}, branch="main", since=since, **values) == ours
+
+
+def test_history_is_measured_by_one_job_and_pushed_by_another(project, github, tmp_path):
+    project.costs(a=0.01)
+    project.commit()
+    project.perfsuite("init", "--history")
+    project.commit()
+    jobs = yaml.safe_load((project.root / scaffold.HISTORY).read_text())["jobs"]
+    since, runners = jobs["measure"]["steps"][1]["with"]["since"], []
+    for name in ("measure", "record"):
+        project.git("clone", "-q", ".", str(tmp_path / name))
+        runners.append(Runner(type(project)(tmp_path / name), tmp_path / f"{name}-temp", github))
+        runners[-1].step("Install the gate")
+    measure, record = runners
+    measure.step("Install the project", python_version=sys.executable)
+
+    assert measure.step("Fetch other commits' files", since=since).stdout == ""
+    assert measure.step("Run perfsuite", step="history", since=since).returncode == 0
+    record.download(measure)
+    assert record.step("Run perfsuite", step="record").returncode == 0
+    assert "test_a" in (measure.temp / "perfsuite-out/page/index.html").read_text()
+    assert len(project.git("notes", "--ref=perfsuite", "list").splitlines()) == 2
+    assert [job["permissions"].get("contents") for job in jobs.values()] == ["read", "write", None]

@@ -4,24 +4,45 @@ from perfsuite.results.saved_run import Measurement
 from perfsuite.suite.findings import answer_lines
 
 
-def measured(test, ms, *, spread=0.02, counts=None, **params):
-    seconds = ms / 1000
-    stats = {"median": seconds, "q1": seconds * (1 - spread), "q3": seconds * (1 + spread)}
-    info = {"items_per_second": 1 / seconds, "nbytes": 100, "counts": counts or {}}
-    return Measurement(f"tests/x.py::{test}[id]", stats, params, info)
+def measured(test, ms, *, spread=0.0, counts=None, **params):
+    rounds = [ms / 1000 * (1 + spread * sign) for sign in (-1, 1) * 4]
+    info = {"nbytes": 100, "counts": counts or {}}
+    return Measurement(f"tests/x.py::{test}[id]", {"median": ms / 1000}, params, info, rounds)
 
 
 @pytest.mark.parametrize(
-    ("png_ms", "spread", "ending"),
-    [(20, 0.02, "."), (10.5, 0.02, ", tied with png."), (20, 0.4, ", tied with png.")],
+    ("png_ms", "spread", "winner"),
+    [
+        (20, 0.02, "raw"),
+        (9, 0, "a tie between raw and png"),
+        (20, 0.8, "a tie between raw and png"),
+    ],
 )
-def test_jpeg_is_not_ranked_with_lossless_codecs_and_noise_is_a_tie(png_ms, spread, ending):
+def test_jpeg_is_not_ranked_with_lossless_codecs_and_noise_is_a_tie(png_ms, spread, winner):
     run = [
-        measured("test_read", ms, spread=spread, codec=codec, way="tuned", data="small")
+        measured(
+            "test_read",
+            ms,
+            spread=spread * (codec == "png"),
+            codec=codec,
+            way="tuned",
+            data="small",
+        )
         for codec, ms in {"jpeg": 1, "raw": 10, "png": png_ms}.items()
     ]
 
-    assert answer_lines(run) == [f"Fastest lossless codec to read: raw (100 images/s){ending}"]
+    assert answer_lines(run) == [f"Fastest lossless codec to read: {winner}."]
+
+
+def test_times_that_were_not_taken_in_turn_are_never_compared():
+    run = [
+        Measurement(
+            "x.py::test_read[id]", {"median": ms}, {"codec": codec, "way": "tuned", "data": "small"}
+        )
+        for codec, ms in {"raw": 1, "png": 100}.items()
+    ]
+
+    assert answer_lines(run) == []
 
 
 def test_the_smallest_codec():
@@ -47,23 +68,37 @@ def test_the_crossover():
     ]
 
 
-def test_the_fixed_cost_of_predict():
+def test_a_speed_up_has_an_interval():
     run = [
         measured("test_classifier", ms, batch_size=1, style=style)
         for style, ms in {"predict": 62, "predict_on_batch": 2, "xla": 1}.items()
     ]
 
     assert answer_lines(run) == [
-        "predict's fixed cost on the classifier: 60 ms a call; xla against predict: 62.0x."
+        "Fastest call of the classifier: xla. predict_on_batch against predict: 31.0x (30.6x to 31.4x)."
     ]
 
 
-def test_the_fit_recovers_known_terms_and_needs_both_to_vary():
-    def model(layers, gflops):
-        counts = {"layers": layers, "flops": gflops * 1e9}
-        return measured("test_scaled", 3 + 20 * gflops + layers / 2, counts=counts, style="call")
+def test_data_that_is_too_small_names_the_command_that_can_answer():
+    def sources(data):
+        times = {"pickles": 2, "tfrecord": 1}
+        return answer_lines([measured("test_source", times[s], source=s, data=data) for s in times])
 
-    assert answer_lines([model(n, g) for n in (2, 8) for g in (0.1, 1)]) == [
-        "Latency of call: 3.0 ms +20.0 ms per GFLOP +0.50 ms per layer (R2 1.00)."
+    (line,) = sources("small")
+
+    assert line.endswith("This can: perfsuite rank -- --perf-tier=full -k 'test_source and medium'")
+    assert sources("medium") == ["Fastest uncached source: tfrecord."]
+
+
+def test_a_slope_has_an_interval_or_is_not_shown():
+    def model(layers, gflops, *, per_layer=0.5, spread=0.0):
+        counts, ms = {"layers": layers, "flops": gflops * 1e9}, 20 * gflops + per_layer * layers
+        return measured("test_scaled", ms, spread=spread, counts=counts, style="call")
+
+    grid = [(layers, gflops) for layers in (2, 8) for gflops in (0.1, 1)]
+
+    assert answer_lines([model(*one) for one in grid]) == [
+        "Latency of call: 15 to 25 ms a GFLOP, 0.38 to 0.625 ms a layer."
     ]
-    assert answer_lines([model(2, g) for g in (1, 2, 3, 4)]) == []
+    assert answer_lines([model(*one, spread=0.9) for one in grid]) == []
+    assert answer_lines([model(2, gflops) for gflops in (1, 2, 3, 4)]) == []

@@ -3,7 +3,7 @@ description: Gate a pull request on its benchmarks, merge the shards, or comment
 
 inputs:
   step:
-    description: gate, report, comment or upgrade.
+    description: gate, report, comment, upgrade, history or record.
     default: gate
   install:
     description: A shell command that installs the project into the active environment.
@@ -29,6 +29,9 @@ inputs:
   packages:
     description: For upgrade, the requirements.
     default: ""
+  since:
+    description: For history, the first commit.
+    default: ""
   cpu-job:
     description: For report, how the CPU jobs ended.
     default: ""
@@ -41,8 +44,8 @@ runs:
   steps:
     - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
       with:
-        # The job that may write to pull requests takes nothing from a cache.
-        enable-cache: ${{ inputs.step != 'comment' }}
+        # The jobs that may write take nothing from a cache.
+        enable-cache: ${{ inputs.step != 'comment' && inputs.step != 'record' }}
         cache-suffix: ${{ inputs.step }}-${{ inputs.device }}
 
     # The gate has an environment of its own, which no project's settings or Python version touch.
@@ -58,15 +61,17 @@ runs:
         case "$PERFSUITE_STEP" in report | upgrade) packages+=(matplotlib) ;; esac
         uv pip install -q --no-config --python "$gate" "${packages[@]}"
 
-    - name: Fetch base's files
-      if: inputs.step == 'gate'
+    - name: Fetch other commits' files
+      if: inputs.step == 'gate' || inputs.step == 'history'
       shell: bash
+      working-directory: ${{ inputs.working-directory }}
       env:
+        PERFSUITE_SINCE: ${{ inputs.since }}
         PERFSUITE_TOKEN: ${{ github.token }}
       run: exec "$RUNNER_TEMP/perfsuite-gate/bin/perfsuite" github fetch
 
     - name: Install the project
-      if: inputs.step == 'gate' || inputs.step == 'upgrade'
+      if: inputs.step == 'gate' || inputs.step == 'upgrade' || inputs.step == 'history'
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
@@ -86,11 +91,11 @@ runs:
         fi
 
     # If nothing arrives, the next step says what is missing.
-    - if: inputs.step == 'report' || inputs.step == 'comment'
+    - if: inputs.step == 'report' || inputs.step == 'comment' || inputs.step == 'record'
       continue-on-error: true
       uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
       with:
-        pattern: ${{ inputs.step == 'report' && 'perfsuite-gate-*' || 'perfsuite-report' }}
+        pattern: ${{ inputs.step == 'report' && 'perfsuite-gate-*' || inputs.step == 'record' && 'perfsuite-history' || 'perfsuite-report' }}
         merge-multiple: true
         path: ${{ runner.temp }}/perfsuite-in
         run-id: ${{ github.event.workflow_run.id || github.run_id }}
@@ -106,9 +111,10 @@ runs:
         PERFSUITE_DEVICE: ${{ inputs.device }}
         PERFSUITE_BUDGET: ${{ inputs.budget }}
         PERFSUITE_PACKAGES: ${{ inputs.packages }}
+        PERFSUITE_SINCE: ${{ inputs.since }}
         PERFSUITE_CPU_JOB: ${{ inputs.cpu-job }}
         PERFSUITE_GPU_JOB: ${{ inputs.gpu-job }}
-        PERFSUITE_TOKEN: ${{ inputs.step == 'comment' && github.token || '' }}
+        PERFSUITE_TOKEN: ${{ (inputs.step == 'comment' || inputs.step == 'record') && github.token || '' }}
       run: |
         export PERFSUITE_PYTHON="$RUNNER_TEMP/perfsuite-env/bin/python"
         exec "$RUNNER_TEMP/perfsuite-gate/bin/perfsuite" github "$PERFSUITE_STEP"

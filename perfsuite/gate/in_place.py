@@ -1,0 +1,75 @@
+"""Two sides that both run in the user's own folder, as pytest would. They need no git."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from perfsuite.checkout import interpreters, workspace
+from perfsuite.checkout.sources import NAMES, project_around
+from perfsuite.errors import PerfsuiteError
+from perfsuite.gate import launching
+from perfsuite.gate.pair_runner import PairRunner
+from perfsuite.gate.processes.pipe import Launch, LostError
+from perfsuite.gate.processes.reaper import Reaper
+from perfsuite.gate.processes.side import Side
+from perfsuite.gate.request import Request
+from perfsuite.report.progress import Step
+from perfsuite.settings import Settings
+from perfsuite.worker.protocol import Collected, Job
+
+
+def _launch(request: Request, chosen: Settings, python: str, project: Path, folder: Path) -> Launch:
+    (folder / "tmp").mkdir(parents=True)
+    cwd, inherited = request.folder.resolve(), dict(os.environ)
+    own = workspace.own_variables(python, folder, cwd, inherited)
+    job = Job(
+        repository=str(project),
+        tree=str(project),
+        folder=str(folder),
+        cwd=str(cwd),
+        variables=own,
+        roots=launching.import_roots(project),
+        changed_modules={},
+        args=[f"--override-ini=cache_dir={folder / 'cache'}", *request.pytest_args],
+        paths=(),
+        device=chosen.device,
+    )
+    variables = workspace.shared_variables(inherited, chosen) | own
+    return Launch([python], variables, job, chosen.timeout, launching.may_fork(chosen))
+
+
+@contextmanager
+def opened(request: Request, chosen: Settings) -> Iterator[tuple[PairRunner, list[str]]]:
+    """The runner, and notes for the report."""
+    cwd = request.folder.resolve()
+    root = next((one for one in (cwd, *cwd.parents) if (one / ".git").exists()), cwd)
+    python, notes = interpreters.choose(request.python, cwd, root)
+    folder = Path(tempfile.mkdtemp(prefix="perfsuite-")).resolve()
+    reaper, sides = Reaper(folder), []
+    request.show(Step("collecting", 0, 0))
+    try:
+        for name in NAMES:
+            launch = _launch(request, chosen, python, project_around(cwd, root), folder / name)
+            sides.append(Side(name, launch, reaper, lambda: None))
+        one_at_a_time = chosen.exclusive and not chosen.fork
+        yield PairRunner(*sides, one_at_a_time=one_at_a_time, may_share=chosen.fork), notes
+    finally:
+        reaper.close()
+        for side in sides:
+            side.kill()
+
+
+def collect(runner: PairRunner) -> Collected:
+    try:
+        collected = runner.head.collection()
+    except LostError as lost:
+        raise PerfsuiteError(
+            "pytest cannot collect. Check that `pytest --collect-only` works with the same "
+            "arguments, and name the project's interpreter with --python. It printed:\n"
+            + lost.detail
+        ) from None
+    if collected.unmatched and not collected.problems:
+        raise PerfsuiteError(f"{collected.unmatched[0]} selects no test; check the path")
+    return collected

@@ -1,0 +1,72 @@
+"""The lines that `perfsuite history` keeps in git notes. docs/results.md describes them."""
+
+import json
+from typing import Annotated
+
+import msgspec
+
+FORMAT = 1
+
+Positive = Annotated[float, msgspec.Meta(gt=0, le=1e30)]
+CommitId = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{40,64}$")]
+
+
+class Reading(msgspec.Struct, frozen=True, omit_defaults=True):
+    source: str
+    """A hash of the benchmark's own code."""
+    reference: CommitId
+    ratio: Positive = 1.0
+    low: Positive = 1.0
+    high: Positive = 1.0
+    time: Positive | None = None
+
+
+class _Record(msgspec.Struct, frozen=True, tag_field="kind", kw_only=True):
+    format: int = FORMAT
+    series: str
+    """A hash of the reference and the selection of tests."""
+    since: CommitId
+
+
+class Visit(_Record, frozen=True, tag="visit"):
+    """What a commit changed. Every other benchmark stays as it was at `since`."""
+
+    readings: dict[str, Reading] = {}
+    missing: dict[str, str] = {}
+    """The benchmarks that have no point here, and why."""
+    skipped: str = ""
+    machine: str = ""
+    environment: str = ""
+
+
+class Check(_Record, frozen=True, tag="check"):
+    """A paired comparison with `since`, of a step or of creep."""
+
+    id: str
+    confirmed: bool
+    ratio: Positive = 1.0
+    low: Positive | None = None
+    high: Positive | None = None
+    cause: str = ""
+
+
+def encode(record: Visit | Check) -> str:
+    return json.dumps(msgspec.to_builtins(record), separators=(",", ":"), sort_keys=True)
+
+
+def decode(line: str) -> Visit | Check:
+    """Raises ValueError, with what is wrong."""
+    try:
+        document = json.loads(line)
+        if (found := document["format"]) != FORMAT:
+            raise ValueError(f"it has format {found!r:.20}; upgrade perfsuite")
+        record: Visit | Check = msgspec.convert(document, Visit | Check)
+    except (
+        msgspec.ValidationError,
+        json.JSONDecodeError,
+        RecursionError,
+        LookupError,
+        TypeError,
+    ) as error:
+        raise ValueError(f"it is damaged ({str(error)[:100]})") from None
+    return record

@@ -1,0 +1,95 @@
+"""The gate, and then the benchmarks that it measured against a fixed reference."""
+
+from dataclasses import replace
+
+from perfsuite import settings
+from perfsuite.checkout import commits
+from perfsuite.checkout.git import Repository
+from perfsuite.errors import PerfsuiteError
+from perfsuite.gate.compare import compare
+from perfsuite.gate.processes.signals import INTERRUPTED
+from perfsuite.gate.request import Request
+from perfsuite.judge import shards, verdicts
+from perfsuite.results.gate_result import CREEP, Benchmark, Metric, Result
+
+
+def _reference(repository: Repository, name: str) -> str:
+    try:
+        repository.resolve(found := commits.reference(repository, name))
+    except PerfsuiteError as error:
+        raise PerfsuiteError(f"the reference in [tool.perfsuite.creep]: {error}") from None
+    return found
+
+
+def _metric(then: Benchmark, reference: str, limit: float) -> Metric:
+    time = then.metrics.get("time")
+    if then.edited or not (time and time.ratio):
+        why = "the benchmark was edited" if then.edited else then.reason
+        is_unknown = then.exit_code == 2 and not then.edited
+        return Metric(
+            "inconclusive" if is_unknown else "skipped", "s", reason=f"against {reference}, {why}"
+        )
+    if time.verdict not in ("regressed", "inconclusive") or time.ratio <= 1 + limit:
+        return replace(time, verdict="passed", limit=limit, reason="")
+    remedy = "if that is intended, change the reference or the limit in [tool.perfsuite.creep]"
+    reason = (
+        f"it has slowed since {reference}, which `perfsuite bisect {reference}` explains; {remedy}"
+    )
+    return replace(time, limit=limit, reason=reason)
+
+
+def _with_creep(now: Benchmark, then: Benchmark | None, reference: str, limit: float) -> Benchmark:
+    if not (then and then.reached):
+        return now
+    metric = _metric(then, reference, limit)
+    now = replace(now, metrics=now.metrics | {CREEP: metric})
+    if (
+        now.exit_code == 1
+        or metric.verdict not in ("regressed", "inconclusive")
+        or not then.exit_code
+    ):
+        return now
+    code = verdicts.worst_exit([now.exit_code, then.exit_code])
+    return replace(
+        now, verdict=then.verdict, exit_code=code, reason=metric.reason, causes=then.causes
+    )
+
+
+def gate(request: Request) -> Result:
+    """A change that reaches no benchmark is not failed for what others did before it."""
+    repository = Repository.around(request.folder)
+    if not request.head and (
+        creep := (settings.load(request.folder.resolve()) or settings.Settings()).creep
+    ):
+        _reference(repository, creep.reference)
+    result = compare(request)
+    measured = {one.id for one in result.benchmarks if one.reached and verdicts.was_checked(one)}
+    if (
+        not (chosen := result.settings.get("creep"))
+        or not measured
+        or INTERRUPTED in result.problems
+    ):
+        return result
+    try:
+        reference, limit = _reference(repository, chosen["reference"]), chosen["limit"]
+        changes = replace(
+            request, base=reference, only=measured, limit=limit, shard=None, time_only=True
+        )
+        since = compare(changes.labelled(f"against {reference}"))
+    except PerfsuiteError as error:
+        return shards.with_problem(result, f"Creep was not checked: {error}")
+    then = {one.id: one for one in since.benchmarks}
+    judged = tuple(
+        _with_creep(one, then.get(one.id), reference, limit) for one in result.benchmarks
+    )
+    problems = result.problems + (INTERRUPTED,) * (INTERRUPTED in since.problems)
+    verdict, code = verdicts.overall(judged, problems)
+    seconds = result.seconds + since.seconds
+    return replace(
+        result,
+        benchmarks=judged,
+        verdict=verdict,
+        exit_code=code,
+        problems=problems,
+        seconds=seconds,
+    )

@@ -1,0 +1,208 @@
+"""From a range of commits to its history: points first, then steps, then creep."""
+
+import math
+import time
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from perfsuite import settings
+from perfsuite.checkout import commits
+from perfsuite.checkout.git import Repository
+from perfsuite.errors import PerfsuiteError
+from perfsuite.gate.processes.signals import INTERRUPTED, interruptible
+from perfsuite.gate.request import Request
+from perfsuite.judge import steps, verdicts
+from perfsuite.judge.steps import Span
+from perfsuite.results.bisection import Skipped
+from perfsuite.results.gate_result import Benchmark
+from perfsuite.results.history import Change, History, Point, Track
+from perfsuite.results.history_notes import Check
+from perfsuite.studies.history import visiting
+from perfsuite.studies.history.store import Store
+from perfsuite.studies.history.tracks import Tracks
+from perfsuite.studies.revisions import Comparer
+
+NOTHING_RAN = "No benchmark ran at any commit. Check the selection, and --python or `setup`."
+
+
+@dataclass(frozen=True)
+class Options:
+    reference: str | None = None
+    retry: bool = False
+    stop_after: float = math.inf
+
+
+def _check(series: str, since: str, benchmark: Benchmark, *, inverted: bool) -> Check:
+    time = benchmark.metrics.get("time")
+    if not (time and time.ratio and time.verdict in ("regressed", "accepted")):
+        return Check(series=series, since=since, id=benchmark.id, confirmed=False)
+    ratio, low, high = time.ratio, time.low, time.high
+    if inverted:
+        ratio, low, high = 1 / ratio, high and 1 / high, low and 1 / low
+    cause = next((one.name for one in benchmark.causes if one.kind != "none"), "")
+    return Check(
+        series=series,
+        since=since,
+        id=benchmark.id,
+        confirmed=True,
+        ratio=ratio,
+        low=low,
+        high=high,
+        cause=cause,
+    )
+
+
+class _Study:
+    def __init__(self, comparer: Comparer, store: Store, options: Options, limit: float) -> None:
+        self._comparer, self._store, self._options, self._limit = comparer, store, options, limit
+        self._deadline = time.monotonic() + options.stop_after
+        self.is_stopped = False
+        """Once it is, only what the notes already hold is used."""
+        self.tracks, self.skipped = Tracks(), list[Skipped]()
+        self.steps: dict[str, list[Change]] = {}
+        self.creep: dict[str, list[Change]] = {}
+        self.unfinished: list[str] = []
+        self.problems: list[str] = []
+
+    def _may_measure(self, what: str) -> bool:
+        self.is_stopped |= time.monotonic() > self._deadline
+        self.unfinished += [what] if self.is_stopped else []
+        return not self.is_stopped
+
+    def _interrupt(self) -> None:
+        self.is_stopped = True
+        self.problems.append(INTERRUPTED)
+
+    def walk(self, chain: Sequence[str]) -> None:
+        since, tracks, store = chain[0], self.tracks, self._store
+        for number, commit in enumerate(chain):
+            known = store.visits.get((since, commit))
+            if not known or (self._options.retry and (known.skipped or known.missing)):
+                self._comparer.label = f"commit {number + 1} of {len(chain)}, "
+                if not self._may_measure(f"{len(chain) - number} commits are still to be measured"):
+                    return
+                try:
+                    found = visiting.visit(
+                        self._comparer, store.series, since, commit, tracks.known, tracks.present
+                    )
+                    if number == 0 and not found.readings:
+                        # It may be the user's setup that is wrong, so nothing is kept.
+                        continue
+                    store.add(commit, [found])
+                except KeyboardInterrupt:
+                    self._interrupt()
+                    return
+            visit = store.visits[since, commit]
+            if visit.skipped:
+                self.skipped.append(Skipped(commit, visit.skipped))
+            else:
+                tracks.add(commit, visit)
+                since = commit
+
+    def _compare(self, span: Span, tests: Collection[str], *, slower: bool) -> None:
+        """The gate confirms only slowdowns, so a gain is confirmed with the sides swapped."""
+        self._comparer.label = "confirming "
+        try:
+            result = self._comparer.compare(
+                *(span if slower else span[::-1]), only=tests, time_only=True
+            )
+        except KeyboardInterrupt:
+            self._interrupt()
+            return
+        except PerfsuiteError as error:
+            self.problems.append(f"{span[1][:12]} could not be checked: {error}")
+            return
+        checked = [
+            one for one in result.benchmarks if verdicts.was_checked(one) and one.exit_code != 2
+        ]
+        self.problems += [
+            f"{test} could not be checked at {span[1][:12]}; raise --budget."
+            for test in set(tests).difference(one.id for one in checked)
+        ]
+        self._store.add(
+            span[1],
+            (_check(self._store.series, span[0], one, inverted=not slower) for one in checked),
+        )
+
+    def _confirmed(self, nominated: Iterable[tuple[str, Span, bool]]) -> dict[str, list[Change]]:
+        groups: dict[tuple[Span, bool], list[str]] = {}
+        for test, span, slower in nominated:
+            groups.setdefault((span, slower), []).append(test)
+        changes: dict[str, list[Change]] = {}
+        for (span, slower), tests in groups.items():
+            due = [test for test in tests if (*span, test) not in self._store.checks]
+            if due and self._may_measure("some steps are still to be confirmed"):
+                self._compare(span, due, slower=slower)
+            for test in tests:
+                if (one := self._store.checks.get((*span, test))) and one.confirmed:
+                    change = Change(span[1], one.ratio, one.low, one.high, span[0], one.cause)
+                    changes.setdefault(test, []).append(change)
+        return changes
+
+    def confirm(self, points: dict[str, list[Point]]) -> None:
+        self.steps = self._confirmed(
+            (test, span, slower)
+            for test in points
+            for span, slower in steps.possible_steps(points[test], self._limit)
+        )
+        # A step that is still unconfirmed would be taken for creep.
+        if not self.problems and not self.is_stopped:
+            self.creep = self._confirmed(
+                (test, span, True)
+                for test in points
+                for span in steps.possible_creep(
+                    points[test], {one.commit for one in self.steps.get(test, ())}, self._limit
+                )
+            )
+
+
+def parse_range(words: str) -> tuple[str, str]:
+    older, _, newer = words.partition("..")
+    if not older or newer.startswith("."):
+        raise PerfsuiteError(f"{words!r} is no range; write it as in v1.0..main")
+    return older, newer or "HEAD"
+
+
+def history(request: Request, span: str, options: Options) -> History:
+    began, repository = time.monotonic(), Repository.around(request.folder)
+    shown = commits.first_parents(repository, *parse_range(span))
+    reference = repository.resolve(options.reference) if options.reference else shown[0].commit
+    subjects = {one.commit: one.subject.encode(errors="replace").decode() for one in shown}
+    chain = [reference, *(commit for commit in subjects if commit != reference)]
+    folder = request.folder.resolve().relative_to(repository.root).as_posix()
+    store = Store(
+        repository, visiting.digest([reference, folder, list(request.pytest_args)]), chain
+    )
+    limit = request.override(settings.load_readable(request.folder.resolve())).limit
+    study = _Study(comparer := Comparer(request, repository), store, options, limit)
+    with interruptible():
+        study.walk(chain)
+        places = {commit: place for place, commit in enumerate(subjects)}
+        points = {
+            test: sorted(
+                (one for one in found if one.commit in places), key=lambda one: places[one.commit]
+            )
+            for test, found in sorted(study.tracks.points.items())
+        }
+        study.confirm(points := {test: found for test, found in points.items() if found})
+    problems = study.problems or ([] if points or study.unfinished else [NOTHING_RAN])
+    unfinished = [f"Time ran out, and {one}; run it again." for one in study.unfinished[:1]]
+    return History(
+        reference,
+        subjects,
+        [
+            Track(
+                test,
+                found,
+                sorted(study.steps.get(test, ()), key=lambda one: places[one.commit]),
+                study.creep.get(test, ()),
+            )
+            for test, found in points.items()
+        ],
+        study.skipped,
+        2 if problems else 0,
+        list(dict.fromkeys(problems)),
+        [*store.damage, *(() if study.problems else unfinished)],
+        comparer.count,
+        time.monotonic() - began,
+    )

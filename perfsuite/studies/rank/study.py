@@ -1,0 +1,144 @@
+"""From the request to the ranking."""
+
+import statistics
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from perfsuite import settings
+from perfsuite.gate import in_place, output_files
+from perfsuite.gate.pair_runner import PairRunner
+from perfsuite.gate.processes.signals import INTERRUPTED, interruptible
+from perfsuite.gate.request import Request
+from perfsuite.judge import contest_plan
+from perfsuite.judge.contest_plan import ContestPlan
+from perfsuite.results.ranking import Group, Ranking, Unranked, Way
+from perfsuite.settings import Settings
+from perfsuite.studies.rank import ways
+from perfsuite.studies.rank.rounds import Rounds
+from perfsuite.studies.rank.ways import Candidate
+
+NO_GROUP = (
+    "No group has two benchmarks that ran, so nothing was ranked. Give the ways one group, as in "
+    "@pytest.mark.benchmark(group='resize'), or make them parameters of one test."
+)
+
+
+def _output(way: Candidate, fastest: Candidate, tolerance: float) -> tuple[bool | None, str]:
+    ours, theirs = way.call.output, fastest.call.output
+    if not (ours and theirs):
+        return None, "it was not recorded"
+    if (
+        why_not := ours.why_not
+        or theirs.why_not
+        or output_files.OPAQUE * (ours.opaque and theirs.opaque)
+    ):
+        return None, why_not
+    found = output_files.difference(theirs, ours, tolerance, base_name="the fastest way")
+    return not found, found or ""
+
+
+def _items(members: Sequence[Candidate]) -> dict[str, float]:
+    declared = {one.items for one in members}
+    per_item = None not in declared and len(declared) > 1
+    return {one.test.id: (one.items or 1) if per_item else 1 for one in members}
+
+
+def _group(name: str, members: Sequence[Candidate], plan: ContestPlan, tolerance: float) -> Group:
+    by_id, contest = {one.test.id: one for one in members}, plan.contest
+    seconds, ranked = statistics.median(plan.rounds[contest.order[0]]), []
+    for standing in contest.standings():
+        way, ratio = by_id[standing.name], standing.ratio
+        ranked.append(
+            Way(
+                standing.name,
+                standing.rank,
+                seconds * ratio.value,
+                ratio.value,
+                ratio.low,
+                ratio.high,
+                standing.tie,
+                way.peak_memory,
+                *_output(way, by_id[contest.order[0]], tolerance),
+                plan.rounds[standing.name],
+                way.call.params,
+                way.call.extra_info,
+            )
+        )
+    return Group(name, ranked, set(_items(members).values()) != {1})
+
+
+class _Study:
+    def __init__(self, request: Request, chosen: Settings, parameters: Sequence[str]) -> None:
+        self._request, self._settings, self._parameters = request, chosen, parameters
+        self._groups: dict[str, list[Candidate]] = {}
+        self._plans: dict[str, ContestPlan] = {}
+        self._unranked: list[Unranked] = []
+
+    def _is_exclusive(self, way: Candidate) -> bool:
+        return settings.for_test(self._settings, way.test.marker).exclusive
+
+    def measure(self, runner: PairRunner) -> None:
+        collected = in_place.collect(runner)
+        ways.require_parameters(collected.tests, self._parameters)
+        for place, outcome in collected.problems.items():
+            self._unranked.append(Unranked(place, outcome.reason, outcome.status == "failed"))
+        for found in ways.first_runs(runner.head, collected.tests, self._request.show):
+            if isinstance(found, Unranked):
+                self._unranked.append(found)
+            else:
+                self._groups.setdefault(found.group(self._parameters), []).append(found)
+        everyone = [one for members in self._groups.values() for one in members]
+        costs = {one.test.id: one.call.warm or one.call.first for one in everyone}
+        items: dict[str, float] = {}
+        for name, members in self._groups.items():
+            items |= (own := _items(members))
+            self._plans[name] = ContestPlan(
+                {t: costs[t] / own[t] for t in own}, self._settings.limit
+            )
+        deadline = time.monotonic() + self._settings.budget
+        Rounds(
+            runner,
+            list(self._plans.values()),
+            costs,
+            items,
+            self._settings.limit,
+            lambda: deadline - time.monotonic(),
+            self._request.show,
+            {one.test.id: 1 for one in everyone if self._is_exclusive(one)},
+            self._unranked,
+        ).run()
+        runner.stop()
+
+    def result(
+        self, problems: Sequence[str], notes: Sequence[str], environment: Mapping[str, object]
+    ) -> Ranking:
+        groups, unranked, notes, problems = [], [*self._unranked], [*notes], [*problems]
+        for name, plan in self._plans.items():
+            done = min(map(len, plan.rounds.values()), default=0)
+            if len(plan.rounds) == 1:
+                unranked.append(Unranked(min(plan.rounds), "no other way of its group ran", False))
+            elif done:
+                groups.append(_group(name, self._groups[name], plan, self._settings.tolerance))
+            if len(plan.rounds) > 1 and done < 2:
+                problems.append(f"There was no time to rank {name}; raise --budget.")
+            elif len(plan.rounds) > 1 and done < contest_plan.LOOKS[0]:
+                notes.append(f"{name} had only {done} rounds; raise --budget.")
+        problems = problems or ([] if groups else [NO_GROUP])
+        code = 1 if any(one.failed for one in unranked) else 2 if problems else 0
+        return Ranking(
+            groups, unranked, self._settings.limit, code, problems, notes, 0, environment
+        )
+
+
+def rank(request: Request, parameters: Sequence[str]) -> Ranking:
+    began, problems = time.monotonic(), []
+    chosen = request.override(settings.load(request.folder) or Settings())
+    study = _Study(request, chosen, parameters)
+    with interruptible(), in_place.opened(request, chosen) as (runner, notes):
+        try:
+            study.measure(runner)
+        except KeyboardInterrupt:
+            problems.append(INTERRUPTED)
+        ranking = study.result(problems, notes, runner.head.environment)
+    return replace(ranking, seconds=time.monotonic() - began)
