@@ -12,6 +12,8 @@ _ONLY_IN_FULL = frozenset(
         "google",
         "google_crc32c",
         "hypothesis",
+        "isal",
+        "zlib_ng",
         "keras",
         "scipy",
         "simplejpeg",

@@ -16,6 +16,7 @@ import tensorflow as tf
 from PIL import Image
 
 from perfsuite.checks.records import check_records
+from perfsuite.readers.parallel import Workers
 from perfsuite.workloads.images import make_images
 
 COPIES = 1000
@@ -84,7 +85,11 @@ def records(name, size, count, compression):
                 writer.write(example.SerializeToString())
     bare = tf.data.TFRecordDataset(list(map(str, paths)), compression)
     ratios = [
-        seconds(lambda: check_records(paths, count, lambda *_: None, decode=False))
+        seconds(
+            lambda: check_records(
+                list(map(str, paths)), count, lambda *_: None, Workers(), decode=False
+            )
+        )
         / seconds(lambda: sum(1 for _ in bare))
         for _ in range(3)
     ]

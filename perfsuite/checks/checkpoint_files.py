@@ -1,8 +1,8 @@
 """`check checkpoint`: file lists and input state, which a restore would bring back."""
 
 import re
+import shutil
 import tempfile
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 from perfsuite.errors import PerfsuiteError
-from perfsuite.readers import folders, iterator_state
+from perfsuite.readers import folders, iterator_state, storage
+from perfsuite.readers.parallel import Workers
 from perfsuite.results.finding import Finding, Inspection, Tick
 
 _PART = re.compile(r"\.(index|meta|data-\d+-of-\d+)$", re.IGNORECASE)
@@ -24,12 +25,12 @@ _QUEUE_STATE = re.compile(r"limit_epochs/epochs|input_producer")
 _REMEDY = "leave it out of the checkpoint that evaluation restores"
 
 
-def _indexes(path: Path, note: folders.Note) -> list[Path]:
-    if path.is_dir():
-        found = [Path(one) for one in folders.walk(path, note) if one.endswith(".index")]
+def _indexes(path: str, note: folders.Note) -> list[str]:
+    if storage.kind(path) == "folder":
+        found = [one for one in folders.walk(path, note) if one.endswith(".index")]
     else:
-        found = [Path(_PART.sub("", str(path)) + ".index")]
-    if not (found := [one for one in found if one.is_file()]):
+        found = [_PART.sub("", path) + ".index"]
+    if not (found := [one for one in found if storage.kind(one) == "file"]):
         raise PerfsuiteError(
             f"{path} has no .index file; name a checkpoint's prefix, its .index file or its folder"
         )
@@ -64,34 +65,36 @@ def _examine(prefix: str, path: str) -> tuple[list[Finding], int]:
     return findings, len(types)
 
 
-def _parts(index: Path) -> Iterator[tuple[str, Path]]:
-    for path in index.parent.iterdir():
-        if (part := _PART.search(path.name)) and path.name[: part.start()] == index.stem:
-            yield part[0], path.resolve()
+def _place(part: str, target: Path) -> None:
+    if not storage.is_url(part):
+        target.symlink_to(storage.identity(part))
+        return
+    with storage.reading(part) as source, target.open("wb") as copy:
+        shutil.copyfileobj(source, copy)
 
 
-def _checked(index: Path) -> tuple[list[Finding], int]:
+def _checked(index: str) -> tuple[list[Finding], int]:
     with tempfile.TemporaryDirectory() as folder:
         # TensorFlow takes a prefix for a pattern, so brackets in a path would hide the files.
-        prefix = str(index.absolute().with_suffix(""))
+        prefix, beside = storage.identity(index).removesuffix(".index"), storage.parent(index)
         with suppress(OSError):
-            for suffix, path in _parts(index):
-                Path(folder, f"linked{suffix}").symlink_to(path)
+            for name in storage.names_in(beside):
+                if (part := _PART.search(name)) and name[: part.start()] == Path(index).stem:
+                    _place(storage.join(beside, name), Path(folder, f"linked{part[0]}"))
             prefix = str(Path(folder, "linked"))
         try:
-            findings, count = _examine(prefix, str(index))
+            findings, count = _examine(prefix, index)
         except (tf.errors.OpError, ValueError, RuntimeError, IndexError):
             message = "its index or a data file is missing or damaged; copy them all again"
-            return [Finding("damaged", message, str(index))], 0
-    return findings if count else [Finding("empty", "it holds no tensor", str(index))], count
+            return [Finding("damaged", message, index)], 0
+    return findings if count else [Finding("empty", "it holds no tensor", index)], count
 
 
-def check_checkpoint(path: Path, tick: Tick) -> Inspection:
+def check_checkpoint(path: str, tick: Tick, workers: Workers) -> Inspection:
     findings: list[Finding] = []
     indexes, tensors = _indexes(path, findings.append), 0
-    for done, index in enumerate(indexes):
+    for done, (found, count) in enumerate(workers.map(_checked, indexes)):
         tick("checkpoints", done, len(indexes))
-        found, count = _checked(index)
         findings += found
         tensors += count
     return Inspection(findings, {"checkpoints": len(indexes), "tensors": tensors})

@@ -1,142 +1,155 @@
-"""What one shard's records hold: their schemas, and images that do not decode."""
+"""What one shard's records hold, and what is wrong with each by itself."""
 
+import functools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
-import tensorflow as tf
-from google.protobuf.message import DecodeError
-
+from perfsuite.checks import contradictions
 from perfsuite.checks.image_decoding import by_tensorflow
 from perfsuite.readers import image_files, image_formats
-from perfsuite.readers.image_files import BadImageError
+from perfsuite.readers.bad_images import BadImageError, require_size
+from perfsuite.readers.dicom import MAX_VOXELS
+from perfsuite.readers.examples import Record
 from perfsuite.readers.parallel import in_parallel
 from perfsuite.readers.tfrecord_framing import Shard
 from perfsuite.results.finding import Finding
+from perfsuite.workloads.images import MAX_PIXELS
 
 MAX_NAMED = 20
 """Faults of one kind in one shard."""
-MAX_SCHEMAS = 1000
+MAX_VARIANTS = 1000
+NO_IMAGE, FOREIGN = "its content is no image", "TensorFlow has no decoder for "
 
 Schema = frozenset[tuple[str, str | None]]
 """Each feature's name and kind. A feature without a value has no kind, and fits any."""
-Candidate = tuple[str, int, bytes]
+Tally = dict[Any, list[int]]
+"""How many records have each value, and the offset of the first."""
+Candidate = tuple[Record, str, int, bytes]
 
 
-def features(record: bytes) -> Any:
-    """Empty for a record that is no tf.train.Example."""
+def _count(tally: Tally, value: object, offset: int) -> None:
+    if value in tally or len(tally) < MAX_VARIANTS:
+        tally.setdefault(value, [0, offset])[0] += 1
+
+
+def _examine(candidate: Candidate) -> tuple[str, int, str | None, list[contradictions.Fault]]:
+    record, name, offset, data = candidate
+    kind, most = (
+        str(image_formats.by_content(data)),
+        MAX_VOXELS if "frames" in record.kinds else MAX_PIXELS,
+    )
     try:
-        return tf.train.Example.FromString(record).features.feature
-    except DecodeError:
-        return {}
-
-
-def _why_undecodable(candidate: Candidate) -> tuple[str, int, str | None]:
-    name, offset, data = candidate
-    try:
-        picture = image_files.header(data)
-        image_files.require_size(picture.width * picture.height * getattr(picture, "n_frames", 1))
+        picture = image_files.header(data, most)
+        require_size(picture.width * picture.height * getattr(picture, "n_frames", 1), most)
         image_files.require_whole(data)
-        if by_tensorflow(data, image_formats.by_content(data)) is None:
+        why = None if by_tensorflow(data, kind) is not None else FOREIGN + kind
+        if why:
             image_files.pixels(data)
     except (BadImageError, OSError, EOFError) as error:
-        return name, offset, str(error).partition("; ")[0]
-    return name, offset, None
+        return name, offset, str(error).partition("; ")[0], []
+    return name, offset, why, list(contradictions.of_picture(record, name, kind, picture.size))
 
 
+@dataclass
 class Contents:
-    def __init__(self, path: str) -> None:
-        self.findings: list[Finding] = []
-        self.unnamed = 0
-        self.shard = Shard(path, self._note)
-        self.schemas: dict[Schema, list[int]] = {}
-        """How many records have each, and the offset of the first."""
-        self.values: Counter[str] = Counter()
-        self.images: Counter[str] = Counter()
-        self.failures: dict[str, list[tuple[int, str]]] = defaultdict(list)
+    path: str
+    compression: str = ""
+    count: int = 0
+    findings: list[Finding] = field(default_factory=list)
+    kinds: Counter[str] = field(default_factory=Counter)
+    """Of all faults, named or not."""
+    schemas: Tally = field(default_factory=dict)
+    lengths: dict[str, Tally] = field(default_factory=lambda: defaultdict(dict))
+    """By feature: of its list of numbers, or of its bare pixels."""
+    labels: dict[tuple[str, bytes], Tally] = field(default_factory=dict)
+    values: Counter[str] = field(default_factory=Counter)
+    images: Counter[str] = field(default_factory=Counter)
+    foreign: Counter[str] = field(default_factory=Counter)
+    """Those of the images that only another library decodes."""
+    failures: dict[str, list[tuple[int, str]]] = field(default_factory=lambda: defaultdict(list))
+
+    def place(self, offset: int) -> str:
+        return f"offset {offset}" + (" of the uncompressed data" if self.compression else "")
 
     def _note(self, finding: Finding) -> None:
-        if len(self.findings) < MAX_NAMED:
+        self.kinds[finding.kind] += 1
+        if self.kinds[finding.kind] <= MAX_NAMED:
             self.findings.append(finding)
-        else:
-            self.unnamed += 1
+
+    def _fault(self, offset: int, kind: str, what: str) -> None:
+        # TensorFlow's decoders go by content, and a table's NaN may stand for a missing value.
+        is_harmless = kind == "not_finite" or (kind == "format" and "RAW" not in what)
+        message = f"at {self.place(offset)}, {what}; correct it, and write it again"
+        self._note(Finding(kind, message, self.path, "note" if is_harmless else "fault", offset))
 
     def _fail(self, name: str, offset: int, why: str) -> None:
-        if len(self.failures[name]) <= MAX_NAMED:
+        self.foreign[name] += why.startswith(FOREIGN)
+        if (
+            sum(
+                one.startswith(FOREIGN) == why.startswith(FOREIGN) for _, one in self.failures[name]
+            )
+            <= MAX_NAMED
+        ):
             self.failures[name].append((offset, why))
 
-    def _images(self, found: Any, offset: int) -> Iterator[Candidate]:
-        for name in found:
-            for data in found[name].bytes_list.value:
-                self.values[name] += 1
-                if image_formats.by_content(data) in (None, "DICOM"):
-                    self._fail(name, offset, "its content is no image")
-                else:
-                    self.images[name] += 1
-                    yield name, offset, data
+    def _bytes(self, record: Record, name: str, offset: int) -> Iterator[Candidate]:
+        for data in record.values[name]:
+            self.values[name] += 1
+            if image_formats.by_content(data) not in (None, "DICOM"):
+                self.images[name] += 1
+                yield record, name, offset, data
+                continue
+            is_bare = record.format_of(name) == "RAW" or record.raw_pixels(data) is not None
+            if not is_bare:
+                self._fail(name, offset, NO_IMAGE)
+            if len(data) > 255 and name == record.main_image():
+                if not record.rows:
+                    _count(self.lengths[name], len(data), offset)
+                elif is_bare or (name != "image/encoded" and not self.images[name]):
+                    for fault in contradictions.of_bare_pixels(record, name, len(data)):
+                        self._fault(offset, *fault)
+
+    def _inspect(self, record: Record, offset: int) -> Iterator[Candidate]:
+        for fault in contradictions.of_fields(record):
+            self._fault(offset, *fault)
+        for name, text, label in contradictions.class_names(record):
+            if (name, text) in self.labels or len(self.labels) < 100 * MAX_VARIANTS:
+                _count(self.labels.setdefault((name, text), {}), label, offset)
+        for name, kind in record.kinds.items():
+            if kind == "bytes_list":
+                yield from self._bytes(record, name, offset)
+            elif not contradictions.is_about_objects(name):
+                _count(self.lengths[name], len(record.values[name]), offset)
 
     def _scan(self, *, decode: bool) -> Iterator[Candidate]:
-        for offset, record in self.shard:
-            found = features(record)
-            schema = frozenset([(name, found[name].WhichOneof("kind")) for name in found])
-            if schema in self.schemas or len(self.schemas) < MAX_SCHEMAS:
-                self.schemas.setdefault(schema, [0, offset])[0] += 1
+        shard = Shard(self.path, self._note)
+        self.compression = shard.compression
+        for offset, data in shard:
+            record = Record.parse(data)
+            _count(self.schemas, frozenset(record.kinds.items()), offset)
             if decode:
-                yield from self._images(found, offset)
+                yield from self._inspect(record, offset)
+        self.count = shard.count
 
-    def read(self, *, decode: bool, threads: int) -> "Contents":
-        for name, offset, why in in_parallel(_why_undecodable, self._scan(decode=decode), threads):
+    def read(self, *, decode: bool, threads: int) -> None:
+        late = []
+        for name, offset, why, faults in in_parallel(_examine, self._scan(decode=decode), threads):
             if why:
                 self._fail(name, offset, why)
-        if self.unnamed:
-            message = f"{self.unnamed} more records are damaged; write it again"
-            self.findings.append(Finding("damaged", message, self.shard.path))
-        return self
+            late += [functools.partial(self._fault, offset, *one) for one in faults]
+        for note in late:
+            note()
+        for kind, count in self.kinds.items():
+            if count > MAX_NAMED:
+                severity = next(one.severity for one in self.findings if one.kind == kind)
+                message = f"{count - MAX_NAMED} more records have this fault; write it again"
+                self.findings.append(Finding(kind, message, self.path, severity))
+        self.failures = {name: sorted(found) for name, found in self.failures.items()}
 
 
-def undecodable(shards: Sequence[Contents]) -> Iterator[Finding]:
-    """A feature holds images if half of its values look like one, or if its name says so."""
-    values = sum((one.values for one in shards), Counter[str]())
-    images = sum((one.images for one in shards), Counter[str]())
-    for contents in shards:
-        for name, failures in contents.failures.items():
-            if 2 * images[name] < values[name] and name != "image/encoded":
-                continue
-            for number, (offset, why) in enumerate(sorted(failures)):
-                message = f"{name!r} at {contents.shard.place(offset)}: {why}; write it again"
-                if number == MAX_NAMED:
-                    message = f"more values of {name!r} may not decode; mend those first"
-                yield Finding("undecodable", message, contents.shard.path, offset=offset)
-
-
-def _departures(schema: Schema, usual: dict[str, str | None]) -> str:
-    own = dict(schema)
-    found = [f"lack {name!r}" for name in sorted(usual.keys() - own.keys())]
-    found += [f"add {name!r}" for name in sorted(own.keys() - usual.keys())]
-    found += [
-        f"hold {name!r} as {own[name]}, not {usual[name]}"
-        for name in sorted(own.keys() & usual.keys())
-        if own[name] and usual[name] and own[name] != usual[name]
-    ]
-    return ", ".join(found[:4]) + (f" and {len(found) - 4} more" if found[4:] else "")
-
-
-def differing_schemas(shards: Sequence[Contents]) -> Iterator[Finding]:
-    names: Counter[frozenset[str]] = Counter()
-    kinds: Counter[tuple[str, str | None]] = Counter()
-    for schema, (count, _) in (item for one in shards for item in one.schemas.items()):
-        names[frozenset(dict(schema))] += count
-        kinds.update({pair: count for pair in schema if pair[1]})
-    commonest = dict(pair for pair, _ in reversed(kinds.most_common()))
-    usual = {name: commonest.get(name) for one, _ in names.most_common(1) for name in one}
-    for contents in shards:
-        odd: dict[str, list[int]] = {}
-        for schema, (count, offset) in contents.schemas.items():
-            if how := _departures(schema, usual):
-                odd.setdefault(how, [0, offset])[0] += count
-        for how, (count, offset) in list(odd.items())[:MAX_NAMED]:
-            message = (
-                f"unlike most, {count} records from {contents.shard.place(offset)} {how}; write "
-                "them alike, or parse with a default value"
-            )
-            yield Finding("schema", message, contents.shard.path, offset=offset)
+def read_shard(path: str, *, decode: bool, threads: int) -> Contents:
+    contents = Contents(path)
+    contents.read(decode=decode, threads=threads)
+    return contents

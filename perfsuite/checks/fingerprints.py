@@ -7,6 +7,7 @@ from PIL import Image
 from scipy.spatial import KDTree
 
 from perfsuite.readers import image_files
+from perfsuite.readers.bad_images import decoding
 from perfsuite.workloads.images import Array
 
 SIDE = 16
@@ -48,7 +49,7 @@ def of_file(data: bytes) -> list[bytes]:
     """Two for a photo with an EXIF rotation, since a copy may have applied it or dropped it."""
     if image_files.is_dicom(data) or image_files.is_deep(picture := image_files.header(data), data):
         return of_array(image_files.pixels(data))
-    with image_files.decoding(data):
+    with decoding(data):
         drafted = picture.draft("RGB", (8 * SIDE, 8 * SIDE))
         box = drafted[1] if drafted else None
         small = picture.convert("RGB").resize((SIDE, SIDE), Image.Resampling.BILINEAR, box)

@@ -10,7 +10,7 @@ import tensorflow as tf
 from PIL import Image
 
 from perfsuite.readers import image_files, image_formats
-from perfsuite.readers.image_files import BadImageError
+from perfsuite.readers.bad_images import BadImageError, decoding
 from perfsuite.results.finding import Finding
 from perfsuite.workloads import codecs
 from perfsuite.workloads.images import Array
@@ -86,7 +86,7 @@ def _examine(path: str, data: bytes, findings: list[Finding]) -> tuple[int, int]
         height, width, _ = image_files.pixels(data).shape
         return width, height
     picture = image_files.header(data)
-    with image_files.decoding(data):
+    with decoding(data):
         image_files.header(data).verify()
         picture.load()
         image_files.require_whole(data)

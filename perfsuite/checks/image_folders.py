@@ -1,45 +1,46 @@
 """`check images`: a whole folder, and its masks."""
 
 from collections.abc import Collection
-from pathlib import Path
 
 from perfsuite.checks import masks
 from perfsuite.checks.image_decoding import check_image
-from perfsuite.errors import PerfsuiteError
-from perfsuite.readers import folders, image_formats
-from perfsuite.readers.parallel import in_parallel
+from perfsuite.readers import image_folders, pairing
+from perfsuite.readers.parallel import Workers
 from perfsuite.results.finding import Finding, Inspection, Tick
 
-
-def _images(folder: Path, findings: list[Finding], without: Path | None = None) -> list[str]:
-    paths = folders.walk(folder, findings.append, without=without)
-    if not (found := list(filter(image_formats.is_image, paths))):
-        raise PerfsuiteError(f"{folder} holds no image that can be listed; check the path")
-    return found
+FILES_A_TASK = 64
 
 
 def check_images(
-    folder: Path, mask_folder: Path | None, classes: Collection[int] | None, tick: Tick
+    folder: str,
+    mask_folder: str | None,
+    classes: Collection[int] | None,
+    tick: Tick,
+    workers: Workers,
 ) -> Inspection:
-    if mask_folder and mask_folder.resolve() == folder.resolve():
-        raise PerfsuiteError("the images and the masks are one folder; keep them in two")
     findings: list[Finding] = []
-    paths = _images(folder, findings, mask_folder)
-    mask_paths = _images(mask_folder, findings, folder) if mask_folder else []
-    sizes = {}
-    for checked in in_parallel(check_image, paths):
+    listed, sizes = image_folders.listing(folder, mask_folder, findings.append), {}
+    for checked in workers.map(check_image, listed.images, together=FILES_A_TASK):
         findings += checked.findings
         sizes[checked.path] = checked.size
-        tick("images", len(sizes), len(paths))
+        tick("images", len(sizes), len(listed.images))
     if not any(sizes.values()):
-        findings.append(Finding("empty", "no image in it can be read", str(folder)))
+        findings.append(Finding("empty", "no image in it can be read", folder))
     if not mask_folder:
-        return Inspection(findings, {"images": len(paths)})
-    read = []
-    for mask in in_parallel(masks.read_mask, mask_paths):
-        read.append(mask)
-        findings += mask.findings
-        tick("masks", len(read), len(mask_paths))
-    findings += masks.unmatched(sizes, folder, read, mask_folder)
-    findings += masks.stray_ids(read, classes)
-    return Inspection(findings, {"images": len(paths), "masks": len(read)})
+        return Inspection(findings, {"images": len(sizes)})
+    pairs = pairing.pair(listed.images, folder, listed.masks, mask_folder)
+    read: dict[str, masks.Mask] = {}
+    companions = set(pairs.companions)
+    for mask in workers.map(masks.read_mask, listed.masks, together=FILES_A_TASK):
+        # A rendering beside a mask has only to be readable.
+        is_companion = mask.path in companions
+        findings += () if is_companion and mask.size else mask.findings
+        read |= {} if is_companion else {mask.path: mask}
+        tick("masks", len(read), len(listed.masks) - len(companions))
+    findings += image_folders.unpaired(pairs, listed.images, "mask")
+    for image, size in sizes.items():
+        for mask in (read[path] for path in pairs.partners.get(image, ())):
+            if size and mask.size and mask.size != size:
+                findings.append(masks.size_mismatch(mask.path, mask.size, image, size))
+    findings += masks.stray_ids(list(read.values()), classes)
+    return Inspection(findings, {"images": len(sizes), "masks": len(listed.masks)})

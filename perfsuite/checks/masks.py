@@ -1,25 +1,18 @@
-"""Masks against their images: pairing, sizes and class ids."""
+"""Masks: their sizes and class ids."""
 
-import os
-import re
-import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from perfsuite.checks.image_decoding import TRAPS
-from perfsuite.readers import image_files, image_formats
-from perfsuite.readers.image_files import BadImageError
+from perfsuite.readers import dicom, image_files, image_formats
+from perfsuite.readers.bad_images import BadImageError, decoding
 from perfsuite.results.finding import Finding
 from perfsuite.workloads.images import Array
 
 MAX_IDS = 256
-_ROLE = r"(masks?|segmentation|seg|labels?|gt|anno(tation)?|image|img)"
-_CITYSCAPES_AND_CAMVID = r"_(leftimg8bit|gt(fine|coarse)_label(train)?ids|l)$"
-_AFFIXES = re.compile(rf"^{_ROLE}[-_ .]|[-_ .]{_ROLE}$|{_CITYSCAPES_AND_CAMVID}")
 
 Size = tuple[int, int]
 
@@ -39,17 +32,22 @@ def _unpacked(ids: bytes) -> list[int]:
     return list(np.frombuffer(ids, np.uint32).tolist())
 
 
-def _ids(path: str, data: bytes, findings: list[Finding]) -> Array:
-    if not image_files.is_dicom(data) and (picture := image_files.header(data)).mode == "P":
+def class_ids(path: str, data: bytes, findings: list[Finding]) -> Array:
+    if image_files.is_dicom(data):
+        scan = dicom.read(data)
+        return (
+            scan.pixels[..., 0].astype(np.int32) - scan.shift if scan.shift else scan.pixels[..., 0]
+        )
+    if (picture := image_files.header(data)).mode == "P":
         findings.append(Finding("palette", TRAPS["palette"], path))
-        with image_files.decoding(data):
+        with decoding(data):
             return np.asarray(picture)
     if image_formats.by_content(data) == "JPEG":
         findings.append(Finding("lossy_mask", "JPEG invents class ids; export it as PNG", path))
     planes = image_files.pixels(data)[..., :3]
     if planes.dtype.kind == "f" and (planes % 1).any():
         findings.append(Finding("stray_class", "it holds fractions; resize by nearest", path))
-    if (planes == planes[..., :1]).all():
+    if planes.shape[2] == 1 or (planes == planes[..., :1]).all():
         return planes[..., 0]
     findings.append(Finding("colour_mask", "it holds colours; map them to ids", path, "note"))
     return np.asarray(planes.astype(np.uint32) @ np.array([2**16, 2**8, 1], np.uint32))
@@ -63,7 +61,7 @@ def _distinct(values: Array) -> bytes:
 def read_mask(path: str) -> Mask:
     findings: list[Finding] = []
     try:
-        ids = _ids(path, image_files.read(path), findings)
+        ids = class_ids(path, image_files.read(path), findings)
     except BadImageError as error:
         return Mask(path, [error.at(path)])
     corner = ids[1:, 1:]
@@ -95,40 +93,7 @@ def stray_ids(masks: Sequence[Mask], classes: Collection[int] | None) -> Iterato
             yield Finding("stray_class", f"it has ids ({named}) {why}", mask.path)
 
 
-def _key(path: str, root: Path) -> str:
-    within = Path(unicodedata.normalize("NFC", os.path.relpath(path, root)).casefold())
-    stem = Path(within.stem).stem if image_formats.by_name(within.stem) else within.stem
-    return str(within.parent / _AFFIXES.sub("", stem))
-
-
-def _partners(images: Collection[str], masks: Collection[str]) -> dict[str, str]:
-    """By key. Where the two trees differ, a name that is unique on both sides is enough."""
-    found = {key: key for key in images if key in masks}
-    left: list[dict[str, str]] = [{}, {}]
-    for names, keys in zip(left, (images, masks), strict=True):
-        for key in (one for one in keys if one not in found):
-            names[Path(key).name] = "" if Path(key).name in names else key
-    return found | {
-        key: left[1][name] for name, key in left[0].items() if key and left[1].get(name)
-    }
-
-
-def unmatched(
-    sizes: Mapping[str, Size | None], folder: Path, masks: Sequence[Mask], mask_folder: Path
-) -> Iterator[Finding]:
-    by_key: dict[str, Mask] = {}
-    for mask in masks:
-        if (first := by_key.setdefault(_key(mask.path, mask_folder), mask)) is not mask:
-            yield Finding("unpaired", f"{first.path} fits the same image; keep one", mask.path)
-    keys = [_key(path, folder) for path in sizes]
-    partners = _partners(set(keys), by_key)
-    for (path, size), key in zip(sizes.items(), keys, strict=True):
-        found = Finding("unpaired", "no mask has its name; add one, or rename it to match", path)
-        if key not in partners:
-            yield found
-        elif size and (other := by_key[partners[key]]).size not in (None, size):
-            shapes = ["x".join(map(str, one or ())) for one in (other.size, size)]
-            message = f"it is {shapes[0]} and {path} is {shapes[1]}; export them at one size"
-            yield replace(found, kind="size_mismatch", message=message, path=other.path)
-    for key in sorted(by_key.keys() - set(partners.values())):
-        yield Finding("unpaired", "no image has its name; add one, or remove it", by_key[key].path)
+def size_mismatch(mask: str, own: Sequence[int], image: str, size: Sequence[int]) -> Finding:
+    shapes = ["x".join(map(str, one)) for one in (own, size)]
+    message = f"it is {shapes[0]} and {image} is {shapes[1]}; export them at one size"
+    return Finding("size_mismatch", message, mask)

@@ -1,91 +1,44 @@
 """Whether TFRecord shards are whole, alike, and compressed as their reader believes."""
 
-import glob
-import os
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Sequence
 from pathlib import Path
 
-from perfsuite.checks import examples
-from perfsuite.checks.examples import Contents
-from perfsuite.errors import PerfsuiteError
-from perfsuite.readers import folders, tfrecord_framing
-from perfsuite.readers.parallel import in_parallel
+from perfsuite.checks import examples, neighbours, shard_sets
+from perfsuite.readers import tfrecord_framing
+from perfsuite.readers.parallel import Workers
 from perfsuite.results.finding import Finding, Inspection, Tick
-from perfsuite.worker.environment import cores
-
-
-def expand(path: Path) -> list[Path]:
-    """A quoted pattern stands for its matches, as it does for tf.data."""
-    found = [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))  # noqa: PTH207
-    if not (found := [one for one in found if one.is_file() or one.is_dir()]):
-        raise PerfsuiteError(f"{path} is no file or folder; check the path")
-    return found
-
-
-def _shards(paths: Sequence[Path], note: folders.Note) -> list[str]:
-    found: list[str] = []
-    for path in (one for pattern in paths for one in expand(pattern)):
-        inner = (
-            list(filter(tfrecord_framing.is_shard, folders.walk(path, note)))
-            if path.is_dir()
-            else []
-        )
-        if path.is_dir() and not inner:
-            raise PerfsuiteError(f"{path} holds no TFRecord file; check the path")
-        found += inner or [str(path)]
-    return list({os.path.realpath(path): path for path in found}.values())
-
-
-def _missing_shards(paths: Sequence[str]) -> Iterator[Finding]:
-    sets: dict[tuple[Path, str, int, str, str], set[int]] = defaultdict(set)
-    for path in map(Path, paths):
-        if name := tfrecord_framing.SHARD_NAME.fullmatch(path.name):
-            sets[path.parent, name[1], len(name[2]), name[3], name[4]].add(int(name[2]))
-    for (folder, start, width, total, end), present in sets.items():
-        first = int(0 not in present and int(total) in present)
-        names = (f"{start}{n:0{width}}-of-{total}{end}" for n in range(first, first + int(total)))
-        beside = {one.name for one in folder.glob("*-[oO][fF]-*")}
-        if missing := [name for name in names if name not in beside]:
-            message = f"{len(missing)} of {int(total)} shards are missing, this first; copy them"
-            yield Finding("missing_shard", message, str(folder / missing[0]))
-
-
-def _sets(shards: Sequence[Contents]) -> Iterator[Finding]:
-    usual = [one.shard.compression for one in shards if one.shard.count]
-    commonest = max(sorted(set(usual)), key=usual.count, default="")
-    for shard, findings in ((one.shard, one.findings) for one in shards):
-        if not shard.count and not findings:
-            yield Finding("empty", "it holds no record; write it again, or remove it", shard.path)
-        elif shard.count and shard.compression != commonest:
-            message = f"read it with {shard.compression!r}, and most others with {commonest!r}"
-            yield Finding("compression", message, shard.path, "note")
-        elif shard.count and shard.path.lower().endswith(".gz") and shard.compression != "GZIP":
-            message = f"despite its name, read it with {shard.compression!r}"
-            yield Finding("compression", message, shard.path, "note")
 
 
 def check_records(
-    given: Sequence[Path], expect: int | None, tick: Tick, *, decode: bool
+    given: Sequence[str], expect: int | None, tick: Tick, workers: Workers, *, decode: bool
 ) -> Inspection:
     findings: list[Finding] = []
-    paths = _shards(given, findings.append)
-    threads = cores() // len(paths) if decode else 1
-    shards = []
+    paths, shards = shard_sets.find(given, findings.append), []
+    threads = workers.threads_for_each(len(paths)) if decode else 1
     tick("shards", 0, len(paths))
-    for one in in_parallel(lambda path: Contents(path).read(decode=decode, threads=threads), paths):
+    for one in workers.map(
+        functools.partial(examples.read_shard, decode=decode, threads=threads), paths
+    ):
         shards.append(one)
         findings += one.findings
         tick("shards", len(shards), len(paths))
-    total = sum(one.shard.count for one in shards)
-    findings += [*_missing_shards(paths), *_sets(shards)]
-    findings += [*examples.differing_schemas(shards), *examples.undecodable(shards)]
+    findings += shard_sets.missing_shards(paths)
+    for check in (
+        shard_sets.odd_shards,
+        shard_sets.broken_promises,
+        neighbours.differing_schemas,
+        neighbours.undecodable,
+        neighbours.differing_lengths,
+        neighbours.differing_labels,
+    ):
+        findings += check(shards)
+    total = sum(one.count for one in shards)
     if expect is not None and total != expect:
         message = f"there are {total} records, not {expect}; a shard is missing, extra or cut short"
-        findings.append(Finding("count", message, str(given[0])))
+        findings.append(Finding("count", message, given[0]))
     files = [
-        {"path": s.path, "compression": s.compression or "none", "records": s.count}
-        for s in (one.shard for one in shards)
+        {"path": s.path, "compression": s.compression or "none", "records": s.count} for s in shards
     ]
     counts = {"shards": len(shards), "records": total}
     images = sum(one.images.total() for one in shards)

@@ -1,26 +1,25 @@
 """`check split`: images that two splits share."""
 
+import functools
 import hashlib
 import itertools
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from pathlib import PurePath
 
 import numpy as np
 
-from perfsuite.checks import fingerprints
-from perfsuite.checks.examples import features
-from perfsuite.checks.records import expand
+from perfsuite.checks import fingerprints, shard_sets
 from perfsuite.errors import PerfsuiteError
-from perfsuite.readers import folders, image_files, image_formats, tfrecord_framing
-from perfsuite.readers.image_files import BadImageError
-from perfsuite.readers.parallel import in_parallel
+from perfsuite.readers import folders, image_files, image_formats, storage, tfrecord_framing
+from perfsuite.readers.bad_images import BadImageError
+from perfsuite.readers.examples import Record
+from perfsuite.readers.parallel import Workers, in_parallel
 from perfsuite.results.finding import Finding, Inspection, Tick
 from perfsuite.workloads.images import Array
 
-_TARGET = re.compile(r"mask|target|label|seg|class", re.IGNORECASE)
+MAX_FRAMES = 64
+"""Of one record, the first that are compared."""
 
 Place = tuple[str, int | None]
 """A file, and an offset if it is a shard."""
@@ -30,36 +29,43 @@ def _words(place: Place) -> str:
     return place[0] if place[1] is None else f"{place[0]} at offset {place[1]}"
 
 
-def _raw(found: Any, data: bytes) -> Array | None:
-    """Bare pixels, where the record gives their height and width."""
-    numbers = {re.split("[/_]", name)[-1].lower(): found[name].int64_list.value for name in found}
-    height, width = ([*numbers.get(name, ()), 0][0] for name in ("height", "width"))
-    layouts: dict[float, str] = {1: "u1", 3: "u1", 4: "u1", 2: "<u2", 6: "<u2", 8: "<u2", 12: "<f4"}
-    if min(height, width) > 0 and (dtype := layouts.get(len(data) / height / width)):
-        return np.frombuffer(data, dtype).reshape(height, width, -1)
-    return None
+Found = tuple[Place, bytes, list[bytes]] | Finding
+"""An image's digest and fingerprints, or why there are none."""
 
 
-def _fingerprint(item: tuple[Place, bytes | None]) -> tuple[Place, bytes, list[bytes]] | Finding:
-    (path, _), record = item
+def _of_file(path: str) -> list[Found]:
     try:
-        if record is None:
-            prints = fingerprints.of_file(data := image_files.read(path))
-        else:
-            found = features(record)
-            names = [name for name in sorted(found) if not _TARGET.search(name)]
-            values = [value for name in names for value in found[name].bytes_list.value]
-            data = max(values, key=len, default=b"")
-            if (array := _raw(found, data)) is not None:
-                prints = fingerprints.of_array(array)
-            elif image_formats.by_content(data):
-                prints = fingerprints.of_file(data)
-            else:
-                # Without a known layout only identical bytes can be found.
-                data, prints = data if len(data) > 255 else record, []
+        prints = fingerprints.of_file(data := image_files.read(path))
     except BadImageError as error:
-        return error.at(_words(item[0]))
-    return item[0], hashlib.sha256(data).digest()[:16], prints
+        return [error.at(path)]
+    return [((path, None), hashlib.sha256(data).digest()[:16], prints)]
+
+
+def _of_record(item: tuple[Place, bytes]) -> Found:
+    """A clip has the fingerprints of its frames."""
+    place, record, prints = item[0], Record.parse(item[1]), []
+    values = list(record.values[name]) if (name := record.main_image()) else []
+    try:
+        for data in values[:MAX_FRAMES]:
+            if (array := record.raw_pixels(data)) is not None:
+                prints += fingerprints.of_array(array)
+            elif image_formats.by_content(data):
+                prints += fingerprints.of_file(data)
+    except BadImageError as error:
+        return error.at(_words(place))
+    # Without a known layout only identical bytes can be found.
+    whole = b"".join(values)
+    return (
+        place,
+        hashlib.sha256(whole if prints or len(whole) > 255 else item[1]).digest()[:16],
+        prints,
+    )
+
+
+def _of_shard(path: str, threads: int) -> list[Found]:
+    damage: list[Finding] = []
+    items = (((path, at), record) for at, record in tfrecord_framing.Shard(path, damage.append))
+    return [*in_parallel(_of_record, items, threads), *damage]
 
 
 @dataclass
@@ -75,20 +81,26 @@ class _Split:
         return np.frombuffer(self.prints, np.uint8).reshape(-1, fingerprints.LENGTH)
 
 
-def _items(given: Path, note: folders.Note) -> Iterator[tuple[Place, bytes | None]]:
-    for root in expand(given):
-        for path in folders.walk(root, note) if root.is_dir() else [str(root)]:
-            if image_formats.is_image(path):
-                yield (path, None), None
-            elif tfrecord_framing.is_shard(path):
-                yield from (
-                    ((path, at), record) for at, record in tfrecord_framing.Shard(path, note)
-                )
+def _files(given: str, note: folders.Note) -> tuple[list[str], list[str]]:
+    """The images and the shards."""
+    images, shards = list[str](), list[str]()
+    for root in shard_sets.expand(given):
+        if storage.kind(root) == "folder":
+            images += filter(image_formats.is_image, folders.walk(root, note))
+            shards += shard_sets.in_folder(root, lambda finding: None)
+        elif root == given or not folders.is_litter(PurePath(root).name):
+            images += [root] if image_formats.is_image(root) else []
+            shards += [root] if tfrecord_framing.is_shard(root) else []
+    return images, [path for path in shards if not tfrecord_framing.other_format(path)]
 
 
-def _read(given: Path, note: folders.Note, tick: Tick) -> _Split:
-    split = _Split()
-    for found in in_parallel(_fingerprint, _items(given, note)):
+def _read(given: str, note: folders.Note, tick: Tick, workers: Workers) -> _Split:
+    split, (images, shards) = _Split(), _files(given, note)
+    of_shard = functools.partial(_of_shard, threads=workers.threads_for_each(len(shards)))
+    by_file = itertools.chain(
+        workers.map(_of_file, images, together=64), workers.map(of_shard, shards)
+    )
+    for found in itertools.chain.from_iterable(by_file):
         if isinstance(found, Finding):
             note(found)
             continue
@@ -101,7 +113,7 @@ def _read(given: Path, note: folders.Note, tick: Tick) -> _Split:
         raise PerfsuiteError(f"{given} holds no image or record that can be read; check the path")
     if opaque := len(split.places) - len(set(split.owners)):
         message = f"{opaque} records hold no image in a known layout; only exact copies can show"
-        note(Finding("opaque", message, str(given), "note"))
+        note(Finding("opaque", message, given, "note"))
     return split
 
 
@@ -117,17 +129,17 @@ def _shared(earlier: _Split, later: _Split) -> Iterator[Finding]:
         yield Finding("duplicate", where + message, path, offset=offset)
 
 
-def check_split(paths: Sequence[Path], tick: Tick) -> Inspection:
+def check_split(paths: Sequence[str], tick: Tick, workers: Workers) -> Inspection:
     if len(paths) < 2:
         raise PerfsuiteError("one split shares nothing; name two or more, as in `train test`")
     for one, other in itertools.permutations(paths, 2):
-        expand(one)
-        if one.resolve().is_relative_to(other.resolve()):
+        shard_sets.expand(one)
+        if storage.is_within(one, other):
             raise PerfsuiteError(f"{one} is or lies within {other}; name splits that are apart")
     findings: list[Finding] = []
-    splits = [_read(path, findings.append, tick) for path in paths]
+    splits = [_read(path, findings.append, tick, workers) for path in paths]
     for earlier, later in itertools.combinations(splits, 2):
         findings += _shared(earlier, later)
-    files = [{"path": str(p), "images": len(s.places)} for p, s in zip(paths, splits, strict=True)]
+    files = [{"path": p, "images": len(s.places)} for p, s in zip(paths, splits, strict=True)]
     counts = {"splits": len(splits), "images": sum(len(one.places) for one in splits)}
     return Inspection(findings, counts, files)

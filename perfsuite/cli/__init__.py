@@ -18,6 +18,7 @@ from perfsuite.cli.history import history
 from perfsuite.cli.init import init
 from perfsuite.cli.model import model
 from perfsuite.cli.options import WithPytestArgs
+from perfsuite.cli.pack import pack
 from perfsuite.cli.prune import prune
 from perfsuite.cli.rank import rank
 from perfsuite.cli.report import report
@@ -44,6 +45,7 @@ app.command()(prune)
 app.command()(report)
 app.command()(init)
 app.command()(codecs)
+app.command()(pack)
 app.command()(model)
 app.add_typer(check.app, name="check")
 app.command(hidden=True)(github)

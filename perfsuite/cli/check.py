@@ -1,13 +1,14 @@
 """`perfsuite check`. TensorFlow is imported only once a command runs."""
 
 import re
-from pathlib import Path
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
 from perfsuite.cli import inspecting, options
 from perfsuite.errors import PerfsuiteError
+from perfsuite.readers import storage
 from perfsuite.report import surveys
 
 app = typer.Typer(no_args_is_help=True, help="Check your own files. Exit 1 on a fault.")
@@ -24,73 +25,98 @@ def _classes(words: str) -> set[int]:
 
 @app.command()
 def images(
-    folder: Path,
-    masks: Annotated[Path | None, typer.Option(metavar="DIR", help="The images' masks.")] = None,
+    folder: str,
+    masks: inspecting.Masks = None,
     classes: Annotated[
         str | None, typer.Option(metavar="IDS", help="The masks' ids: a count, or as in 0-20,255.")
     ] = None,
+    scheduler: inspecting.Scheduler = None,
     json: options.Json = None,
     html: options.Html = None,
 ) -> None:
     """Name images that are damaged, misnamed, or decoded differently by TensorFlow and OpenCV."""
     outputs, allowed = options.Outputs(json, html=html), _classes(classes) if classes else None
-    outputs.spare(filter(None, [folder, masks]))
     if classes and not masks:
         raise PerfsuiteError("--classes describes masks; add --masks")
-    with inspecting.progress() as tick:
+    with inspecting.working([folder, masks], outputs, scheduler) as (tick, workers):
         from perfsuite.checks.image_folders import check_images
 
-        found = check_images(folder, masks, allowed, tick)
+        found = check_images(
+            storage.tidy(folder), masks and storage.tidy(masks), allowed, tick, workers
+        )
     inspecting.deliver(outputs, found, surveys.inspection(found))
 
 
 @app.command()
 def records(
-    paths: Annotated[list[Path], typer.Argument(help="Shards, folders or quoted patterns.")],
+    paths: Annotated[list[str], typer.Argument(help="Shards, folders or quoted patterns.")],
     expect: Annotated[int | None, typer.Option(min=0, help="The number of records.")] = None,
-    decode: Annotated[bool, typer.Option(help="Decode the images in them.")] = True,
+    decode: Annotated[bool, typer.Option(help="Look at the images and fields in them.")] = True,
+    source: Annotated[
+        str | None, typer.Option(metavar="IMAGES", help="What `pack` made them from.")
+    ] = None,
+    masks: inspecting.Masks = None,
+    metadata: inspecting.Metadata = None,
+    scheduler: inspecting.Scheduler = None,
     json: options.Json = None,
     html: options.Html = None,
 ) -> None:
-    """Verify TFRecord files: checksums, counts, schemas and images."""
-    outputs = options.Outputs(json, html=html)
-    outputs.spare(paths)
-    with inspecting.progress() as tick:
+    """Verify TFRecord files: checksums, counts, schemas, images and boxes."""
+    outputs, given = options.Outputs(json, html=html), list(map(storage.tidy, paths))
+    if (masks or metadata) and not source:
+        raise PerfsuiteError("--masks and --metadata are parts of the source; add --source")
+    if source and given[1:]:
+        raise PerfsuiteError("--source goes with one folder of shards; name only that")
+    with inspecting.working([*given, source, masks, metadata], outputs, scheduler) as (
+        tick,
+        workers,
+    ):
         from perfsuite.checks.records import check_records
+        from perfsuite.packing import source_check
+        from perfsuite.packing.plan import Folders
 
-        found = check_records(paths, expect, tick, decode=decode)
+        changes = []
+        if source:
+            packed = source_check.load_manifest(given[0])
+            named = Folders(
+                storage.tidy(source),
+                masks and storage.tidy(masks),
+                metadata and storage.tidy(metadata),
+            )
+            where = source_check.folders_of(packed, named)
+            changes = list(source_check.differences(given[0], packed, where, workers, tick))
+        found = check_records(given, expect, tick, workers, decode=decode)
+        found = replace(found, findings=[*found.findings, *changes])
     inspecting.deliver(outputs, found, surveys.inspection(found))
 
 
 @app.command()
 def checkpoint(
-    path: Annotated[Path, typer.Argument(help="A prefix, an .index file or a folder.")],
+    path: Annotated[str, typer.Argument(help="A prefix, an .index file or a folder.")],
+    scheduler: inspecting.Scheduler = None,
     json: options.Json = None,
     html: options.Html = None,
 ) -> None:
     """Find file lists and input state that restoring a checkpoint would bring back."""
     outputs = options.Outputs(json, html=html)
-    outputs.spare([path])
-    with inspecting.progress() as tick:
+    with inspecting.working([path], outputs, scheduler) as (tick, workers):
         from perfsuite.checks.checkpoint_files import check_checkpoint
 
-        found = check_checkpoint(path, tick)
+        found = check_checkpoint(storage.tidy(path), tick, workers)
     inspecting.deliver(outputs, found, surveys.inspection(found))
 
 
 @app.command()
 def split(
-    paths: Annotated[
-        list[Path], typer.Argument(help="Each a folder, a shard or a quoted pattern.")
-    ],
+    paths: Annotated[list[str], typer.Argument(help="Each a folder, a shard or a quoted pattern.")],
+    scheduler: inspecting.Scheduler = None,
     json: options.Json = None,
     html: options.Html = None,
 ) -> None:
     """Find images that splits share: exact, re-encoded or resized."""
     outputs = options.Outputs(json, html=html)
-    outputs.spare(paths)
-    with inspecting.progress() as tick:
+    with inspecting.working(paths, outputs, scheduler) as (tick, workers):
         from perfsuite.checks.shared_images import check_split
 
-        found = check_split(paths, tick)
+        found = check_split(list(map(storage.tidy, paths)), tick, workers)
     inspecting.deliver(outputs, found, surveys.inspection(found))

@@ -3,11 +3,16 @@
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import NoReturn
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
 
 from perfsuite.cli.options import Outputs, sheet_renderers
+from perfsuite.readers import cluster, storage
+from perfsuite.readers.parallel import Workers
 from perfsuite.report import exports
 from perfsuite.report.progress import Progress, Step
 from perfsuite.report.sheet import Sheet
@@ -15,6 +20,12 @@ from perfsuite.results import survey
 from perfsuite.results.finding import Inspection, Tick
 
 MAX_ROWS = 40
+
+Masks = Annotated[str | None, typer.Option(metavar="DIR", help="The images' masks.")]
+Metadata = Annotated[str | None, typer.Option(metavar="DIR", help="A JSON file for each image.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Of a Dask cluster that is to do the work.")
+]
 
 
 @contextmanager
@@ -34,9 +45,18 @@ def progress() -> Iterator[Tick]:
             os.dup2(ours.fileno(), 2)
 
 
-def deliver(
-    outputs: Outputs, found: Inspection | survey.CodecSurvey | survey.ModelSurvey, sheet: Sheet
-) -> NoReturn:
+@contextmanager
+def working(
+    inputs: Iterable[str | None], outputs: Outputs, scheduler: str | None
+) -> Iterator[tuple[Tick, Workers]]:
+    """For the commands that can run on a cluster, and read URLs."""
+    given = [storage.tidy(one) for one in inputs if one]
+    outputs.spare(Path(one) for one in given if not storage.is_url(one))
+    with progress() as tick, cluster.workers_at(scheduler, given) as workers:
+        yield tick, workers
+
+
+def deliver(outputs: Outputs, found: Inspection | survey.Survey, sheet: Sheet) -> NoReturn:
     times = () if isinstance(found, Inspection) else exports.of_survey(found)
     formats = sheet_renderers(sheet, times) | {"json": lambda: survey.dumps(found)}
     code = int(isinstance(found, Inspection) and found.faults > 0)

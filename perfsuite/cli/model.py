@@ -1,7 +1,7 @@
 """`perfsuite model`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,7 +10,10 @@ from perfsuite.report import surveys
 
 
 def model(
-    path: Annotated[str, typer.Argument(help="A .keras or .h5 file, or a SavedModel folder.")],
+    paths: Annotated[
+        list[str],
+        typer.Argument(help=".keras, .h5, .tflite or .onnx files, or SavedModel folders."),
+    ],
     shape: Annotated[
         list[str] | None,
         typer.Option(metavar="[NAME=]HxWxC", help="An input's size, without the batch."),
@@ -31,19 +34,24 @@ def model(
     bencher: options.Bencher = None,
     action_benchmark: options.ActionBenchmark = None,
 ) -> None:
-    """Time each way of calling a saved model, and recommend one."""
+    """Time each way of calling a saved model, and recommend one. Rank several models."""
     outputs = options.Outputs(json, None, html, None, bencher, action_benchmark)
-    outputs.spare(map(Path, [path, *(imports or ())]))
+    outputs.spare(map(Path, [*paths, *(imports or ())]))
+    how: dict[str, Any] = {
+        "budget": budget or options.SURVEY_SECONDS,
+        "sizes": batch or (1, 8, 32),
+        "shapes": shape or (),
+        "imports": imports or (),
+        "safe": not unsafe,
+    }
+    if len(paths := list(dict.fromkeys(paths))) > 1:
+        with inspecting.progress() as tick:
+            from perfsuite.surveys.model_comparison import compare
+
+            compared = compare(paths, tick, **how)
+        inspecting.deliver(outputs, compared, surveys.models(compared))
     with inspecting.progress() as tick:
         from perfsuite.surveys.model import survey
 
-        found = survey(
-            path,
-            tick,
-            budget=budget or options.SURVEY_SECONDS,
-            sizes=batch or (1, 8, 32),
-            shapes=shape or (),
-            imports=imports or (),
-            safe=not unsafe,
-        )
+        found = survey(paths[0], tick, **how)
     inspecting.deliver(outputs, found, surveys.model(found))

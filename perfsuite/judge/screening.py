@@ -82,7 +82,8 @@ def decide(series: Series, rules: Rules) -> Phase:
             _all_past(series, gains, pairs=3)
             and _upper_bound(values, 0, rules.improving_margin) < -series.bound()
         ):
-            return "improved"
+            # It is no slower either way, but a report's interval must bear out its verdict.
+            return "improved" if (series.metric().high or 0) < 1 else "passed"
         # Two pairs that are both faster get a third, which can show an improvement.
         may_be_faster = len(values) < 3 and min(gains) > series.bound()
         if not may_be_faster and clears(series, series.counted(fresh=False), rules):

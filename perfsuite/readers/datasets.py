@@ -16,6 +16,7 @@ from perfsuite.errors import PerfsuiteError
 MAX_RECORDS = 1_000_000
 _REGROUPING = ("Batch", "ParallelBatch", "PaddedBatch", "Prefetch", "Shuffle", "Take", "Options")
 _LABEL = re.compile(r"(?i).*(label|target|mask|class)s?|y")
+_ENDLESS = "the dataset has no end, or over a million records; pass one epoch, or use take()"
 UNREADABLE = tf.errors.OpError
 
 Key = Callable[[Any], Any]
@@ -85,18 +86,55 @@ def has_global_seed() -> bool:
     return context.global_seed() is not None
 
 
-def _plain(value: Any) -> Any:
-    return (
-        np.array(value.to_list(), object)
-        if isinstance(value, tf.RaggedTensor)
-        else np.asarray(value)
-    )
+def _rows(value: Any, *, batched: bool) -> list[Any] | None:
+    """A sparse row is cut at its last value, so that it is the same in any batch."""
+    if isinstance(value, tf.SparseTensor):
+        dense, indices = (
+            np.asarray(tf.sparse.to_dense(tf.sparse.reorder(value))),
+            np.asarray(value.indices),
+        )
+        rows = (
+            [(row, indices[indices[:, 0] == n, 1:]) for n, row in enumerate(dense)]
+            if batched
+            else [(dense, indices)]
+        )
+        return [row[tuple(map(slice, at.max(axis=0, initial=-1) + 1))] for row, at in rows]
+    if isinstance(value, tf.RaggedTensor):
+        return (
+            [_unragged(value[n]) for n in range(int(value.nrows()))]
+            if batched
+            else [_unragged(value)]
+        )
+    array = np.asarray(value)
+    return list(array) if batched and array.ndim else None if batched else [array[()]]
+
+
+def _unragged(value: Any) -> Any:
+    """An array if its rows are alike, as it would be outside a ragged batch, or else its rows."""
+    if not isinstance(value, tf.RaggedTensor):
+        return np.asarray(value)
+    dense = np.asarray(value.to_tensor())
+    if dense.size == int(tf.size(value)):
+        return dense
+    rows = np.empty(int(value.nrows()), object)
+    for index in range(len(rows)):
+        rows[index] = _unragged(value[index])
+    return rows
+
+
+def _batches(dataset: Any) -> Iterator[Any]:
+    """As Keras reads a PyDataset."""
+    count = dataset.num_batches if hasattr(dataset, "num_batches") else len(dataset)
+    if count is None:
+        raise PerfsuiteError(_ENDLESS)
+    getattr(dataset, "on_epoch_begin", lambda: None)()
+    yield from (dataset[index] for index in range(count))
+    dataset.on_epoch_end()
 
 
 def _elements(dataset: Any) -> Iterator[Any]:
     if _is_py_dataset(dataset):
-        yield from (dataset[index] for index in range(len(dataset)))
-        dataset.on_epoch_end()
+        yield from _batches(dataset)
     elif isinstance(dataset, tuple) and all(getattr(one, "shape", ()) for one in dataset):
         yield from zip(*dataset, strict=True)
     else:
@@ -108,25 +146,23 @@ def _records(dataset: Any, *, batched: bool) -> Iterator[Any]:
         if not batched and not isinstance(dataset, tf.data.Dataset):
             yield element
             continue
-        leaves = [_plain(one) for one in tf.nest.flatten(element)]
-        count = max(len(one) if one.ndim else 1 for one in leaves) if batched else 1
-        for row in range(count):
-            parts = [one[row] if batched and one.ndim else one[()] for one in leaves]
+        leaves = [(one, _rows(one, batched=batched)) for one in tf.nest.flatten(element)]
+        for row in range(max((len(rows) for _, rows in leaves if rows is not None), default=1)):
+            parts = [np.asarray(one)[()] if rows is None else rows[row] for one, rows in leaves]
             yield tf.nest.pack_sequence_as(element, parts)
 
 
 def records(dataset: Any, *, batched: bool | None = None) -> Iterator[Any]:
     """One epoch's records, as NumPy values. Batches are taken apart."""
-    endless = "the dataset has no end, or over a million records; pass one epoch, or use take()"
     if (
         isinstance(dataset, tf.data.Dataset)
         and dataset.cardinality() == tf.data.INFINITE_CARDINALITY
     ):
-        raise PerfsuiteError(endless)
+        raise PerfsuiteError(_ENDLESS)
     found = _records(dataset, batched=is_batched(dataset) if batched is None else batched)
     yield from itertools.islice(found, MAX_RECORDS)
     for _ in found:
-        raise PerfsuiteError(endless)
+        raise PerfsuiteError(_ENDLESS)
 
 
 def identity(value: Any) -> Any:
@@ -138,10 +174,10 @@ def identity(value: Any) -> Any:
     if isinstance(value, bytes | str):
         data = value.encode() if isinstance(value, str) else bytes(value)
         return os.fsdecode(data) if len(data) < 300 else hashlib.sha256(data).hexdigest()[:20]
-    array = np.asarray(value)
+    array = np.asarray((_rows(value, batched=False) or [None])[0])
     if array.size == 1:
         item = array.item()
-        return identity(item) if isinstance(item, bytes | str) else item
+        return identity(item) if isinstance(item, bytes | str | np.ndarray) else item
     if array.dtype.kind in "OSU":
         return tuple(map(identity, array.tolist()))
     return f"array {hashlib.sha256(array.astype(np.float64).tobytes()).hexdigest()[:20]}"

@@ -2,9 +2,6 @@
 
 import io
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import cv2
@@ -13,57 +10,23 @@ import simplejpeg
 from PIL import Image
 
 from perfsuite.files import MIB
-from perfsuite.readers import image_formats
-from perfsuite.results.finding import Finding
+from perfsuite.readers import dicom, image_formats, storage
+from perfsuite.readers.bad_images import BadImageError, decoding, require_size
 from perfsuite.workloads import codecs
 from perfsuite.workloads.images import MAX_PIXELS, Array
 
 MAX_BYTES = 1024 * MIB
-CUT_SHORT = "it is cut short; copy or download it again"
+_GREY_WITH_ALPHA = 4
 
 # Every image is held to MAX_PIXELS before it is decoded.
 Image.MAX_IMAGE_PIXELS = None
 
 
-class BadImageError(Exception):
-    def __init__(self, kind: str, message: str) -> None:
-        super().__init__(message)
-        self.kind = kind
-
-    def at(self, path: str) -> Finding:
-        severity: Any = "note" if self.kind == "no_pixels" else "fault"
-        return Finding(self.kind, str(self), path, severity)
-
-
-def _is_cut_short(data: bytes, error: Exception) -> bool:
-    endings = {"JPEG": b"\xff\xd9", "PNG": b"IEND", "GIF": b"\0;"}
-    kind = image_formats.by_content(data) or ""
-    if kind == "WEBP":
-        return int.from_bytes(data[4:8], "little") + 8 > len(data)
-    if kind in endings and endings[kind] not in data[-16:]:
-        return True
-    return any(words in str(error).lower() for words in ("truncated", "less than expected"))
-
-
-@contextmanager
-def decoding(data: bytes) -> Iterator[None]:
-    """Decoders raise every kind of exception on damaged data."""
-    try:
-        yield
-    except BadImageError:
-        raise
-    except Exception as error:
-        if _is_cut_short(data, error):
-            raise BadImageError("truncated", CUT_SHORT) from None
-        why = " ".join(str(error).partition(" <_io")[0].split())[:160]
-        raise BadImageError("unreadable", f"{why}; replace or remove it") from None
-
-
 def read(path: str) -> bytes:
     try:
-        if Path(path).stat().st_size > MAX_BYTES:
-            raise BadImageError("too_large", "it is over the limit of 1 GiB; split or remove it")
-        data = Path(path).read_bytes()
+        if storage.stamp(path)[0] > MAX_BYTES:
+            raise BadImageError("too_large", "it is over the limit of 1 GiB; split it")
+        data = storage.read(path)
     except OSError as error:
         raise BadImageError("unreadable", f"{error.strerror}; check the file") from None
     if not data:
@@ -71,17 +34,14 @@ def read(path: str) -> bytes:
     return data
 
 
-def require_size(pixels: int, most: int = MAX_PIXELS) -> None:
-    if pixels > most:
-        message = f"it has {pixels:,} pixels, over the limit of {most:,}; shrink or tile it"
-        raise BadImageError("too_large", message)
-
-
 def header(data: bytes, most: int = MAX_PIXELS) -> Image.Image:
     """Not yet decoded. Only picture formats are tried: Pillow would hand EPS to Ghostscript."""
     if (kind := image_formats.by_content(data)) in (None, "HEIC", "DICOM"):
-        what = f"no decoder here reads {kind}" if kind else "its content is no image"
-        raise BadImageError("unreadable", f"{what}; convert or remove it")
+        if kind:
+            raise BadImageError("unsupported", f"no decoder here reads {kind}; convert it to PNG")
+        raise BadImageError(
+            "unreadable", "its content is in no known image format; convert or replace it"
+        )
     with decoding(data):
         picture = Image.open(io.BytesIO(data), formats=[str(kind)])
     require_size(picture.width * picture.height, most)
@@ -105,6 +65,19 @@ def is_deep(picture: Image.Image, data: bytes) -> bool:
     return picture.format == "PNG" and data[24] == 16
 
 
+def is_plain(picture: Image.Image, data: bytes) -> bool:
+    """Whether TensorFlow decodes the file itself to what `pixels` gives."""
+    is_whole_bytes = picture.format in ("JPEG", "MPO") or (
+        picture.format == "PNG" and data[24] >= 8
+    )
+    return (
+        is_whole_bytes
+        and picture.mode in ("L", "RGB", "RGBA", "I;16")
+        and "transparency" not in picture.info
+        and not (picture.format == "PNG" and data[25] == _GREY_WITH_ALPHA)
+    )
+
+
 def orientation(picture: Image.Image) -> int:
     """1 is upright, as is an image whose EXIF cannot be read."""
     try:
@@ -120,36 +93,16 @@ def is_dicom(data: bytes) -> bool:
     return kind == "DICOM" or (not kind and data[:2] in (b"\x02\0", b"\x08\0"))
 
 
-def _dicom(data: bytes, most: int) -> Array:
-    try:
-        import pydicom
-    except ImportError:
-        raise BadImageError("unreadable", "DICOM needs pydicom; pip install pydicom") from None
-    with decoding(data):
-        scan = pydicom.dcmread(io.BytesIO(data), force=True)
-        if "Rows" not in scan:
-            raise BadImageError("no_pixels", "this DICOM file holds no image")
-        if "PixelData" not in scan:
-            raise BadImageError("truncated", CUT_SHORT)
-        require_size(scan.Rows * scan.Columns * int(scan.get("NumberOfFrames") or 1), most)
-        if "TransferSyntaxUID" not in scan.file_meta:
-            scan.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
-        frames = scan.pixel_array.reshape(-1, scan.Columns, scan.SamplesPerPixel)
-    if frames.dtype.kind == "i" and frames.itemsize == 2:
-        return (frames.astype(np.int32) + 2**15).astype(np.uint16)
-    return frames.astype(frames.dtype.newbyteorder("="))
-
-
-def pixels(data: bytes, most: int = MAX_PIXELS) -> Array:
+def pixels(data: bytes, most: int | None = None) -> Array:
     """As stored: (height, width, 1, 3 or 4), at full depth. DICOM frames lie one below another."""
     if is_dicom(data):
-        return _dicom(data, most)
-    picture = header(data, most)
+        return dicom.read(data, most or dicom.MAX_VOXELS).pixels
+    picture = header(data, most or MAX_PIXELS)
     with decoding(data):
         picture.load()
         if is_deep(picture, data):
             deep: Any = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
             return codecs.swap_red_and_blue(np.atleast_3d(deep))
         mode = "L" if picture.mode in ("1", "L") else "RGB"
-        converted = picture.convert("RGBA" if picture.has_transparency_data else mode)
-        return np.atleast_3d(np.asarray(converted))
+        mode = "RGBA" if picture.has_transparency_data else mode
+        return np.atleast_3d(np.asarray(picture if picture.mode == mode else picture.convert(mode)))

@@ -15,7 +15,7 @@ SUFFIXES = {
 _SIGNATURES = re.compile(
     rb"(?s)(?P<DICOM>.{128}DICM)|(?P<JPEG>\xff\xd8\xff)|(?P<PNG>\x89PNG\r\n)|(?P<GIF>GIF8[79]a)"
     rb"|(?P<WEBP>RIFF....WEBP)|(?P<BMP>BM.{12}[\x0c\x28\x34\x38\x6c\x7c]\0\0\0)"
-    rb"|(?P<TIFF>II\*\0|MM\0\*)|(?P<AVIF>....ftypavi)|(?P<HEIC>....ftyphei)"
+    rb"|(?P<TIFF>II[*+]\0|MM\0[*+])|(?P<AVIF>....ftypavi)|(?P<HEIC>....ftyphei)"
 )
 _TEXT = (".json", ".txt", ".xml", ".csv", ".md")
 

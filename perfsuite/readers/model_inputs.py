@@ -16,12 +16,19 @@ MAX_VALUES = 2**28
 """In one batch of one input."""
 
 
+def photo() -> bytes:
+    image = images.make_images(1, size=(OPEN_SIDE, OPEN_SIDE))[0]
+    return codecs.encode(image, codecs.CODECS["jpeg"])
+
+
 @dataclass(frozen=True)
 class Input:
     name: str
     shape: tuple[int | None, ...] | None
     """The batch comes first. None is open."""
     dtype: str
+    text: bytes | None = None
+    """What a string input takes, if not a JPEG."""
 
     def __str__(self) -> str:
         sides = "x".join(map(str, (self.shape or ())[1:])) or "scalar"
@@ -31,12 +38,21 @@ class Input:
     def values(self) -> int:
         return math.prod(side or 1 for side in (self.shape or ())[1:])
 
+    def takes(self, array: Any) -> bool:
+        if (self.dtype == "string") != (array.dtype == object):
+            return False
+        return self.shape is None or (
+            len(self.shape) == array.ndim
+            and all(a in (None, b) for a, b in zip(self.shape, array.shape, strict=True))
+        )
+
     def batch(self, size: int) -> Any:
         shape: Any = (size, *self.shape[1:]) if self.shape else ()
         rng = np.random.default_rng(0)
         if self.dtype == "string":
-            photo = images.make_images(1, size=(OPEN_SIDE, OPEN_SIDE))[0]
-            return np.full(shape, codecs.encode(photo, codecs.CODECS["jpeg"]), object)
+            batch = np.empty(shape, object)
+            batch.fill(self.text or photo())  # np.full would drop trailing zero bytes.
+            return batch
         if "float" in self.dtype:
             return np.asarray(rng.random(shape, np.float32), self.dtype)
         # Other integers may be indexes, so they stay small.
@@ -80,3 +96,11 @@ def settle(inputs: Sequence[Input], shapes: Sequence[str]) -> tuple[list[Input],
         if one.values > MAX_VALUES:
             raise PerfsuiteError(f"{one} is over {MAX_VALUES:,} values; give a smaller --shape")
     return settled, [one for one in settled if one not in inputs and one.name not in given]
+
+
+def batch_sizes(
+    wanted: Sequence[int], settled: Sequence[Input], others: Sequence[Input] = ()
+) -> list[int]:
+    fixed = [one.shape[0] for one in (*settled, *others) if one.shape and one.shape[0]]
+    most = MAX_VALUES // max((one.values for one in settled), default=1)
+    return fixed[:1] or sorted({min(size, most) for size in wanted})

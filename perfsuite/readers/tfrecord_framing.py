@@ -2,32 +2,28 @@
 
 import io
 import re
-import struct
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from google_crc32c import value as crc32c
-
+from perfsuite.readers import storage
 from perfsuite.readers.folders import Note, opening
 from perfsuite.results.finding import Finding
+from perfsuite.workloads.framing import HEADER, WINDOWS, checksum
 
 MAX_RECORD_BYTES = 2**30
 SHARD_NAME = re.compile(r"(.*?)(\d{1,7})-of-(\d{1,7})(\D.*|)", re.IGNORECASE | re.DOTALL)
-_NAMED = re.compile(r"\.(tfrec\w*|records?)(-\d+(-of-\d+)?)?(\.\w{1,4})?$", re.IGNORECASE)
+_NAMED = re.compile(
+    r"\.(tfr|tfrec\w*|records?|parquet|array_record|riegeli)(-\d+(-of-\d+)?)?(\.\w{1,4})?$",
+    re.IGNORECASE,
+)
 _SIDECARS = (".json", ".txt", ".idx", ".index", ".md5", ".crc", ".csv")
-_WINDOWS = {"GZIP": 31, "ZLIB": 15}
-_HEADER = struct.Struct("<QI")
-
-
-def _checksum(data: bytes) -> int:
-    crc: int = crc32c(data)
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+_OTHER_FORMATS = {b"PAR1": "Parquet", b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f": "ArrayRecord or Riegeli"}
 
 
 def _is_header(data: bytes) -> bool:
-    return len(data) >= 12 and _HEADER.unpack_from(data)[1] == _checksum(data[:8])
+    return len(data) >= 12 and HEADER.unpack_from(data)[1] == checksum(data[:8])
 
 
 def compression_of(start: bytes) -> str:
@@ -40,6 +36,19 @@ def compression_of(start: bytes) -> str:
     return "ZLIB" if is_zlib else ""
 
 
+def other_format(path: str) -> str:
+    """Which of TensorFlow Datasets' other formats a shard is in, if it is no TFRecord file."""
+    start = opening(path, 12)
+    return next(
+        (
+            name
+            for magic, name in _OTHER_FORMATS.items()
+            if start.startswith(magic) and not _is_header(start)
+        ),
+        "",
+    )
+
+
 def is_shard(path: str) -> bool:
     """By name, so that a shard damaged at its start still counts, or else by content."""
     name = Path(path).name
@@ -50,7 +59,7 @@ def is_shard(path: str) -> bool:
         return True
     start = opening(path, 4096)
     try:
-        window = _WINDOWS.get(compression_of(start))
+        window = WINDOWS.get(compression_of(start))
         return _is_header(zlib.decompressobj(window).decompress(start, 12) if window else start)
     except zlib.error:
         return False
@@ -106,8 +115,8 @@ class Shard:
     def _records(self, file: BinaryIO, inflated: _Inflated | None) -> Iterator[tuple[int, bytes]]:
         offset = 0
         while len(header := file.read(12)) == 12:
-            length, expected = _HEADER.unpack(header)
-            if expected != _checksum(header[:8]):
+            length, expected = HEADER.unpack(header)
+            if expected != checksum(header[:8]):
                 what = "a length fails its checksum" if offset else "no record starts"
                 self._fault("damaged", offset, what)
                 return
@@ -117,7 +126,7 @@ class Shard:
             data, footer = file.read(length), file.read(4)
             if len(footer) < 4:
                 break
-            if int.from_bytes(footer, "little") == _checksum(data):
+            if int.from_bytes(footer, "little") == checksum(data):
                 yield offset, data
             else:
                 self._fault("damaged", offset, "a record fails its checksum")
@@ -130,9 +139,9 @@ class Shard:
 
     def __iter__(self) -> Iterator[tuple[int, bytes]]:
         try:
-            with Path(self.path).open("rb", buffering=2**16) as file:
+            with storage.reading(self.path) as file:
                 if self.compression:
-                    inflated = _Inflated(file, _WINDOWS[self.compression])
+                    inflated = _Inflated(file, WINDOWS[self.compression])
                     yield from self._records(io.BufferedReader(inflated, 2**16), inflated)
                 else:
                     yield from self._records(file, None)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from perfsuite.results.gate_result import Benchmark
 from perfsuite.results.history import History
 from perfsuite.results.ranking import Ranking
-from perfsuite.results.survey import CodecSurvey, ModelSurvey
+from perfsuite.results.survey import ModelComparison, ModelSurvey, Survey
 
 BENCHER_NAME_BYTES = 1024
 
@@ -63,7 +63,10 @@ def of_history(history: History) -> Iterator[Time]:
             )
 
 
-def of_survey(survey: CodecSurvey | ModelSurvey) -> Iterator[Time]:
+def of_survey(survey: Survey) -> Iterator[Time]:
+    if isinstance(survey, ModelComparison):
+        yield from (Time(f"{one.path}, batch {one.batch_size}", one.time) for one in survey.ranks)
+        return
     if isinstance(survey, ModelSurvey):
         yield from (
             Time(f"{one.style}, batch {one.batch_size}", one.median) for one in survey.timings

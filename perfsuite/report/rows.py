@@ -75,6 +75,8 @@ def rows(benchmark: Benchmark) -> Iterator[Row]:
         for name, metric in benchmark.metrics.items()
         if name == "time" or metric.verdict not in ("passed", "skipped")
     ]
+    if any(name == "time" and metric.verdict == "inconclusive" for name, metric in shown):
+        shown = [(name, metric) for name, metric in shown if name == "time" or metric.samples]
     if all(metric.verdict != benchmark.verdict for _, metric in shown):
         yield Row(benchmark.verdict, "", "", "", "", "", "", benchmark.id)
     for name, metric in sorted(shown, key=lambda one: one[1].verdict != benchmark.verdict):

@@ -6,7 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from perfsuite.report.sheet import Sheet, Table
 from perfsuite.report.text import duration, plural, size
 from perfsuite.results.finding import Finding, Inspection
-from perfsuite.results.survey import CodecSurvey, Encoding, Estimate, ModelSurvey
+from perfsuite.results.manifest import Packed
+from perfsuite.results.survey import (
+    CodecSurvey,
+    Encoding,
+    Estimate,
+    ModelComparison,
+    ModelRank,
+    ModelSurvey,
+)
 
 _CALLS = {
     "predict_on_batch": "model.predict_on_batch(x)",
@@ -15,6 +23,9 @@ _CALLS = {
     "predict": "model.predict(x)",
     "xla": "tf.function(..., jit_compile=True)",
     "signature": "the serving signature",
+    "session": "a session on the serving signature",
+    "litert": "LiteRT's interpreter",
+    "onnxruntime": "an ONNX Runtime session",
 }
 
 
@@ -40,6 +51,25 @@ def inspection(found: Inspection) -> Sheet:
     rows = [list(map(str, one.values())) for one in found.files]
     files = Table(list(found.files[0]) if rows else [], rows)
     return Sheet(f"Checked {checked}", [files, _findings(found.findings)], [verdict])
+
+
+def packed(result: Packed, out: str) -> Sheet:
+    tables = [_findings(result.findings)]
+    if not (found := result.manifest):
+        faults = plural(sum(one.severity == "fault" for one in result.findings), "fault")
+        remedy = "Mend them, or add --skip-bad to leave those files out."
+        return Sheet(f"Nothing was packed, because of {faults}", tables, [remedy])
+    shards = plural(len(found.shards), "shard")
+    title = f"Packed {plural(found.records, 'record')} as {found.encoding} in {shards}"
+    proven = "Every pixel was read back, and equals its source."
+    if found.encoding == "jpeg":
+        worst = f"the worst image came back at {found.psnr or 99:.0f} dB"
+        proven = f"JPEG is lossy: {worst}. All else is equal."
+    lines = [proven, f"The manifest in {out} lists the shards, the classes and the sources."]
+    lines += [f"{plural(len(found.left_out), 'file')} left out."] * bool(found.left_out)
+    return Sheet(
+        f"{title}, {size(sum(one.bytes for one in found.shards))}", tables, lines, found.code
+    )
 
 
 def _with_margin(found: Estimate, words: Callable[[float], str]) -> str:
@@ -88,7 +118,8 @@ def codecs(found: CodecSurvey) -> Sheet:
 
 def _model_advice(found: ModelSurvey) -> Iterator[str]:
     flops = f"{found.flops / 1e6:,.3f} MFLOPs an image" if found.flops else "unknown FLOPs"
-    yield f"{found.parameters:,} parameters, {flops}, loaded in {duration(found.load_time)}."
+    counts = "It" if found.parameters is None else f"{found.parameters:,} parameters, {flops},"
+    yield f"{counts} loaded in {duration(found.load_time)}."
     for batch, style in found.recommended.items():
         medians = {one.style: one.median for one in found.timings if one.batch_size == batch}
         gain = medians.get("predict", 0) / medians[style]
@@ -112,3 +143,41 @@ def model(found: ModelSurvey) -> Sheet:
     ]
     tables = [Table((*columns, "outputs"), rows), _findings(found.findings)]
     return Sheet(f"Inputs: {'; '.join(found.inputs)}", tables, list(_model_advice(found)))
+
+
+def _outputs(one: ModelRank, reference: str) -> str:
+    if one.path == reference:
+        return "the reference"
+    if not (gap := one.difference):
+        return "DIFFER in shape, or are not finite"
+    same = "" if gap.same_class is None else f", same top class in {gap.same_class:.0%}"
+    return f"off by up to {gap.largest:.2g} ({gap.relative:.2%}){same}" if gap.largest else "equal"
+
+
+def models(found: ModelComparison) -> Sheet:
+    sizes, reference = {one.path: one.bytes for one in found.models}, found.models[0].path
+    rows = [
+        (
+            str(one.batch_size),
+            f"{one.rank}{'=' * bool(one.tie)}",
+            one.path,
+            one.style,
+            size(sizes[one.path]),
+            duration(one.time),
+            f"{one.ratio:.2f}x",
+            f"{one.low:.2f} to {one.high:.2f}" if one.low and one.low != one.high else "",
+            _outputs(one, reference),
+        )
+        for one in found.ranks
+    ]
+    columns = ("batch", "rank", "file", "style", "size", "median", "ratio", "95% interval")
+    lines = [
+        f"Outputs are set against those of {reference}, on random inputs. That shows a broken "
+        "conversion, but accuracy needs your own data."
+    ]
+    if any(one.tie for one in found.ranks):
+        lines.append(
+            "= marks a file that is within 5% of the one above, or not shown to be slower."
+        )
+    tables = [Table((*columns, "outputs"), rows), _findings(found.findings)]
+    return Sheet(f"Inputs: {'; '.join(found.inputs)}", tables, lines)

@@ -73,7 +73,7 @@ def _rest(result: Result, unlisted: Sequence[Benchmark]) -> list[str]:
         {"not reached": len(rows.not_reached(result))}
     )
     listed = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
-    return [f"No action needed: {listed}.{spread}"] if counts else []
+    return [f"The rest: {listed}.{spread}"] if counts else []
 
 
 def render(result: Result, *, verbose: bool = False, flag: str = "--verbose") -> list[str]:

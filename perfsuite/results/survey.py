@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 from perfsuite.results.finding import Finding, Inspection
+from perfsuite.results.ranking import Tie
 
 FORMAT = 1
 
@@ -81,7 +82,8 @@ class Timing:
 @dataclass(frozen=True)
 class ModelSurvey:
     load_time: float
-    parameters: int
+    parameters: int | None
+    """None where the runtime does not tell."""
     flops: int | None
     inputs: Sequence[str]
     timings: Sequence[Timing]
@@ -89,5 +91,49 @@ class ModelSurvey:
     findings: Sequence[Finding]
 
 
-def dumps(found: CodecSurvey | ModelSurvey | Inspection) -> str:
+@dataclass(frozen=True)
+class ModelFile:
+    path: str
+    bytes: int
+    load_time: float
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Of a model's outputs from the first model's, on the same batch. The worst output counts."""
+
+    largest: float
+    relative: float
+    """To that output's largest value."""
+    same_class: float | None
+    """The share of rows whose highest score is in the same place."""
+
+
+@dataclass(frozen=True)
+class ModelRank:
+    path: str
+    style: str
+    batch_size: int
+    rank: int
+    time: float
+    ratio: float
+    low: float | None
+    high: float | None
+    tie: Tie | None
+    difference: Difference | None
+    """None if the outputs differ in shape, or are not finite."""
+
+
+@dataclass(frozen=True)
+class ModelComparison:
+    models: Sequence[ModelFile]
+    inputs: Sequence[str]
+    ranks: Sequence[ModelRank]
+    findings: Sequence[Finding]
+
+
+Survey = CodecSurvey | ModelSurvey | ModelComparison
+
+
+def dumps(found: Survey | Inspection) -> str:
     return json.dumps({"format": FORMAT, **asdict(found)}, indent=1) + "\n"

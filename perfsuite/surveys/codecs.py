@@ -14,7 +14,7 @@ from pathlib import Path
 from perfsuite.checks.pixels import psnr
 from perfsuite.errors import PerfsuiteError
 from perfsuite.readers import folders, image_formats
-from perfsuite.readers.image_files import BadImageError
+from perfsuite.readers.bad_images import BadImageError
 from perfsuite.results.finding import Finding, Tick
 from perfsuite.results.survey import CodecSurvey, Round
 from perfsuite.surveys import encoding_timing, reading_code, recommendation
@@ -37,14 +37,14 @@ class _Survey:
         self.sampled: set[str] = set()
         self.bad = 0
         self.dtypes: set[str] = set()
-        self.native = True
+        self.foreign: set[str] = set()
 
     def note(self, kind: str, message: str, path: str = "") -> None:
         self.findings.append(Finding(kind, message, path or str(self.folder), "note"))
 
     def listing(self) -> list[str]:
         paths, end = [], time.monotonic() + self.budget / 4
-        for path in folders.walk(self.folder, self.findings.append, rng=self.rng):
+        for path in folders.walk(str(self.folder), self.findings.append, rng=self.rng):
             paths += [path] if image_formats.is_image(path) else []
             self.tick("listing", len(paths), 0)
             if time.monotonic() > end and len(paths) > ROUNDS * ROUND_IMAGES:
@@ -104,7 +104,7 @@ class _Survey:
     def round(self, handful: Sequence[Source], scratch: Path) -> None:
         self.sampled |= {one.path for one in handful}
         self.dtypes |= {one.pixels.dtype.name for one in handful}
-        self.native &= all(one.native for one in handful)
+        self.foreign |= {one.path for one in handful if not one.native}
         for name in self.rng.sample(list(self.rounds), len(self.rounds)):
             try:
                 self.rounds[name].append(self._measure(name, handful, scratch))
@@ -129,11 +129,15 @@ def survey(folder: Path, tick: Tick, *, budget: float, speed: float, lossy: bool
     measured = [
         recommendation.project(name, rounds, images) for name, rounds in found.rounds.items()
     ]
-    # The original bytes are no recommendation where only Python can decode them.
+    if found.foreign:
+        more = f" and {len(found.foreign) - 1} more of the sample" * (len(found.foreign) > 1)
+        message = f"TensorFlow cannot decode this{more}, so `original` holds a PNG in its place"
+        found.note("format", message, min(found.foreign))
+    has_originals = len(found.foreign) < sampled
     allowed = [
         one
         for one in measured[1:]
-        if (one.lossless or lossy) and (found.native or one.name != ORIGINAL)
+        if (one.lossless or lossy) and (has_originals or one.name != ORIGINAL)
     ]
     best, fastest = (recommendation.best_encoding(allowed, one) for one in (speed, math.inf))
     return CodecSurvey(

@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from perfsuite.readers import image_files, image_formats
+from perfsuite.readers.bad_images import BadImageError
 from perfsuite.worker.environment import cores
 from perfsuite.workloads import codecs, records
 from perfsuite.workloads.codecs import CODECS
@@ -37,7 +38,7 @@ class Source:
     def load(cls, path: str, most_pixels: int) -> "Source":
         pixels = image_files.pixels(data := image_files.read(path), most_pixels)
         if pixels.dtype not in (np.uint8, np.uint16):
-            raise image_files.BadImageError("depth", f"{pixels.dtype} pixels fit no image codec")
+            raise BadImageError("depth", f"{pixels.dtype} pixels fit no image codec")
         try:
             native = image_formats.by_content(data) != "DICOM"
             native = native and _as_stored(data, pixels.dtype).shape[:2] == pixels.shape[:2]
@@ -59,10 +60,11 @@ def write(name: str, sources: Sequence[Source], folder: Path) -> list[Path]:
         example = tf.train.Example()
         feature = example.features.feature
         feature["shape"].int64_list.value.extend(source.pixels.shape)
+        is_kept = name == ORIGINAL and source.native
         feature["image"].bytes_list.value.append(
-            codecs.encode(source.pixels, CODECS[name], tuned=True)
-            if name in CODECS
-            else source.data
+            source.data
+            if is_kept
+            else codecs.encode(source.pixels, CODECS.get(name, CODECS["png"]), tuned=True)
         )
         return bytes(example.SerializeToString())
 
@@ -78,7 +80,7 @@ def read(name: str, sources: Sequence[Source], paths: Sequence[Path], passes: in
     def decode(data: Any, shape: Any = None) -> Any:
         if name in CODECS:
             return codecs.decode_with_tensorflow(data, CODECS[name], shape, dtype)
-        if native:
+        if native or name == ORIGINAL:
             return _as_stored(data, dtype)
         return tf.numpy_function(image_files.pixels, [data], dtype)
 

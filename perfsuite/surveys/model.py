@@ -12,7 +12,7 @@ import numpy as np
 from perfsuite.checks.models import outputs_differ
 from perfsuite.errors import PerfsuiteError
 from perfsuite.readers import model_files, model_inputs
-from perfsuite.readers.model_files import Loaded
+from perfsuite.readers.loaded_model import Loaded, briefly
 from perfsuite.results.finding import Finding, Tick
 from perfsuite.results.survey import ModelSurvey, Timing
 from perfsuite.surveys import recommendation
@@ -85,7 +85,7 @@ class _Survey:
                 owed += 0.7 * needed
             except Exception as error:
                 self.failed.add(name)
-                self.note("failed", f"{name} fails at batch {size}: {model_files.briefly(error)}")
+                self.note("failed", f"{name} fails at batch {size}: {briefly(error)}")
         if late:
             self.note("no_time", f"no time for {', '.join(late)} at batch {size}; raise --budget")
         return started
@@ -132,9 +132,9 @@ def survey(
     inputs, defaulted = model_inputs.settle(model.inputs, shapes)
     for one in defaulted:
         found.note("default_shape", f"open dimensions were set to {one}; change them with --shape")
-    fixed = [one.shape[0] for one in inputs if one.shape and one.shape[0]]
-    most = model_inputs.MAX_VALUES // max((one.values for one in inputs), default=1)
-    usable = fixed[:1] or sorted({min(size, most) for size in sizes})
+    for kind, message in model.notes:
+        found.note(kind, message)
+    usable = model_inputs.batch_sizes(sizes, inputs)
     if set(usable) != set(sizes):
         found.note("batch_size", f"its inputs allow batches of {', '.join(map(str, usable))}")
     flops = model_files.count_flops(model, [one.batch(usable[0]) for one in inputs])
@@ -143,7 +143,10 @@ def survey(
         found.measure(size, [one.batch(size) for one in inputs], 0.5 / (len(usable) - done))
     if not found.timings:
         why = next(one.message for one in found.findings if one.kind == "failed")
-        raise PerfsuiteError(f"cannot call {path} ({why}); give its input's size with --shape")
+        remedy = "give its input's size with --shape"
+        if any(one.dtype == "string" for one in inputs):
+            remedy = "the text that it takes cannot be made up, so time it in a test of your own"
+        raise PerfsuiteError(f"cannot call {path} ({why}); {remedy}")
     best = {
         n: recommendation.best_style([t for t in found.timings if t.batch_size == n])
         for n in usable

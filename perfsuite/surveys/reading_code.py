@@ -5,7 +5,7 @@ from collections.abc import Collection
 from perfsuite.workloads.codecs import CODECS
 
 _WRITTEN = {
-    "original": "the file's own bytes",
+    "original": "the file's own bytes (a PNG where TensorFlow cannot decode those)",
     "raw": "array.tobytes()",
     "png": "a PNG",
     "jpeg": "a JPEG of quality 95",

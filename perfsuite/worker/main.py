@@ -13,13 +13,13 @@ from typing import NoReturn
 
 from . import forking, imports, origins, protocol
 from .channel import Channel
-from .recording import Recorder
 
 
 def _session(job: protocol.Job, channel: Channel) -> NoReturn:
     import pytest
 
     from .isolation import Isolation
+    from .recording import Recorder
     from .session import Session
 
     if hasattr(signal, "SIGUSR2"):
@@ -63,7 +63,7 @@ def main(arguments: Sequence[str]) -> NoReturn:
     """The job's file; to share imports, also the other side's job, input, output and log."""
     job, channel = _read_job(arguments[0]), Channel()
     try:
-        import pytest  # noqa: F401
+        from . import recording  # noqa: F401
     except ImportError as error:
         sys.exit(f"{sys.executable} has no {error.name}; install pytest there")
     try:

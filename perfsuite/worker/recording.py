@@ -62,6 +62,10 @@ def _names(value: Any) -> list[str]:
     return [name] if isinstance(name, str) and name.isidentifier() else []
 
 
+def _ignore_lines(frame: FrameType, event: str, argument: Any) -> None:
+    """Cython code that was built for coverage calls a frame's line tracer, even if that is None."""
+
+
 class Recorder:
     def __init__(self, tree: str, watch: Watch, gates_children: Collection[str] = ()) -> None:
         """`gates_children` are child processes that are not the tests' own."""
@@ -132,16 +136,20 @@ class Recorder:
     def _tracer(self) -> Any:
         foreign, inspect_file = self._foreign, sys.modules["inspect"].__file__
 
-        def on_call(frame: FrameType, event: str, argument: Any) -> None:
+        def on_call(frame: FrameType, event: str, argument: Any) -> Any:
             if self._paused:
                 sys.settrace(None)
                 self._untraced.add(threading.current_thread())
             elif (file := frame.f_globals.get("__file__")) in foreign:
-                return
+                return None
             elif file == inspect_file:
                 self._note_inspected(frame)
+            elif isinstance(file, str) and file.endswith((".so", ".pyd")):
+                self._note(frame.f_code, frame)
+                return _ignore_lines
             elif not self._note(frame.f_code, frame) and file and not self._path(file):
                 foreign.add(file)
+            return None
 
         return on_call
 

@@ -10,6 +10,7 @@ import tensorflow as tf
 from PIL import Image
 
 from perfsuite.errors import PerfsuiteError
+from perfsuite.workloads import png
 from perfsuite.workloads.images import Array
 
 JPEG_QUALITY = 95
@@ -65,18 +66,20 @@ def swap_red_and_blue(image: Array) -> Array:
     return cv2.cvtColor(image, cv2.COLOR_RGB2BGR if image.shape[2] == 3 else cv2.COLOR_RGBA2BGRA)
 
 
-def _opencv_settings(image_format: str, *, tuned: bool) -> list[int]:
+def _opencv_settings(image_format: str) -> list[int]:
     if image_format == "jpeg":
         return [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY]
     if image_format == "webp":
         return [cv2.IMWRITE_WEBP_QUALITY, 101]
-    # The plain settings spell out OpenCV's defaults, because naming a level changes the others.
-    # Photos have too few runs to repay the search for them, so the tuned way skips it.
-    strategy = cv2.IMWRITE_PNG_STRATEGY_HUFFMAN_ONLY if tuned else cv2.IMWRITE_PNG_STRATEGY_RLE
-    settings = [cv2.IMWRITE_PNG_COMPRESSION, 1, cv2.IMWRITE_PNG_STRATEGY, strategy]
+    # These spell out OpenCV's defaults, because naming a level changes the others.
+    settings = [
+        cv2.IMWRITE_PNG_COMPRESSION,
+        1,
+        cv2.IMWRITE_PNG_STRATEGY,
+        cv2.IMWRITE_PNG_STRATEGY_RLE,
+    ]
     if hasattr(cv2, "IMWRITE_PNG_FILTER"):
-        row_filter = cv2.IMWRITE_PNG_FILTER_UP if tuned else cv2.IMWRITE_PNG_FILTER_SUB
-        settings += [cv2.IMWRITE_PNG_FILTER, row_filter]
+        settings += [cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_SUB]
     return settings
 
 
@@ -100,8 +103,9 @@ def encode(image: Array, codec: Codec, *, tuned: bool = False, class_ids: bool =
                 "OpenCV's webp would change the colour under transparent pixels; "
                 "use png, or the tuned encoder, which keeps it"
             )
-    # Class ids are mostly runs, which the plain PNG settings store far smaller.
-    settings = _opencv_settings(codec.image_format, tuned=tuned and not class_ids)
+    if codec.image_format == "png" and tuned:
+        return png.encode(image)
+    settings = _opencv_settings(codec.image_format)
     done, data = cv2.imencode(f".{codec.image_format}", swap_red_and_blue(image), settings)
     if not done:
         raise PerfsuiteError(f"this OpenCV build cannot write {codec.name}; use the PyPI wheel")

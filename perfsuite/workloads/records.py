@@ -4,6 +4,7 @@ A record holds `height`, `width`, `channel`, `image` and `target`. The target is
 class ids, stored as PNG where the image's codec is lossy.
 """
 
+import itertools
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,13 +19,13 @@ import tensorflow as tf
 
 from perfsuite.errors import PerfsuiteError
 from perfsuite.files import replacing
-from perfsuite.workloads import codecs
+from perfsuite.workloads import codecs, framing
 from perfsuite.workloads.codecs import CODECS, Codec
 from perfsuite.workloads.images import Array
 
 Pair = tuple[Array, Array]
 
-PENDING_PER_SHARD = 4
+PENDING_PER_SHARD = 8
 _DIMENSIONS = ("height", "width", "channel")
 
 
@@ -90,25 +91,28 @@ def write_sharded(
     items: Iterable[Any], paths: Sequence[Path], compression: str, serialise: Callable[[Any], bytes]
 ) -> int:
     """One thread a shard, so GZIP and ZLIB compress in parallel too. Memory stays bounded."""
-    # Level 1 gives up a few percent of size against zlib's default of 6.
-    options, count = tf.io.TFRecordOptions(compression, compression_level=1), 0
 
-    def write(writer: Any, item: Any) -> None:
-        writer.write(serialise(item))
+    def write(writer: framing.Writer, some: Sequence[Any]) -> None:
+        writer.write(*map(serialise, some))
 
     with ExitStack() as stack:
         temporary = [stack.enter_context(replacing(path)) for path in paths]
-        writers = [stack.enter_context(tf.io.TFRecordWriter(str(p), options)) for p in temporary]
+        writers = [
+            framing.Writer(stack.enter_context(p.open("wb")), compression) for p in temporary
+        ]
         threads = [stack.enter_context(ThreadPoolExecutor(1)) for _ in paths]
         pending: deque[Future[None]] = deque()
-        for item in items:
-            shard = count % len(paths)
-            pending.append(threads[shard].submit(write, writers[shard], item))
-            count += 1
-            if len(pending) >= PENDING_PER_SHARD * len(paths):
+        count, remaining = 0, iter(items)
+        while taken := list(itertools.islice(remaining, len(paths) * PENDING_PER_SHARD // 2)):
+            for shard, (thread, writer) in enumerate(zip(threads, writers, strict=True)):
+                pending.append(thread.submit(write, writer, taken[shard :: len(paths)]))
+            count += len(taken)
+            while len(pending) > len(paths):
                 pending.popleft().result()
         for future in pending:
             future.result()
+        for writer in writers:
+            writer.finish()
     return count
 
 
@@ -190,6 +194,41 @@ def serialised(shards: Shards, *, parallel: bool) -> Any:
         cycle_length=len(shards.paths),
         num_parallel_calls=len(shards.paths) if parallel else None,
     ).apply(tf.data.experimental.assert_cardinality(shards.count))
+
+
+def _inflated(shards: Shards, batch_size: int) -> Any:
+    """Batches of records in written order. Each shard is inflated in a thread of its own."""
+
+    def batches() -> Iterator[Any]:
+        with ThreadPoolExecutor(len(shards.paths)) as pool:
+            sources = [
+                _ahead(pool, framing.inflate(p, shards.codec.compression)) for p in shards.paths
+            ]
+            records = filter(None, itertools.chain.from_iterable(itertools.zip_longest(*sources)))
+            count = 0
+            while batch := list(itertools.islice(records, batch_size)):
+                count += len(batch)
+                yield np.array(batch, object)
+        _require_count(shards, count)
+
+    return tf.data.Dataset.from_generator(
+        batches, output_signature=tf.TensorSpec([None], tf.string)
+    )
+
+
+def _ahead(pool: ThreadPoolExecutor, chunks: Iterator[list[bytes]]) -> Iterator[bytes]:
+    coming = pool.submit(next, chunks, None)
+    while (chunk := coming.result()) is not None:
+        coming = pool.submit(next, chunks, None)
+        yield from chunk
+
+
+def read_tuned2(shards: Shards, *, batch_size: int = 8) -> Any:
+    return (
+        _inflated(shards, batch_size)
+        .map(lambda batch: _parse_raw_batch(batch, shards), 2)
+        .prefetch(2)
+    )
 
 
 def read_tuned(shards: Shards, *, batch_size: int = 8) -> Any:

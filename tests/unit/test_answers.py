@@ -75,7 +75,8 @@ def test_a_speed_up_has_an_interval():
     ]
 
     assert answer_lines(run) == [
-        "Fastest call of the classifier: xla. predict_on_batch against predict: 31.0x (30.6x to 31.4x)."
+        "Fastest call of the classifier: xla. "
+        "predict_on_batch against predict: 31.0x (30.6x to 31.4x)."
     ]
 
 

@@ -71,7 +71,7 @@ def test_the_terminal_has_the_verdict_what_needs_action_and_a_line_for_the_rest(
 
     assert short.startswith("REGRESSED: 3 regressed, 104 passed")
     assert (short.count("test_fine"), whole.count("test_fine")) == (0, 104)
-    assert "No action needed: 104 passed" in short
+    assert "The rest: 104 passed" in short
     assert (
         short.count("ScaleAndTranslate") == markdown.render(mixed).count("ScaleAndTranslate") == 1
     )

@@ -1,0 +1,105 @@
+"""`check records --source`: whether a pack's shards and its source are still as they were."""
+
+import os
+from collections.abc import Iterator
+
+from perfsuite.errors import PerfsuiteError
+from perfsuite.packing import plan, shard_files
+from perfsuite.packing.plan import Folders, Item
+from perfsuite.readers import pairing, storage
+from perfsuite.readers.parallel import Workers
+from perfsuite.results import manifest
+from perfsuite.results.finding import Finding, Tick
+from perfsuite.results.manifest import Manifest
+
+AGAIN = "pack the folder again"
+
+
+def load_manifest(out: str) -> Manifest:
+    path = storage.join(out, manifest.NAME)
+    try:
+        if storage.stamp(path)[0] > manifest.MAX_BYTES:
+            raise PerfsuiteError(
+                f"{path} is over the limit of 1 GiB; check that it is the right file"
+            )
+        return manifest.parse(path, storage.read(path))
+    except OSError as error:
+        raise PerfsuiteError(
+            f"cannot read {path}: {error.strerror}; "
+            "--source needs the one folder that `perfsuite pack` wrote"
+        ) from None
+
+
+def folders_of(found: Manifest, given: Folders) -> Folders:
+    """By default the masks and metadata are where they were, as seen from the images."""
+
+    def placed(folder: str | None) -> str | None:
+        if not folder or storage.is_url(folder) or storage.is_url(given.images):
+            return folder
+        return os.path.relpath(storage.join(storage.identity(given.images), folder))
+
+    return Folders(
+        given.images, given.masks or placed(found.masks), given.metadata or placed(found.metadata)
+    )
+
+
+def _digest(path: str) -> str:
+    try:
+        return shard_files.sha256(path)
+    except OSError:
+        return ""
+
+
+def _digests(item: Item) -> dict[str, str]:
+    return {role: _digest(path)[:32] for role, path in item.files.items()}
+
+
+def _shards(out: str, found: Manifest, workers: Workers) -> Iterator[Finding]:
+    paths = [storage.join(out, shard.name) for shard in found.shards]
+    for path, shard, digest in zip(paths, found.shards, workers.map(_digest, paths), strict=True):
+        if digest != shard.sha256:
+            what = "differs from what was packed" if digest else "is missing"
+            yield Finding("shard_changed", f"it {what}; copy it again", path)
+    for name in sorted(storage.names_in(out) - {shard.name for shard in found.shards}):
+        if ".tfrecord" in name and not name.startswith("."):
+            yield Finding(
+                "shard_changed",
+                "the manifest does not list it; move it away",
+                storage.join(out, name),
+            )
+
+
+def differences(
+    out: str, found: Manifest, where: Folders, workers: Workers, tick: Tick
+) -> Iterator[Finding]:
+    yield from _shards(out, found, workers)
+    sources, left_out = plan.find(where), set(found.left_out)
+    pairs = zip(sources.items, workers.map(_digests, sources.items, together=64), strict=True)
+    for done, (item, digests) in enumerate(pairs):
+        tick("sources", done, len(sources.items))
+        if item.name in found.sources:
+            for role in (
+                role for role in digests if digests[role] != found.sources[item.name].get(role)
+            ):
+                yield Finding(
+                    "changed", f"it differs from what was packed; {AGAIN}", item.files[role]
+                )
+        else:
+            was_bad = not left_out.isdisjoint(
+                plan.left_out(where, [Finding("", "", p) for p in item.files.values()])
+            )
+            why = "it was left out" if was_bad else f"it is in no shard; {AGAIN}"
+            yield Finding("added", why, item.image, "note" if was_bad else "fault")
+    for name in sorted(found.sources.keys() - {item.name for item in sources.items}):
+        message = (
+            f"it is in a shard, and it or its mask or metadata is gone from the source; {AGAIN}"
+        )
+        yield Finding("lost", message, storage.join(where.images, name))
+    for finding in sources.findings:
+        names = plan.left_out(where, [finding])
+        is_known = names <= left_out or (
+            storage.is_within(finding.path, where.images)
+            and pairing.within(finding.path, where.images) in found.sources
+        )
+        if not is_known:
+            yield finding

@@ -1,0 +1,94 @@
+"""Running a stream of work on a Dask cluster. Its workers need perfsuite, and the same paths."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from perfsuite.errors import PerfsuiteError
+from perfsuite.readers import storage
+from perfsuite.readers.parallel import Item, Made, Workers
+
+CONNECT_SECONDS, WAIT_SECONDS = 10, 120
+TASKS_A_THREAD = 4
+
+
+def _run(
+    work: Callable[[Item], Made], items: list[Item], folder: str, shared: list[str]
+) -> list[Made]:
+    storage.working_folder.set(folder)
+    for path in shared:
+        if not storage.kind(path):
+            raise PerfsuiteError(f"a worker cannot see {path}; use a shared disk, or a URL")
+    return list(map(work, items))
+
+
+class Cluster(Workers):
+    def __init__(self, client: Any, shared: Iterable[str]) -> None:
+        self._client, self._shared = client, list(shared)
+
+    def threads_for_each(self, tasks: int) -> int:
+        return 1
+
+    def _result(self, future: Any) -> Any:
+        import distributed
+
+        try:
+            while True:
+                try:
+                    return future.result(timeout=5)
+                except TimeoutError:
+                    self._client.wait_for_workers(1, timeout=WAIT_SECONDS)
+        except ModuleNotFoundError as error:
+            raise PerfsuiteError(
+                f"a worker lacks `{error.name}`; install this perfsuite there"
+            ) from None
+        except TimeoutError:
+            raise PerfsuiteError(
+                "the cluster has no worker; start one, and run this again"
+            ) from None
+        except distributed.KilledWorker:
+            raise PerfsuiteError(
+                "one task ended several workers in turn; give them more memory, and run this again"
+            ) from None
+        except (distributed.CancelledError, distributed.comm.CommClosedError):
+            raise PerfsuiteError("the scheduler was lost; start it, and run this again") from None
+
+    def map(
+        self, work: Callable[[Item], Made], items: Iterable[Item], *, together: int = 1
+    ) -> Iterator[Made]:
+        """The scheduler gives a dead worker's tasks to another."""
+        pending: deque[Any] = deque()
+        remaining, most = iter(items), TASKS_A_THREAD
+        while chunk := list(itertools.islice(remaining, together)):
+            pending.append(
+                self._client.submit(_run, work, chunk, str(Path.cwd()), self._shared, pure=False)
+            )
+            if len(pending) > most:
+                most = TASKS_A_THREAD * max(1, sum(self._client.nthreads().values()))
+            if len(pending) > most:
+                yield from self._result(pending.popleft())
+        while pending:
+            yield from self._result(pending.popleft())
+
+
+@contextmanager
+def workers_at(address: str | None, shared: Iterable[str] = ()) -> Iterator[Workers]:
+    """This machine's cores, unless there is an address. The workers must see `shared`."""
+    if not address:
+        yield Workers()
+        return
+    try:
+        import distributed
+    except ImportError:
+        raise PerfsuiteError("--scheduler needs Dask; install perfsuite's `dask` extra") from None
+    try:
+        client: Any = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise PerfsuiteError(
+            f"no Dask scheduler answers at {address} ({str(error)[:200]}); check the address"
+        ) from None
+    with client:
+        yield Cluster(client, filter(storage.kind, shared))

@@ -1,0 +1,85 @@
+"""A DICOM file's pixels, and what is needed to interpret them."""
+
+import io
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from perfsuite.readers.bad_images import CUT_SHORT, BadImageError, decoding, require_size
+from perfsuite.workloads.images import Array
+
+MAX_VOXELS = 2**29
+SHIFT = 2**15
+"""What is added to signed 16-bit values, since image codecs hold unsigned ones."""
+_PIXELS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+
+
+@dataclass(frozen=True)
+class Scan:
+    pixels: Array
+    """Its frames, one below another."""
+    frames: int
+    shift: int
+    header: Any
+
+    def rescaling(self) -> list[tuple[float, float]]:
+        """For each frame, the slope and intercept that turn `pixels` into real values."""
+        header = self.header
+        shared: Any = [*header.get("SharedFunctionalGroupsSequence", ()), {}][0]
+        own: list[Any] = [*header.get("PerFrameFunctionalGroupsSequence", ()), *[{}] * self.frames]
+        found = []
+        for groups in own[: self.frames]:
+            name = "PixelValueTransformationSequence"
+            item = [*groups.get(name, ()), *shared.get(name, ()), header][0]
+            slope = float(item.get("RescaleSlope") or header.get("DoseGridScaling") or 1)
+            found.append((slope, float(item.get("RescaleIntercept") or 0) - slope * self.shift))
+        return found
+
+    def details(self) -> str:
+        """Every element but the pixels, in DICOM's JSON form."""
+        for name in (name for name in _PIXELS if name in self.header):
+            delattr(self.header, name)
+        return str(self.header.to_json(suppress_invalid_tags=True))
+
+
+def _decoded(header: Any) -> Array:
+    from pydicom.pixels.decoders.base import get_decoder
+    from pydicom.pixels.processing import apply_color_lut
+
+    syntax = header.file_meta.TransferSyntaxUID
+    try:
+        is_readable = get_decoder(syntax).is_available
+    except NotImplementedError:
+        is_readable = False
+    if not is_readable:
+        remedy = "install perfsuite's `dicom` extra, or pylibjpeg with its plugins"
+        raise BadImageError("unsupported", f"no decoder here reads {syntax.name}; {remedy}")
+    pixels = header.pixel_array
+    if header.get("PhotometricInterpretation") == "PALETTE COLOR":
+        pixels = apply_color_lut(pixels, header)
+    return np.asarray(pixels)
+
+
+def read(data: bytes, most: int = MAX_VOXELS) -> Scan:
+    try:
+        import pydicom
+    except ImportError:
+        raise BadImageError(
+            "unsupported", "DICOM needs pydicom; install perfsuite's `dicom` extra"
+        ) from None
+    with decoding(data):
+        header = pydicom.dcmread(io.BytesIO(data), force=True)
+        if "Rows" not in header:
+            raise BadImageError("no_pixels", "this DICOM file holds no image")
+        if not any(name in header for name in _PIXELS):
+            raise BadImageError("truncated", CUT_SHORT)
+        frames = int(header.get("NumberOfFrames") or 1)
+        require_size(header.Rows * header.Columns * frames, most)
+        if "TransferSyntaxUID" not in header.file_meta:
+            header.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
+        pixels = _decoded(header).reshape(frames * header.Rows, header.Columns, -1)
+    pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
+    if pixels.dtype == np.int16:
+        return Scan(pixels.view(np.uint16) ^ np.uint16(SHIFT), frames, SHIFT, header)
+    return Scan(pixels, frames, 0, header)

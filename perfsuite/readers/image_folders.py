@@ -1,0 +1,63 @@
+"""The images in a folder, and their masks."""
+
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from perfsuite.errors import PerfsuiteError
+from perfsuite.readers import folders, image_formats, pairing, storage
+from perfsuite.results.finding import Finding
+
+
+@dataclass(frozen=True)
+class Listing:
+    images: list[str]
+    masks: list[str]
+
+
+def _images(folder: str, note: folders.Note, without: str | None = None) -> list[str]:
+    litter: list[str] = []
+    found = list(
+        filter(image_formats.is_image, folders.walk(folder, note, without=without, litter=litter))
+    )
+    if not found:
+        raise PerfsuiteError(f"{folder} holds no image that can be listed; check the path")
+    if lookalikes := [path for path in litter if image_formats.by_name(path)]:
+        note(folders.about_litter(lookalikes, f"*{PurePath(lookalikes[0]).suffix}"))
+    return found
+
+
+def listing(folder: str, mask_folder: str | None, note: folders.Note) -> Listing:
+    if not mask_folder:
+        return Listing(_images(folder, note), [])
+    if storage.identity(mask_folder) != storage.identity(folder):
+        return Listing(_images(folder, note, mask_folder), _images(mask_folder, note, folder))
+    both = _images(folder, note)
+    masks = [path for path in both if pairing.is_named_as_mask(path)]
+    if not masks or len(masks) == len(both):
+        raise PerfsuiteError(
+            "the images and the masks are one folder, and their names do not tell them apart; "
+            "keep them in two, or name each mask as in NAME_mask.png"
+        )
+    renamed = [
+        storage.join(mask_folder, *PurePath(path).relative_to(folder).parts) for path in masks
+    ]
+    return Listing(sorted(set(both).difference(masks)), renamed)
+
+
+def unpaired(pairs: pairing.Pairs, images: list[str], what: str) -> list[Finding]:
+    """`what` the images' partners are."""
+    return [
+        *(
+            Finding("unpaired", f"{first} fits the same image; keep one", path)
+            for path, first in pairs.rivals.items()
+        ),
+        *(
+            Finding("unpaired", f"no {what} has its name; add one, or rename it to match", path)
+            for path in images
+            if path not in pairs.partners
+        ),
+        *(
+            Finding("unpaired", "no image has its name; add one, or remove it", path)
+            for path in pairs.alone
+        ),
+    ]

@@ -1,0 +1,113 @@
+"""Which mask or metadata file belongs to which image, by their paths and names."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath, PurePosixPath
+
+from perfsuite.readers import image_formats
+
+_MASK = (
+    r"masks?|segmentation|seg|labels?|gt|anno(tation)?|gt(fine|coarse)_label(train)?ids|l|manual\d?"
+)
+_ROLE = rf"{_MASK}|image|img|leftimg8bit|sat|training|test|meta(data)?"
+_AFFIXES = re.compile(
+    rf"^(masks?|segmentation|seg|labels?|gt|anno(tation)?|image|img|meta)[-_ .]|[-_ .]({_ROLE})$"
+)
+_IS_MASK = re.compile(rf"^(masks?|seg|labels?|gt)[-_ .]|[-_ .]({_MASK})$")
+_COMPANION = re.compile(
+    r"[-_ .](gt(fine|coarse)_)?(colou?r|instance(train)?(ids|s)?|polygons|parts_\d+|superpixels)$"
+)
+"""Renderings that data sets such as Cityscapes and ADE20K ship beside each mask."""
+
+
+def within(path: str, root: str) -> str:
+    """With forward slashes, and composed, as Korean names from macOS are not."""
+    relative = PurePath(path).relative_to(PurePath(root))
+    return unicodedata.normalize("NFC", relative.as_posix())
+
+
+def _stem(path: str) -> str:
+    stem = PurePath(unicodedata.normalize("NFC", path).casefold()).stem
+    return PurePath(stem).stem if image_formats.by_name(stem) else stem
+
+
+def is_named_as_mask(path: str) -> bool:
+    return bool(_IS_MASK.search(_stem(path)) or _COMPANION.search(_stem(path)))
+
+
+def _key(path: str, root: str) -> PurePosixPath:
+    folder = PurePosixPath(within(path, root).casefold()).parent
+    return folder / (_AFFIXES.sub("", _stem(path)) or _stem(path))
+
+
+@dataclass(frozen=True)
+class Pairs:
+    partners: dict[str, list[str]]
+    """By image. Several are the same image's in different roles, such as one for each class."""
+    companions: list[str]
+    rivals: dict[str, str]
+    """Files that fit the same image in the same role as another, with that one."""
+    alone: list[str]
+
+
+class _Images:
+    def __init__(self, images: Sequence[str], root: str) -> None:
+        self.by_key: dict[PurePosixPath, list[str]] = {}
+        for image in images:
+            self.by_key.setdefault(_key(image, root), []).append(image)
+        self._by_name: dict[str, list[PurePosixPath]] = {}
+
+    def match_names_except(self, taken: Collection[PurePosixPath]) -> None:
+        for key in (key for key in self.by_key if key not in taken):
+            self._by_name.setdefault(key.name, []).append(key)
+
+    def find(self, key: PurePosixPath) -> PurePosixPath | None:
+        """Where the two trees differ, a name that is unique is enough."""
+        named = self._by_name.get(key.name, [])
+        return key if key in self.by_key else named[0] if len(named) == 1 else None
+
+    def find_in_role(self, key: PurePosixPath) -> tuple[PurePosixPath | None, str]:
+        """As in `00017_hair` or `um_road_000017`: without a word that has no digit."""
+        words = re.split(r"(?=[-_ .])", key.name)
+        for start in range(len(words) - 1, 0, -1):
+            for end in range(start + 1, len(words) + 1):
+                role, rest = "".join(words[start:end]), "".join(words[:start] + words[end:])
+                if (
+                    not re.search(r"\d\d", role)
+                    and rest
+                    and (found := self.find(key.with_name(rest)))
+                ):
+                    return found, role
+        return None, ""
+
+
+def pair(images: Sequence[str], root: str, others: Sequence[str], others_root: str) -> Pairs:
+    known, keys = _Images(images, root), {path: _key(path, others_root) for path in others}
+    known.match_names_except(set(keys.values()))
+    found = {path: (known.find(key), "") for path, key in keys.items()}
+    companions = [p for p in others if not found[p][0] and _COMPANION.search(_stem(p))]
+    found |= {
+        p: known.find_in_role(keys[p])
+        for p in set(others).difference(companions)
+        if not found[p][0]
+    }
+    roles = Counter(role for _, role in found.values())
+    pairs, first = Pairs({}, companions, {}, []), dict[tuple[PurePosixPath, str], str]()
+    # Cityscapes' training ids are derived from its label ids, so they come second.
+    for path in sorted(
+        set(others).difference(companions), key=lambda p: ("trainids" in p.lower(), p)
+    ):
+        key, role = found[path]
+        if not key or (role and roles[role] < min(2, len(images))):
+            pairs.alone.append(path)
+        elif (earlier := first.setdefault((key, role), path)) == path:
+            for image in known.by_key[key]:
+                pairs.partners.setdefault(image, []).append(path)
+        elif re.search(r"trainids$|manual\d$", _stem(path)) and _stem(path) != _stem(earlier):
+            companions.append(path)
+        else:
+            pairs.rivals[path] = earlier
+    return pairs
