@@ -1,7 +1,7 @@
 """TFRecord files through ISA-L and zlib-ng, which are faster than TensorFlow's zlib."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,7 +15,7 @@ HEADER = struct.Struct("<QI")
 WINDOWS = {"GZIP": 31, "ZLIB": 15}
 """zlib's `wbits` for each of TensorFlow's compression types."""
 LEVEL = 2
-CHUNK_BYTES = 2**18
+CHUNK_BYTES = 2**16
 
 
 def checksum(data: bytes) -> int:
@@ -46,25 +46,35 @@ class Writer:
             self._file.write(self._stream.flush())
 
 
-def inflate(path: Path, compression: str) -> Iterator[list[bytes]]:
-    """A compressed shard's records, a few at a time."""
-    stream, held = zlib_ng.decompressobj(WINDOWS[compression]), bytearray()
+def _reader(file: BinaryIO, compression: str) -> Callable[[int], bytes]:
+    """Like `file.read`, but inflating. It raises EOFError where the stream is cut short."""
+    stream = zlib_ng.decompressobj(WINDOWS[compression])
+
+    def read(count: int) -> bytes:
+        parts = []
+        while count and not stream.eof:
+            data = stream.unconsumed_tail or file.read(CHUNK_BYTES)
+            parts.append(stream.decompress(data, count))
+            if not (data or parts[-1]):
+                raise EOFError
+            count -= len(parts[-1])
+        return b"".join(parts)
+
+    return read
+
+
+def read(path: Path, compression: str) -> Generator[bytes, None, None]:
     damaged = PerfsuiteError(f"{path} is damaged or cut short; copy or write it again")
     with path.open("rb") as file:
-        while data := stream.unconsumed_tail or file.read(CHUNK_BYTES):
-            try:
-                held += stream.decompress(data, 16 * CHUNK_BYTES)
-            except zlib_ng.error:  # type: ignore[misc]
-                raise damaged from None
-            records, start = [], 0
-            while len(held) - start >= 12 and (
-                end := start + 16 + HEADER.unpack_from(held, start)[0]
-            ) <= len(held):
-                records.append(bytes(memoryview(held)[start + 12 : end - 4]))
-                if checksum(records[-1]) != int.from_bytes(held[end - 4 : end], "little"):
+        take = _reader(file, compression) if compression else file.read
+        try:
+            while header := take(HEADER.size):
+                length, crc = HEADER.unpack(header)
+                if crc != checksum(header[:8]):
                     raise damaged
-                start = end
-            del held[:start]
-            yield records
-    if held or not stream.eof:
-        raise damaged
+                record = take(length)
+                if take(4) != checksum(record).to_bytes(4, "little"):
+                    raise damaged
+                yield record
+        except (EOFError, struct.error, zlib_ng.error):  # type: ignore[misc]
+            raise damaged from None

@@ -19,7 +19,7 @@ import tensorflow as tf
 
 from perfsuite.errors import PerfsuiteError
 from perfsuite.files import replacing
-from perfsuite.workloads import codecs, framing
+from perfsuite.workloads import codecs, framing, inflating
 from perfsuite.workloads.codecs import CODECS, Codec
 from perfsuite.workloads.images import Array
 
@@ -134,6 +134,16 @@ def _require_count(shards: Shards, count: int) -> None:
         )
 
 
+def _unpack(record: bytes, shards: Shards) -> Pair:
+    feature = tf.train.Example.FromString(record).features.feature
+    shape = tuple(feature[name].int64_list.value[0] for name in _DIMENSIONS)
+    image, target = (feature[name].bytes_list.value[0] for name in ("image", "target"))
+    return (
+        codecs.decode_with_opencv(image, shards.codec, shape, shards.dtype),
+        codecs.decode_with_opencv(target, _target_codec(shards.codec), (*shape[:2], 1), "uint8"),
+    )
+
+
 def read_plain(shards: Shards) -> Iterator[Pair]:
     """Parse in Python and decode with OpenCV, one record after another."""
     sources = deque(
@@ -146,16 +156,8 @@ def read_plain(shards: Shards) -> Iterator[Pair]:
             sources.popleft()
             continue
         sources.rotate(-1)
-        feature = tf.train.Example.FromString(record).features.feature
-        shape = tuple(feature[name].int64_list.value[0] for name in _DIMENSIONS)
-        image, target = (feature[name].bytes_list.value[0] for name in ("image", "target"))
         count += 1
-        yield (
-            codecs.decode_with_opencv(image, shards.codec, shape, shards.dtype),
-            codecs.decode_with_opencv(
-                target, _target_codec(shards.codec), (*shape[:2], 1), "uint8"
-            ),
-        )
+        yield _unpack(record, shards)
     _require_count(shards, count)
 
 
@@ -197,43 +199,20 @@ def serialised(shards: Shards, *, parallel: bool) -> Any:
 
 
 def _inflated(shards: Shards, batch_size: int) -> Any:
-    """Batches of records in written order. Each shard is inflated in a thread of its own."""
+    def batches() -> Iterator[inflating.Arrays]:
+        how = (shards.paths, shards.codec.compression, shards.count, batch_size)
+        return inflating.batches(*how, lambda record: _unpack(record, shards))
 
-    def batches() -> Iterator[Any]:
-        with ThreadPoolExecutor(len(shards.paths)) as pool:
-            sources = [
-                _ahead(pool, framing.inflate(p, shards.codec.compression)) for p in shards.paths
-            ]
-            records = filter(None, itertools.chain.from_iterable(itertools.zip_longest(*sources)))
-            count = 0
-            while batch := list(itertools.islice(records, batch_size)):
-                count += len(batch)
-                yield np.array(batch, object)
-        _require_count(shards, count)
-
-    return tf.data.Dataset.from_generator(
-        batches, output_signature=tf.TensorSpec([None], tf.string)
-    )
-
-
-def _ahead(pool: ThreadPoolExecutor, chunks: Iterator[list[bytes]]) -> Iterator[bytes]:
-    coming = pool.submit(next, chunks, None)
-    while (chunk := coming.result()) is not None:
-        coming = pool.submit(next, chunks, None)
-        yield from chunk
-
-
-def read_tuned2(shards: Shards, *, batch_size: int = 8) -> Any:
-    return (
-        _inflated(shards, batch_size)
-        .map(lambda batch: _parse_raw_batch(batch, shards), 2)
-        .prefetch(2)
-    )
+    signature = tuple(tf.TensorSpec([None] * 4, dtype) for dtype in (shards.dtype, "uint8"))
+    dataset = tf.data.Dataset.from_generator(batches, output_signature=signature)
+    return dataset.apply(tf.data.experimental.assert_cardinality(-(-shards.count // batch_size)))
 
 
 def read_tuned(shards: Shards, *, batch_size: int = 8) -> Any:
     """A dataset of batches, read and decoded in parallel. A batch needs images of one shape."""
-    records = serialised(shards, parallel=bool(shards.codec.compression))
+    if shards.codec.compression and shards.codec.image_format == "raw":
+        return _inflated(shards, batch_size)
+    records = serialised(shards, parallel=False)
     if shards.codec.image_format == "raw":
         batches = records.batch(batch_size).map(lambda batch: _parse_raw_batch(batch, shards), 2)
     else:

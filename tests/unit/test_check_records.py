@@ -84,7 +84,7 @@ def test_odd_files(check, tmp_path):
     length = struct.pack("<Q", 2**60)
     sound = shard(tmp_path / "sound").read_bytes()
     for data, found in (
-        (length + struct.pack("<I", tfrecord_framing._checksum(length)), (1, [("too_large", 0)])),
+        (length + struct.pack("<I", framing.checksum(length)), (1, [("too_large", 0)])),
         (b"", (1, [("empty", None)])),
         (b"no record at all", (1, [("damaged", 0)])),
         (gzip.compress(sound) * 2, (0, [])),
