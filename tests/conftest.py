@@ -94,3 +94,23 @@ def cli(monkeypatch, capsys):
         return ended.value.code, printed
 
     return run
+
+
+@pytest.fixture
+def triples(tmp_path, monkeypatch):
+    """Twelve images in two classes, with masks and JSON. Returns each name's image and mask."""
+    from PIL import Image
+
+    from perfsuite.workloads.images import make_triples
+
+    monkeypatch.chdir(tmp_path)
+    made = {}
+    for number, one in enumerate(make_triples(12, size=(24, 32))):
+        name = f"{('cat', '강아지')[number % 2]}/{number}.png"
+        for folder in ("images", "masks", "meta"):
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(one.image).save(f"images/{name}")
+        Image.fromarray(one.mask[..., 0]).save(f"masks/{name}")
+        Path("meta", name).with_suffix(".json").write_text(f'{{"n": {number}}}\n')
+        made[name] = one.image, one.mask
+    return made

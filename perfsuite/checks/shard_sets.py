@@ -100,19 +100,19 @@ def odd_shards(shards: Sequence[Contents]) -> Iterator[Finding]:
 
 
 def _promised(folder: str) -> Iterator[tuple[str, int, str]]:
-    """A pattern for a shard's name, its count, and the file that says so."""
+    """A shard's name, its count, and the file that says so."""
     for name in ("dataset_info.json", "manifest.json"):
         # A file of that name that is not in the expected form is somebody else's.
         with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
             document = json.loads(storage.read(storage.join(folder, name), MAX_METADATA_BYTES))
             for shard in document.get("shards", ()):
-                yield re.escape(shard["name"]), int(shard["records"]), name
+                yield str(shard["name"]), int(shard["records"]), name
             for split in document.get("splits", ()):
                 counts = split["shardLengths"]
                 for index, count in enumerate(counts):
-                    ending = rf"\.tfrecord-{index:05}-of-{len(counts):05}"
+                    ending = f".tfrecord-{index:05}-of-{len(counts):05}"
                     yield (
-                        f"{re.escape(document['name'])}-{re.escape(split['name'])}{ending}",
+                        f"{document['name']}-{split['name']}{ending}",
                         int(count),
                         name,
                     )
@@ -122,7 +122,7 @@ def broken_promises(shards: Sequence[Contents]) -> Iterator[Finding]:
     """Counts against those in TensorFlow Datasets' metadata, or in the manifest of `pack`."""
     by_folder: dict[str, dict[str, Contents]] = defaultdict(dict)
     for shard in shards:
-        by_folder[storage.parent(shard.path)][re.escape(PurePath(shard.path).name)] = shard
+        by_folder[storage.parent(shard.path)][PurePath(shard.path).name] = shard
     for folder, by_name in by_folder.items():
         for name, count, source in _promised(folder):
             if (found := by_name.get(name)) and found.count != count:

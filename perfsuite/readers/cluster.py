@@ -1,5 +1,6 @@
 """Running a stream of work on a Dask cluster. Its workers need perfsuite, and the same paths."""
 
+import asyncio
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -74,6 +75,15 @@ class Cluster(Workers):
             yield from self._result(pending.popleft())
 
 
+async def _greet(address: str) -> None:
+    """A client would wait for ever on a port that is open and silent, as the dashboard's is."""
+    import distributed
+
+    security = distributed.Security().get_connection_args("client")
+    async with distributed.rpc(address, timeout=CONNECT_SECONDS, connection_args=security) as far:
+        await asyncio.wait_for(far.identity(), CONNECT_SECONDS)
+
+
 @contextmanager
 def workers_at(address: str | None, shared: Iterable[str] = ()) -> Iterator[Workers]:
     """This machine's cores, unless there is an address. The workers must see `shared`."""
@@ -85,10 +95,12 @@ def workers_at(address: str | None, shared: Iterable[str] = ()) -> Iterator[Work
     except ImportError:
         raise PerfsuiteError("--scheduler needs Dask; install perfsuite's `dask` extra") from None
     try:
+        asyncio.run(_greet(address))
         client: Any = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, RuntimeError) as error:
         raise PerfsuiteError(
-            f"no Dask scheduler answers at {address} ({str(error)[:200]}); check the address"
+            f"no Dask scheduler answers at {address} ({str(error)[:200] or 'it is silent'}); check "
+            "the address, and that its port is not the dashboard's"
         ) from None
     with client:
         yield Cluster(client, filter(storage.kind, shared))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from pydicom import Dataset, uid
+from pydicom import Dataset, dcmread, uid
 
 from perfsuite.workloads.images import make_images, make_triples
 
@@ -187,3 +187,36 @@ def test_codecs_recommends_a_lossless_encoding_and_prints_code_that_reads_it(
     monkeypatch.chdir(tmp_path)
     exec(found["code"], names)
     assert np.array_equal(next(iter(names["dataset"])), source.pixels)
+
+
+@pytest.mark.parametrize(
+    ("image", "others"),
+    [
+        ("bonn/b_{}_leftImg8bit", ["bonn/b_{}_gtFine_labelIds", "bonn/b_{}_gtFine_color"]),
+        ("{}", ["0/{}_hair", "0/{}_nose"]),
+        ("um_{}", ["um_road_{}"]),
+        ("{}_training", ["{}_manual1"]),
+    ],
+    ids=["Cityscapes", "CelebAMask", "KITTI", "DRIVE"],
+)
+def test_well_known_layouts(check, tmp_path, image, others):
+    mask, numbers = encoded("PNG", np.eye(48, 64, dtype=np.uint8)), ("00017", "00018", "00019")
+    write(tmp_path / "i", {f"{image.format(n)}.png": encoded("PNG") for n in numbers})
+    write(tmp_path / "m", {f"{one.format(n)}.png": mask for n in numbers for one in others})
+
+    assert check(tmp_path / "i", "--masks", tmp_path / "m")[0] == 0
+    write(tmp_path / "i", {f"{image.format('00020')}.png": encoded("PNG")})
+    assert check(tmp_path / "i", "--masks", tmp_path / "m")[0] == 1
+
+
+def test_bigtiff_and_dicom_that_is_compressed_or_of_floats(check, tmp_path):
+    write(tmp_path / "in", {"big.tif": encoded("TIFF", big_tiff=True)})
+    (scan := dcmread(io.BytesIO(dicom()))).compress(uid.JPEGLSLossless)
+    scan.save_as(tmp_path / "in/ls.dcm")
+    del (scan := dcmread(io.BytesIO(dicom()))).PixelData
+    scan.BitsAllocated, scan.FloatPixelData = 32, np.arange(1024, dtype="<f4").tobytes()
+    scan.save_as(tmp_path / "in/float.dcm")
+
+    code, found = check(tmp_path / "in")
+
+    assert (code, {name for name, _ in found} - {"big.tif"}) == (0, set())

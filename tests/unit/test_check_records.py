@@ -5,8 +5,7 @@ import struct
 import pytest
 import tensorflow as tf
 
-from perfsuite.readers import tfrecord_framing
-from perfsuite.workloads import checkpoints
+from perfsuite.workloads import checkpoints, framing
 
 PNG = tf.io.encode_png(tf.zeros((8, 8, 3), tf.uint8)).numpy()
 
@@ -47,7 +46,8 @@ def test_sound_shards_pass_and_a_cut_one_does_not(check, tmp_path, compression):
     (tmp_path / "._한-00000-of-00002").write_text("x")
     (tmp_path / "notes.txt").write_text("x")
 
-    assert check("records", tmp_path, "--expect", 10) == (0, [])
+    assert check("records", tmp_path, "--expect", 10) == (0, [("litter", None)])
+    (tmp_path / "._한-00000-of-00002").unlink()
     assert check.result["files"][0]["compression"] == (compression or "none")
     assert check("records", tmp_path / "한-*", "--expect", 11) == (1, [("count", None)])
     paths[1].write_bytes(paths[1].read_bytes()[:-3])

@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 from perfsuite import testing
+from perfsuite.readers import datasets
 from perfsuite.surveys import dataset_stages
 from perfsuite.workloads import models
 
@@ -167,3 +168,33 @@ def test_profile_names_the_slowest_stage_and_the_limit(monkeypatch):
     assert [one.seconds for one in quick.stages] == pytest.approx([0, 0.04, 0, 0.02], abs=1e-3)
     assert (quick.limit, slow.limit) == ("input", "model")
     assert "so the model is the limit" in str(slow)
+
+
+@pytest.mark.parametrize(
+    "kind", [tf.sparse.from_dense, tf.RaggedTensor.from_tensor], ids=["sparse", "ragged"]
+)
+def test_sparse_and_ragged_records_are_the_same_in_any_batch(kind):
+    rows = tf.data.Dataset.range(1, 7).map(lambda n: tf.stack([n, n % 2]))
+    records = list(datasets.records(rows.batch(1).map(kind)))
+
+    identities = [
+        list(map(datasets.identity, datasets.records(rows.batch(n).map(kind)))) for n in (1, 4)
+    ]
+
+    assert identities[0] == identities[1]
+    assert len(set(identities[0])) == len(records) == 6
+
+
+def test_a_py_dataset_is_read_as_keras_reads_it():
+    class Counted(keras.utils.PyDataset):
+        num_batches, epoch = 2, 0
+
+        def on_epoch_begin(self):
+            self.epoch += 1
+
+        def __getitem__(self, index):
+            return np.array([10 * self.epoch + index])
+
+    dataset = Counted()
+
+    assert [list(datasets.records(dataset)) for _ in range(2)] == [[10, 11], [20, 21]]

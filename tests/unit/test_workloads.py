@@ -1,9 +1,11 @@
+import dataclasses
 import threading
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from perfsuite.checks.splits import check_disjoint, check_paired
 from perfsuite.errors import PerfsuiteError
@@ -131,3 +133,19 @@ def test_fingerprints_show_each_way_a_pipeline_goes_wrong(pairs):
 
 def test_checking_nothing_is_a_fault():
     assert [f.kind for f in check_disjoint([1], []) + check_paired([], {})] == ["empty", "empty"]
+
+
+@pytest.mark.parametrize("batch_size", [1, 3, 8])
+def test_inflating_keeps_the_order_and_notices_a_wrong_count(pairs, tmp_path, batch_size):
+    shards = records.write_tuned(pairs * 3, tmp_path, CODECS["gzip"], shards=2)
+
+    def images(shards):
+        return np.vstack([one for one, _ in records.read_tuned(shards, batch_size=batch_size)])
+
+    assert np.array_equal(images(shards), [image for image, _ in pairs * 3])
+    for count in (shards.count - 1, shards.count + 1):
+        with pytest.raises(tf.errors.FailedPreconditionError):
+            images(dataclasses.replace(shards, count=count))
+    shards.paths[1].write_bytes(shards.paths[1].read_bytes()[:-3])
+    with pytest.raises(tf.errors.OpError, match="cut short"):
+        images(shards)
