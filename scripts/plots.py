@@ -1,18 +1,20 @@
-"""Draw docs/plots/ from a full-tier run: python scripts/plots.py RUN.json"""
+"""Draw docs/plots/ from the JSON of `perfsuite rank`: python scripts/plots.py RANKING.json..."""
 
 import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import msgspec
 
-from perfsuite.results import saved_run
-from perfsuite.suite.findings import answer_lines, by, select, size_share
+from perfsuite.results.ranking import Ranking
+from perfsuite.suite import findings
+from perfsuite.suite.selecting import by, select, size_share
 
 PLOTS = Path(__file__).parents[1] / "docs/plots"
 
 
 def rate(measurement):
-    return measurement.extra_info["items_per_second"]
+    return measurement.extra_info["items"] / measurement.median
 
 
 def codecs(run, write_axes, read_axes):
@@ -34,6 +36,7 @@ def crossover(run, *panels):
     for axes, size in zip(panels, (32, 128, 500), strict=True):
         for style in by("style", select(run, "test_sweep")):
             found = by("kernel", select(run, "test_sweep", size=size, style=style))
+            found = dict(sorted(found.items()))
             axes.semilogy([*found], [1e3 * one.median for one in found.values()], "o-", label=style)
         axes.set(title=f"{size} square", xlabel="filter side", ylabel="ms")
     panels[0].legend()
@@ -44,7 +47,7 @@ def latency(run, *panels):
     for axes, (test, style) in zip(
         panels, [*shown, ("test_dispatch_only", "function")], strict=True
     ):
-        found = select(run, test, style=style)
+        found = sorted(select(run, test, style=style), key=lambda one: one.counts["flops"])
         for layers in sorted({one.counts["layers"] for one in found}):
             points = [
                 (one.counts["flops"] / 1e9, 1e3 * one.median)
@@ -61,19 +64,20 @@ def latency(run, *panels):
 
 def pipelines(run, *panels):
     for axes, param in zip(panels, ("source", "step"), strict=True):
-        found = by(param, select(run, f"test_{param}", data="20000"))
+        found = by(param, sorted(select(run, f"test_{param}", data="medium"), key=rate))
         bars = axes.barh(list(found), [rate(one) for one in found.values()])
         axes.bar_label(bars, fmt="{:,.0f}", padding=3, fontsize=8)
-        axes.set(title=f"20,000 triples, by {param}", xlabel="images a second")
+        axes.set(title=f"1,000 triples, by {param}", xlabel="images a second")
         axes.margins(x=0.15)
         axes.invert_yaxis()
 
 
 if __name__ == "__main__":
-    measurements = list(saved_run.load(Path(sys.argv[1])).measurements.values())
+    rankings = [msgspec.json.decode(Path(one).read_bytes(), type=Ranking) for one in sys.argv[1:]]
+    measurements = [one for ranking in rankings for one in findings.measurements(ranking)]
     PLOTS.mkdir(exist_ok=True)
     for draw, columns in ((codecs, 2), (crossover, 3), (latency, 4), (pipelines, 2)):
         figure, row = plt.subplots(1, columns, figsize=(10, 3.4), layout="constrained")
         draw(measurements, *row)
         figure.savefig(PLOTS / f"{draw.__name__}.png", dpi=100)
-    print("\n".join(answer_lines(measurements)))
+    print("\n".join(findings.answer_lines(measurements)))

@@ -104,7 +104,7 @@ class Contents:
             is_bare = record.format_of(name) == "RAW" or record.raw_pixels(data) is not None
             if not is_bare:
                 self._fail(name, offset, NO_IMAGE)
-            if len(data) > 255 and name == record.main_image():
+            if (is_bare or len(data) > 255) and name == record.main_image():
                 if not record.rows:
                     _count(self.lengths[name], len(data), offset)
                 elif is_bare or (name != "image/encoded" and not self.images[name]):
