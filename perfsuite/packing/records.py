@@ -78,7 +78,8 @@ def _scan(data: bytes, options: Options) -> Loaded:
 
 
 def _picture(path: str, data: bytes) -> Loaded:
-    picture, pixels = image_files.header(data), image_files.pixels(data)
+    picture = image_files.header(data)
+    pixels = image_files.pixels_of(picture, data)
     image_files.require_whole(data)
     with decoding(data):
         if picture.format != "MPO" and getattr(picture, "n_frames", 1) > 1:

@@ -97,7 +97,10 @@ def pixels(data: bytes, most: int | None = None) -> Array:
     """As stored: (height, width, 1, 3 or 4), at full depth. DICOM frames lie one below another."""
     if is_dicom(data):
         return dicom.read(data, most or dicom.MAX_VOXELS).pixels
-    picture = header(data, most or MAX_PIXELS)
+    return pixels_of(header(data, most or MAX_PIXELS), data)
+
+
+def pixels_of(picture: Image.Image, data: bytes) -> Array:
     with decoding(data):
         picture.load()
         if is_deep(picture, data):
