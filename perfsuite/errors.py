@@ -3,3 +3,7 @@
 
 class PerfsuiteError(ValueError):
     """Bad input or usage. The message names the cause and the remedy."""
+
+
+class NothingSelectedError(PerfsuiteError):
+    """A path or test id among pytest's arguments is in neither revision."""

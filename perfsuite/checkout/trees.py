@@ -46,6 +46,9 @@ def export(repository: Repository, commit: str, tree: Path) -> None:
             export(inner, pinned, tree / name)
 
 
+_FOR_TESTS = re.compile(r"(?i)(\w+[_-])?(tests?|bench(es|marks?)?)")
+
+
 @dataclass(frozen=True)
 class BorrowedTests:
     """A later commit's test files, to be run on a side's older code."""
@@ -58,7 +61,7 @@ def borrow_tests(repository: Repository, tests: BorrowedTests, tree: Path) -> No
     """With their conftest files, and the rest of any folder that is named for tests."""
     conftests = {folder / "conftest.py" for file in tests.files for folder in file.parents}
     folders = {
-        one for file in tests.files for one in file.parents if re.search("test|bench", one.name)
+        one for file in tests.files for one in file.parents if _FOR_TESTS.fullmatch(one.name)
     }
     wanted = [
         str(path)

@@ -151,6 +151,13 @@ def _data_notes(data: untracked_data.Data) -> list[str]:
     ]
 
 
+def _creep_notes(sources: Sources) -> list[str]:
+    before, after = (sources.settings[name].creep for name in ("base", "head"))
+    return (
+        ["This change moves or removes the check on creep."] if before and before != after else []
+    )
+
+
 def _lfs_notes(sources: Sources) -> list[str]:
     if not (
         names := [one for one in sources.changed if lfs.is_pointer(sources.tree("head") / one)]
@@ -202,7 +209,7 @@ def prepare(
         raise copying_error(error, sources.folder) from None
     if follow_pins and not any(own_pythons.values()):
         pythons, about_pins = pinning.follow(sources, python, announce)
-        notes += about_pins
+        notes += about_pins + pinning.unread_notes(sources)
     stale = data.built if native and not commands["head"] else ()
     space = Workspace(
         sources,
@@ -212,7 +219,7 @@ def prepare(
         prefix,
         native,
         stale,
-        notes + _data_notes(data) + _lfs_notes(sources),
+        notes + _data_notes(data) + _lfs_notes(sources) + _creep_notes(sources),
     )
     for name, command in commands.items():
         if command:

@@ -102,6 +102,8 @@ def class_names(record: Record) -> Iterator[tuple[str, bytes, int]]:
         texts = record.values.get(
             re.sub(r"label$", "text", name) if name != "label" else "class", ()
         )
+        # Two of ImageNet's classes are called "crane".
+        texts = record.values.get(re.sub(r"label$", "synset", name), texts)
         if name.endswith("label") and len(texts) == len(record.values[name]):
             pairs = zip(texts, record.values[name], strict=True)
             yield from ((name, text, label) for text, label in pairs if isinstance(text, bytes))

@@ -1,6 +1,7 @@
 """What one shard's records hold, and what is wrong with each by itself."""
 
 import functools
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -21,6 +22,8 @@ MAX_NAMED = 20
 """Faults of one kind in one shard."""
 MAX_VARIANTS = 1000
 NO_IMAGE, FOREIGN = "its content is no image", "TensorFlow has no decoder for "
+_SERIALISED_ARRAY = re.compile(rb"(?s)\x08[\x01-\x17]\x12.\x12.\x08|\x93NUMPY")
+"""As `tf.io.serialize_tensor` and `np.save` begin one."""
 
 Schema = frozenset[tuple[str, str | None]]
 """Each feature's name and kind. A feature without a value has no kind, and fits any."""
@@ -62,7 +65,9 @@ class Contents:
     """Of all faults, named or not."""
     schemas: Tally = field(default_factory=dict)
     lengths: dict[str, Tally] = field(default_factory=lambda: defaultdict(dict))
-    """By feature: of its list of numbers, or of its bare pixels."""
+    """By feature, of its list of numbers."""
+    sizes: dict[tuple[str, str], Tally] = field(default_factory=dict)
+    """By feature and unit, of what may be bare pixels."""
     labels: dict[tuple[str, bytes], Tally] = field(default_factory=dict)
     values: Counter[str] = field(default_factory=Counter)
     images: Counter[str] = field(default_factory=Counter)
@@ -104,12 +109,21 @@ class Contents:
             is_bare = record.format_of(name) == "RAW" or record.raw_pixels(data) is not None
             if not is_bare:
                 self._fail(name, offset, NO_IMAGE)
-            if (is_bare or len(data) > 255) and name == record.main_image():
-                if not record.rows:
-                    _count(self.lengths[name], len(data), offset)
-                elif is_bare or (name != "image/encoded" and not self.images[name]):
-                    for fault in contradictions.of_bare_pixels(record, name, len(data)):
-                        self._fault(offset, *fault)
+            if not _SERIALISED_ARRAY.match(data):
+                self._bare(record, name, offset, len(data), is_sure=is_bare)
+
+    def _bare(self, record: Record, name: str, offset: int, length: int, *, is_sure: bool) -> None:
+        """For a value that may be bare pixels."""
+        is_main, faults = (is_sure or length > 255) and name == record.main_image(), []
+        if is_main and (is_sure or (name != "image/encoded" and not self.images[name])):
+            faults = list(contradictions.of_bare_pixels(record, name, length))
+        for fault in faults:
+            self._fault(offset, *fault)
+        if values := record.stated_values():
+            if not faults and "dtype" not in record.kinds:
+                _count(self.sizes.setdefault((name, "bytes a value"), {}), length / values, offset)
+        elif is_main:
+            _count(self.sizes.setdefault((name, "bytes"), {}), length, offset)
 
     def _inspect(self, record: Record, offset: int) -> Iterator[Candidate]:
         for fault in contradictions.of_fields(record):

@@ -44,7 +44,12 @@ def class_ids(path: str, data: bytes, findings: list[Finding]) -> Array:
             return np.asarray(picture)
     if image_formats.by_content(data) == "JPEG":
         findings.append(Finding("lossy_mask", "JPEG invents class ids; export it as PNG", path))
-    planes = image_files.pixels(data)[..., :3]
+    pixels = image_files.pixels(data)
+    planes, alpha = pixels[..., :3], pixels[..., 3:]
+    if alpha.size and np.ptp(alpha) and (planes == planes[0, 0]).all():
+        findings.append(
+            Finding("stray_class", "it is drawn in alpha alone; save that as grey", path)
+        )
     if planes.dtype.kind == "f" and (planes % 1).any():
         findings.append(Finding("stray_class", "it holds fractions; resize by nearest", path))
     if planes.shape[2] == 1 or (planes == planes[..., :1]).all():

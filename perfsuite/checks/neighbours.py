@@ -86,13 +86,15 @@ def differing_schemas(shards: Sequence[Contents]) -> Iterator[Finding]:
 def _minorities(
     shards: Sequence[Contents],
     tallies: Callable[[Contents], dict[Any, Tally]],
-    is_fixed: Callable[[Counter[Any]], bool],
+    is_fixed: Callable[[Any, Counter[Any]], bool],
 ) -> Iterator[tuple[Contents, Any, Any, Any]]:
     """Each shard's departures: the key, the odd value and the usual one."""
     totals: dict[Any, Counter[Any]] = {}
     for key, tally in (item for one in shards for item in tallies(one).items()):
         totals.setdefault(key, Counter()).update({value: tally[value][0] for value in tally})
-    usual = {key: total.most_common(1)[0][0] for key, total in totals.items() if is_fixed(total)}
+    usual = {
+        key: total.most_common(1)[0][0] for key, total in totals.items() if is_fixed(key, total)
+    }
     for contents in shards:
         odd = [
             (k, v) for k, tally in tallies(contents).items() for v in tally if usual.get(k, v) != v
@@ -103,9 +105,14 @@ def _minorities(
 def differing_lengths(shards: Sequence[Contents]) -> Iterator[Finding]:
     """A list that is sometimes empty is a missing value. Many lengths are a variable length."""
 
-    def is_fixed(total: Counter[int]) -> bool:
+    def is_fixed(name: str, total: Counter[int]) -> bool:
         (usual, count), *others = total.most_common()
-        return usual > 1 and len(others) == 1 and total.total() - count <= RARE * total.total()
+        is_one_label = usual == 1 and name.rpartition("/")[2] == "label" and 0 not in total
+        return (
+            (usual > 1 or is_one_label)
+            and len(others) == 1
+            and total.total() - count <= RARE * total.total()
+        )
 
     for contents, name, length, usual in _minorities(shards, lambda one: one.lengths, is_fixed):
         how = f"have {name!r} of length {length}, not {usual}"
@@ -118,11 +125,25 @@ def differing_lengths(shards: Sequence[Contents]) -> Iterator[Finding]:
             offset,
             "they cannot be parsed or reshaped with the rest",
         )
+    yield from _differing_sizes(shards)
+
+
+def _differing_sizes(shards: Sequence[Contents]) -> Iterator[Finding]:
+    def is_fixed(key: object, total: Counter[float]) -> bool:
+        usual, count = total.most_common(1)[0]
+        return usual >= 1 and not usual % 1 and total.total() - count <= RARE * total.total()
+
+    for contents, key, size, usual in _minorities(shards, lambda one: one.sizes, is_fixed):
+        how = f"have {size:.10g} {key[1]} in {key[0]!r}, not {usual:.10g}"
+        count, offset = contents.sizes[key][size]
+        yield _unlike_most(
+            contents, "length", how, count, offset, "they cannot be reshaped with the rest"
+        )
 
 
 def differing_labels(shards: Sequence[Contents]) -> Iterator[Finding]:
     for contents, key, label, usual in _minorities(
-        shards, lambda one: one.labels, lambda total: True
+        shards, lambda one: one.labels, lambda key, total: True
     ):
         how = f"give {key[1][:80].decode(errors='replace')!r} the label {label}, not {usual}"
         count, offset = contents.labels[key][label]

@@ -90,7 +90,11 @@ def odd_shards(shards: Sequence[Contents]) -> Iterator[Finding]:
     commonest = max(sorted(set(usual)), key=usual.count, default="")
     for shard in shards:
         if not shard.count and not shard.findings:
-            yield Finding("empty", "it holds no record; write it again, or remove it", shard.path)
+            promised = (one[:2] for one in _promised(storage.parent(shard.path)))
+            if (PurePath(shard.path).name, 0) not in promised:
+                yield Finding(
+                    "empty", "it holds no record; write it again, or remove it", shard.path
+                )
         elif shard.count and shard.compression != commonest:
             message = f"read it with {shard.compression!r}, and most others with {commonest!r}"
             yield Finding("compression", message, shard.path, "note")

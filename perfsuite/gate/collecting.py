@@ -5,7 +5,7 @@ from pathlib import Path
 
 from perfsuite import settings
 from perfsuite.checkout.sources import Sources
-from perfsuite.errors import PerfsuiteError
+from perfsuite.errors import NothingSelectedError, PerfsuiteError
 from perfsuite.gate.processes.pipe import LostError
 from perfsuite.gate.processes.side import Side
 from perfsuite.worker.protocol import Collected, Outcome
@@ -47,7 +47,7 @@ def _refuse_bad_usage(
     base, head = collected["base"], collected["head"]
     unmatched = [one for one in head.unmatched if one in base.unmatched]
     if unmatched and not (head.problems or base.problems):
-        raise PerfsuiteError(f"{unmatched[0]} selects no test on either side; check the path")
+        raise NothingSelectedError(f"{unmatched[0]} selects no test on either side; check the path")
     is_ours = settings.find_table(sources.cwd("head")) is not None
     for test in head.tests:
         if is_ours or "limit" in test.marker:

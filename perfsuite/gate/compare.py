@@ -109,7 +109,7 @@ class Comparison:
 
     def _select(self, collected: Mapping[str, Collected]) -> None:
         only, shard = self._request.only, self._request.shard
-        tests = selection.match(collected, self.sources.settings)
+        tests = selection.match(collected, self.sources.settings, by_source=self._request.time_only)
         tests = [test for test in tests if only is None or test.id in only]
         if shard:
             shard = replace(shard, digest=selection.digest(tests, *self.sources.identity()))

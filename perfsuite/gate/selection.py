@@ -56,7 +56,7 @@ def _bounds(chosen: Settings) -> tuple[Any, ...]:
     return chosen.limit, chosen.limits, chosen.floors, chosen.tolerance, chosen.same_output
 
 
-def _matched(test_id: str, base: _Side, head: _Side) -> SelectedTest:
+def _matched(test_id: str, base: _Side, head: _Side, *, by_source: bool) -> SelectedTest:
     both = [side.tests[test_id] for side in (base, head) if test_id in side.tests]
     old, new = base.settings(test_id), head.settings(test_id)
     return SelectedTest(
@@ -64,7 +64,10 @@ def _matched(test_id: str, base: _Side, head: _Side) -> SelectedTest:
         settings.merge(old, new),
         is_benchmark=any(test.is_benchmark for test in both),
         edited=len(both) == 2
-        and (both[0].fingerprint != both[1].fingerprint or _bounds(old) != _bounds(new)),
+        and (
+            both[0].fingerprint != both[1].fingerprint
+            or (not by_source and _bounds(old) != _bounds(new))
+        ),
         path=both[-1].path if both else "",
         line=both[-1].line if both else 0,
         base=base.outcome(test_id),
@@ -73,12 +76,18 @@ def _matched(test_id: str, base: _Side, head: _Side) -> SelectedTest:
 
 
 def match(
-    collected: Mapping[str, Collected], project: Mapping[str, Settings]
+    collected: Mapping[str, Collected], project: Mapping[str, Settings], *, by_source: bool = False
 ) -> list[SelectedTest]:
-    """In head's order. A test without a benchmark that head has dropped is of no interest."""
+    """In head's order. A test without a benchmark that head has dropped is of no interest.
+
+    With `by_source`, a test whose settings alone differ does not count as edited.
+    """
     base, head = (_Side(collected[name], project[name]) for name in ("base", "head"))
     ids = dict.fromkeys([*head.tests, *base.tests])
-    tests = [_matched(test_id, base, head) for test_id in (*ids, *head.unexplained(ids))]
+    tests = [
+        _matched(test_id, base, head, by_source=by_source)
+        for test_id in (*ids, *head.unexplained(ids))
+    ]
     return [test for test in tests if test.is_benchmark or test.head.status != "absent"]
 
 

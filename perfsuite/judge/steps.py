@@ -22,7 +22,11 @@ def _segments(points: Sequence[Point]) -> Iterator[list[Point]]:
 
 def _levels(segment: Sequence[Point]) -> list[tuple[int, float]]:
     """A point that repeats the one before is no further evidence."""
-    return [(n, math.log(one.ratio)) for n, one in enumerate(segment) if one.measured or not n]
+    return [
+        (n, math.log(one.ratio))
+        for n, one in enumerate(segment)
+        if one.measured or not n or one.commit == one.reference
+    ]
 
 
 def possible_steps(points: Sequence[Point], limit: float) -> Iterator[tuple[Span, bool]]:

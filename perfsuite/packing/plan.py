@@ -3,7 +3,8 @@
 import hashlib
 import math
 import random
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath, PurePosixPath
 
@@ -12,6 +13,10 @@ from perfsuite.readers import folders, image_folders, pairing, storage
 from perfsuite.results.finding import Finding
 
 NO_LABEL = -1
+_UNREAD = (
+    *(".pbm", ".pgm", ".pnm", ".ppm", ".jp2", ".j2k", ".jxl", ".exr", ".hdr", ".tga", ".psd"),
+    *(".cr2", ".dng", ".nef", ".mha", ".nii", ".nrrd", ".svs"),
+)
 
 
 @dataclass(frozen=True)
@@ -77,9 +82,40 @@ def _partners(
         )
         for image, found in several.items()
     ]
-    return {
-        image: found[0] for image, found in pairs.partners.items() if image not in several
-    }, findings
+    single = {image: found[0] for image, found in pairs.partners.items() if image not in several}
+    users = Counter(single.values())
+    findings += [
+        Finding("unpaired", f"{partner} fits another image too; give each its own name", image)
+        for image, partner in single.items()
+        if users[partner] > 1
+    ]
+    return {image: one for image, one in single.items() if users[one] == 1}, findings
+
+
+def _passed_over(where: Folders, listed: Collection[str]) -> Iterator[Finding]:
+    """Files that may be images, in a form that is not read here."""
+    for path in folders.walk(where.images, lambda finding: None):
+        suffix = PurePath(path.lower().removesuffix(".gz")).suffix
+        if path not in listed and (suffix in _UNREAD or not (suffix or _stamps([path])[0])):
+            yield Finding(
+                "unsupported",
+                "it is empty, or in a format that is not read; convert it to PNG, TIFF or DICOM",
+                path,
+            )
+
+
+def _classes(where: Folders, names: Collection[str]) -> list[str]:
+    """An empty folder keeps its number, so that labels agree between splits."""
+    found = set(map(_class_of, names)) - {""}
+    for name in storage.names_in(where.images) if found else ():
+        path = storage.join(where.images, name)
+        if (
+            not folders.is_litter(name)
+            and storage.kind(path) == "folder"
+            and all(map(folders.is_litter, storage.names_in(path)))
+        ):
+            found.add(pairing.within(path, where.images))
+    return sorted(found)
 
 
 def _stamps(paths: Sequence[str | None]) -> tuple[int, str]:
@@ -108,8 +144,9 @@ def find(where: Folders) -> Sources:
             raise PerfsuiteError(f"{where.metadata} holds no .json file; check the path")
         metadata, unpaired = _partners(images, where.images, files, where.metadata, "JSON file")
         findings += unpaired
+    findings += _passed_over(where, {*images, *listed.masks})
     names = {image: pairing.within(image, where.images) for image in images}
-    classes = sorted({_class_of(name) for name in names.values()} - {""})
+    classes = _classes(where, names.values())
     labels, items, seen = {name: number for number, name in enumerate(classes)}, [], set()
     for image in sorted(images, key=names.__getitem__):
         name, paths = names[image], (image, masks.get(image), metadata.get(image))

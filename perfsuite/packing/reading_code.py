@@ -23,6 +23,8 @@ def _decoding(feature: str, form: str, dtypes: Collection[str], type_feature: st
     calls = {
         one: _DECODERS[form].format(data=f'found["{feature}"]', dtype=one) for one in sorted(dtypes)
     }
+    if "uint32" in calls:
+        calls["uint32"] = f"tf.bitcast({calls['uint32'].replace('uint32', 'int32')}, tf.uint32)"
     if len(calls) == 1:
         return [f"{feature} = {call}" for call in calls.values()]
     widest = np.result_type(*dtypes).name

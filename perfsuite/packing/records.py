@@ -12,7 +12,7 @@ from perfsuite.checks import masks
 from perfsuite.checks.image_decoding import TRAPS
 from perfsuite.errors import PerfsuiteError
 from perfsuite.packing.plan import Item
-from perfsuite.readers import dicom, image_files
+from perfsuite.readers import dicom, image_files, image_formats
 from perfsuite.readers.bad_images import BadImageError, decoding
 from perfsuite.results.finding import Finding
 from perfsuite.workloads import codecs
@@ -66,12 +66,13 @@ def _scan(data: bytes, options: Options) -> Loaded:
             "unsupported", "a table rescales it, and a record holds a slope; apply it first"
         )
     with decoding(data):
+        stated = scan.header.get("PhotometricInterpretation", "")
         slopes, intercepts = map(list, zip(*scan.rescaling(), strict=True))
         features: dict[str, list[Any]] = {
             "frames": [scan.frames],
             "rescale_slope": slopes,
             "rescale_intercept": intercepts,
-            "photometric": [str(scan.header.get("PhotometricInterpretation", "")).encode()],
+            "photometric": [b"RGB" if scan.pixels.shape[2] > 1 else str(stated).encode()],
         }
         features |= {"dicom": [scan.details().encode()]} if options.patient_details else {}
     return Loaded(scan.pixels, features=features)
@@ -86,6 +87,10 @@ def _picture(path: str, data: bytes) -> Loaded:
             raise BadImageError(
                 "animation", "it has several frames, and a record holds one; split it"
             )
+    if (bands := getattr(picture, "tag_v2", {}).get(277, 1)) > pixels.shape[
+        2
+    ] and picture.mode != "CMYK":
+        raise BadImageError("unsupported", f"not all of its {bands} bands can be read; split them")
     loaded = Loaded(pixels, data if image_files.is_plain(picture, data) else None)
     if image_files.orientation(picture) != 1:
         message = "it is packed as stored, without the turn that its EXIF tag asks for"
@@ -100,6 +105,8 @@ def _target(item: Item, path: str, data: bytes, size: tuple[int, ...]) -> Array:
     ids = masks.class_ids(path, data, findings)
     for finding in (one for one in findings if one.kind != "palette"):
         raise BadImageError(finding.kind, finding.message)
+    if image_formats.by_content(data) == "PNG" and data[24] < 8 and data[25] == 0:
+        ids = ids // (255 // (2 ** data[24] - 1))  # Decoders stretch such grey values to 8 bits.
     if ids.shape != size:
         raise BadItemError(masks.size_mismatch(path, ids.shape[::-1], item.image, size[::-1]))
     if ids.dtype not in (np.uint8, np.uint16) and not 0 <= ids.min() <= ids.max() < 2**16:

@@ -155,7 +155,9 @@ def earlier_outcome(staged: str, shard: str) -> Outcome | None:
 
 def build(task: Task) -> Outcome:
     """Running it twice does no harm, so a cluster may."""
-    if outcome := earlier_outcome(task.staged, task.staged):
+    outcome = earlier_outcome(task.staged, task.staged)
+    # A file that could not be read may be readable now, with a new decoder or permission.
+    if outcome and not any(one.severity == "fault" for one in outcome.findings):
         return outcome
     with draft_of(task.staged) as draft:
         outcome = write(task, draft)

@@ -70,7 +70,8 @@ def read(data: bytes, most: int = MAX_VOXELS) -> Scan:
         ) from None
     with decoding(data):
         header = pydicom.dcmread(io.BytesIO(data), force=True)
-        if "Rows" not in header:
+        kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
+        if "Rows" not in header and "Image Storage" not in getattr(kind, "name", ""):
             raise BadImageError("no_pixels", "this DICOM file holds no image")
         if not any(name in header for name in _PIXELS):
             raise BadImageError("truncated", CUT_SHORT)

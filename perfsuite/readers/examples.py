@@ -77,6 +77,10 @@ class Record:
             frames if isinstance(frames, int) and "dtype" in self.kinds else 1
         )
 
+    def stated_values(self) -> int:
+        """How many the image has by the record's own fields, or 0."""
+        return (self.rows or 0) * (self.dimension("width") or 0) * (self.dimension("channels") or 1)
+
     def format_of(self, name: str) -> str:
         stated = self.one(f"{name.rpartition('/')[0]}/format".lstrip("/"))
         return (

@@ -38,9 +38,12 @@ def is_named_as_mask(path: str) -> bool:
     return bool(_IS_MASK.search(_stem(path)) or _COMPANION.search(_stem(path)))
 
 
+def _exact_key(path: str, root: str) -> PurePosixPath:
+    return PurePosixPath(within(path, root).casefold()).parent / _stem(path)
+
+
 def _key(path: str, root: str) -> PurePosixPath:
-    folder = PurePosixPath(within(path, root).casefold()).parent
-    return folder / (_AFFIXES.sub("", _stem(path)) or _stem(path))
+    return _exact_key(path, root).parent / (_AFFIXES.sub("", _stem(path)) or _stem(path))
 
 
 @dataclass(frozen=True)
@@ -56,8 +59,12 @@ class Pairs:
 class _Images:
     def __init__(self, images: Sequence[str], root: str) -> None:
         self.by_key: dict[PurePosixPath, list[str]] = {}
-        for image in images:
-            self.by_key.setdefault(_key(image, root), []).append(image)
+        keys = {image: _key(image, root) for image in images}
+        counts = Counter(keys.values())
+        for image, key in keys.items():
+            own = _exact_key(image, root) if counts[key] > 1 else key
+            self.by_key.setdefault(own, []).append(image)
+        self._folders = {key.parent for key in self.by_key}
         self._by_name: dict[str, list[PurePosixPath]] = {}
 
     def match_names_except(self, taken: Collection[PurePosixPath]) -> None:
@@ -66,7 +73,7 @@ class _Images:
 
     def find(self, key: PurePosixPath) -> PurePosixPath | None:
         """Where the two trees differ, a name that is unique is enough."""
-        named = self._by_name.get(key.name, [])
+        named = [] if key.parent in self._folders else self._by_name.get(key.name, [])
         return key if key in self.by_key else named[0] if len(named) == 1 else None
 
     def find_in_role(self, key: PurePosixPath) -> tuple[PurePosixPath | None, str]:
@@ -85,7 +92,13 @@ class _Images:
 
 
 def pair(images: Sequence[str], root: str, others: Sequence[str], others_root: str) -> Pairs:
-    known, keys = _Images(images, root), {path: _key(path, others_root) for path in others}
+    known = _Images(images, root)
+    keys = {
+        path: exact
+        if (exact := _exact_key(path, others_root)) in known.by_key
+        else _key(path, others_root)
+        for path in others
+    }
     known.match_names_except(set(keys.values()))
     found = {path: (known.find(key), "") for path, key in keys.items()}
     companions = [p for p in others if not found[p][0] and _COMPANION.search(_stem(p))]
@@ -95,13 +108,17 @@ def pair(images: Sequence[str], root: str, others: Sequence[str], others_root: s
         if not found[p][0]
     }
     roles = Counter(role for _, role in found.values())
+    plain, in_role = (
+        {key for key, role in found.values() if key and bool(role) == b} for b in (False, True)
+    )
+    has_roles = len(in_role) > len(plain)
     pairs, first = Pairs({}, companions, {}, []), dict[tuple[PurePosixPath, str], str]()
     # Cityscapes' training ids are derived from its label ids, so they come second.
     for path in sorted(
         set(others).difference(companions), key=lambda p: ("trainids" in p.lower(), p)
     ):
         key, role = found[path]
-        if not key or (role and roles[role] < min(2, len(images))):
+        if not key or (role and not (has_roles and roles[role] >= min(2, len(images)))):
             pairs.alone.append(path)
         elif (earlier := first.setdefault((key, role), path)) == path:
             for image in known.by_key[key]:

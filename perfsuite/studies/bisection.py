@@ -149,7 +149,9 @@ class _Bisector:
         if gradual := [one for one in slower if one not in retried]:
             self.gradual.append(Range(span[0].commit, [c.commit for c in span[1:]], gradual))
 
-    def _search_from_first_run(self, chain: Sequence[Commit], tests: Collection[str]) -> None:
+    def _search_from_first_run(
+        self, chain: Sequence[Commit], tests: Collection[str], *, is_all: bool
+    ) -> None:
         """Each starts from the first commit whose code it can run on."""
         self.notes.append(
             f"{', '.join(sorted(tests)[:3])}{' and others' * (len(tests) > 3)} could not run at "
@@ -168,6 +170,7 @@ class _Bisector:
                 find(low, middle, dict(runs))
                 find(middle, high, {test: one for test, one in at_high.items() if test not in runs})
             elif at_high:
+                only_at_bad.extend(at_high if high == len(chain) - 1 else ())
                 if high:
                     self.notes.append(f"{min(at_high)} first runs at {chain[high].commit[:12]}.")
                 found = (one for one in at_high.values() if one)
@@ -175,7 +178,13 @@ class _Bisector:
                     chain[high:], {s: e for one in found for s, e in _suspects(one).items()}
                 )
 
+        only_at_bad: list[str] = []
         find(-1, len(chain) - 1, dict.fromkeys(tests))
+        self.problems += [
+            f"{test} runs only at {chain[-1].commit[:12]}, so it was compared with nothing."
+            for test in only_at_bad
+            if is_all
+        ]
 
     def run(self, chain: Sequence[Commit], first: Result) -> None:
         self.search(chain, {s: e for one in first.benchmarks for s, e in _suspects(one).items()})
@@ -191,9 +200,15 @@ class _Bisector:
             and (one.exit_code == 2 or (one.verdict == "broken" and not one.metrics))
         ]
         self.problems += [] if newer else first.problems
+        self.notes += [
+            f"{one.id} was not compared: it {one.reason}."
+            for one in first.benchmarks
+            if one.verdict == "skipped" and one.reason.startswith("fails on both")
+        ]
         if newer:
+            is_all = not any(map(verdicts.was_checked, first.benchmarks))
             self.comparer.use_tests_of(chain[-1].commit, {PurePosixPath(one.path) for one in newer})
-            self._search_from_first_run(chain, [one.id for one in newer])
+            self._search_from_first_run(chain, [one.id for one in newer], is_all=is_all)
 
 
 def bisect(request: Request, good: str, bad: str) -> Bisection:

@@ -25,7 +25,7 @@ def _metric(then: Benchmark, reference: str, limit: float) -> Metric:
     time = then.metrics.get("time")
     if then.edited or not (time and time.ratio):
         why = "the benchmark was edited" if then.edited else then.reason
-        is_unknown = then.exit_code == 2 and not then.edited
+        is_unknown = then.exit_code in (2, 3) and not then.edited
         return Metric(
             "inconclusive" if is_unknown else "skipped", "s", reason=f"against {reference}, {why}"
         )

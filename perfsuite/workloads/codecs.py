@@ -128,6 +128,8 @@ def decode_with_opencv(data: bytes, codec: Codec, shape: tuple[int, ...], dtype:
 def decode_with_tensorflow(data: Any, codec: Codec, shape: Any, dtype: Any) -> Any:
     """Decode a string tensor; `shape` may be a tensor too."""
     if codec.image_format == "raw":
+        if tf.as_dtype(dtype) == tf.uint32:  # decode_raw lacks this type.
+            return tf.reshape(tf.bitcast(tf.io.decode_raw(data, tf.int32), dtype), shape)
         return tf.reshape(tf.io.decode_raw(data, dtype), shape)
     if codec.image_format == "png":
         return tf.io.decode_png(data, dtype=dtype)

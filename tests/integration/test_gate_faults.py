@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+import venv
 
 import psutil
 import pytest
@@ -243,3 +244,13 @@ def test_a_shallow_clone_and_no_repository_are_named(project, tmp_path):
     project.git("clone", "-q", "--depth=1", project.root.as_uri(), str(tmp_path / "clone"))
 
     assert "the clone is shallow" in type(project)(tmp_path / "clone").gate("HEAD~1").text
+
+
+def test_an_interpreter_without_pytest(project, tmp_path):
+    project.costs(a=0.01)
+    project.commit()
+    venv.create(tmp_path / "bare")
+
+    done = project.gate("HEAD", "--python", tmp_path / "bare")
+
+    assert (done.code, "install pytest" in done.text, "Traceback" in done.text) == (2, True, False)

@@ -259,3 +259,17 @@ def test_a_module_first_imported_while_pytest_times_and_a_folder_listed_at_impor
     assert project.gate(reach=True, **variables)["a"]["metrics"]["time"]["ratio"] == pytest.approx(
         2, rel=0.01
     )
+
+
+def test_compiled_code_that_calls_its_line_tracer_finds_one(project):
+    """Cython does that in a build for coverage."""
+    project.tests("""
+        import sys
+        exec("def run(): return not sys.gettrace() or sys._getframe().f_trace(0, 0, 0) is None",
+             built := {"__file__": "built.so", "sys": sys})
+        def test_a(benchmark): assert built["run"](); benchmark(clock.spend, 0.01)
+    """)
+    project.commit()
+    project.write("README.md", "More.")
+
+    assert project.gate("HEAD", reach=True)["test_a"]["reached"] is False

@@ -162,3 +162,48 @@ def test_creep_fails_a_change_that_reaches_it(project, commit):
     metrics = gated["_a"]["metrics"]
     assert (metrics["time"]["verdict"], round(metrics["creep"]["ratio"], 2)) == ("passed", 1.51)
     assert "perfsuite bisect v1.10" in gated.text
+
+
+def test_history_keeps_no_skip_from_a_wrong_setup_and_names_a_benchmark_that_stops(project, commit):
+    first, _ = commit(), commit(a=2, b="undefined")
+
+    wrong = project.gate(f"{first}..", "--setup", "false", command="history")
+    done = project.gate(f"{first}..", command="history")
+
+    assert (wrong.code, done.code, done.result["skipped"]) == (2, 2, [])
+    assert len(done.result["benchmarks"][0]["steps"]) == 1
+    assert "test_b has no point at" in done.result["problems"][0]
+
+
+def test_history_takes_a_path_that_is_newer_than_its_first_commit(project, commit):
+    first = commit()
+    project.tests(TESTS, "later/test_later.py")
+    commit()
+
+    done = project.gate(f"{first}..", "--", "later", command="history")
+
+    assert (done.code, [len(one["points"]) for one in done.result["benchmarks"]]) == (0, [1, 1])
+
+
+def test_bisect_does_not_pass_when_it_compared_nothing(project, commit):
+    project.write("lib.py", "")
+    project.commit()
+    commit()
+
+    done = project.gate("HEAD^", command="bisect")
+
+    assert (done.code, "compared with nothing" in done.text) == (2, True)
+
+
+def test_other_settings_do_not_turn_creep_off_and_moving_it_is_noted(project, commit):
+    creep = '[tool.perfsuite.creep]\nreference = "v1"\nlimit = "{}%"'
+    commit()
+    project.git("tag", "v1")
+    settings = SETTINGS.replace("limits", "tolerance = 0.01\nlimits")
+    project.write("pyproject.toml", settings + creep.format(20))
+    commit(a=2)
+    project.write("pyproject.toml", settings + creep.format(30))
+
+    gated = project.gate("HEAD", "--", "-k", "test_a")
+
+    assert (gated.code, "moves or removes the check on creep" in gated.text) == (1, True)

@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from perfsuite.gate.reach.benchmark_source import SourceHashes
 from perfsuite.judge import steps
 from perfsuite.judge.bisecting import Effect, Search
 from perfsuite.results.history import Point
@@ -81,3 +82,20 @@ def test_a_new_reference_is_no_step_and_creep_lies_between_steps():
     track = points(1, 1, 1, 1.5, 1.53, 1.56, 1.6, 1.63)
 
     assert list(steps.possible_creep(track, {"0-3"}, 0.05)) == [("0-3", "0-7")]
+
+
+def test_a_step_at_a_reference_in_the_middle():
+    points = [
+        Point(c, r, r, r, "b", measured=c != "b") for c, r in (("a", 0.25), ("b", 1), ("c", 1))
+    ]
+
+    assert list(steps.possible_steps(points, 0.05)) == [(("a", "b"), True)]
+
+
+@pytest.mark.parametrize("runs", ["def setup_function():", "@fixture(autouse=True)\ndef data():"])
+def test_what_runs_unasked_is_part_of_a_benchmarks_source(tmp_path, runs):
+    def hashed(size):
+        (tmp_path / "test_a.py").write_text(f"def test_a(): pass\n{runs} make({size})\n")
+        return SourceHashes(tmp_path).of("test_a.py", 1)
+
+    assert hashed(1) == hashed(1) != hashed(2)

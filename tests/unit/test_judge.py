@@ -2,13 +2,16 @@
 
 import math
 import random
+from dataclasses import replace
 
 import pytest
 from scipy import stats
 
-from perfsuite.judge import shards, signed_rank, verdicts
+from perfsuite.judge import screening, shards, signed_rank, verdicts
 from perfsuite.judge.rules import Rules
+from perfsuite.judge.series import Series
 from perfsuite.judge.simulation import SimulatedPairs, simulate
+from perfsuite.metrics import BY_NAME
 from perfsuite.results.gate_result import Benchmark, Metric, Result, Sample, Shard
 from perfsuite.settings import Acceptance
 from perfsuite.worker.protocol import Outcome
@@ -118,3 +121,11 @@ def test_a_whole_run_and_merged_shards_agree_on_whether_anything_was_checked(lis
 
     assert shards.merge(parts).exit_code == code
     assert bool(verdicts.problems_of_whole_run(listed)) == bool(code)
+
+
+@pytest.mark.parametrize("ratios", [(0.5, 0.51, 0.5), (0.4, 0.62, 0.75), (0.3, 0.45, 0.5, 0.55)])
+def test_an_improvement_is_borne_out_by_its_interval(ratios):
+    spec = replace(BY_NAME["time"], limit=0.05)
+    series = Series(spec, tuple(Sample(1, ratio, error=0.01) for ratio in ratios))
+
+    assert (screening.decide(series, Rules()) == "improved") == (series.metric().high < 1)

@@ -1,6 +1,7 @@
 import errno
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -197,3 +198,73 @@ def test_depths_channels_and_palettes_are_kept(run, tmp_path):
     assert np.array_equal(found["deep.tif"]["image"][..., 0], deep)
     assert np.array_equal(found["alpha.png"]["image"], alpha)
     assert np.array_equal(found["palette.png"]["image"], palette.convert("RGB"))
+
+
+def save(files):
+    for name, value in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (8, 8), value).save(name)
+
+
+@pytest.mark.parametrize(
+    ("images", "masks"),
+    [
+        (["p_test.png", "p_training.png"], ["p_test.png"]),
+        (["1.jpg", "1.png"], ["1.png"]),
+        (["cat/7.png", "dog/8.png"], ["dog/7.png", "dog/8.png"]),
+        (["a.png", "b.png", "c.png", "d.png"], ["a_flip.png", "b_flip.png", "c.png", "d.png"]),
+    ],
+)
+def test_no_image_gets_anothers_mask(run, triples, images, masks):
+    save({f"i/{name}": 9 for name in images} | {f"m/{name}": 1 for name in masks})
+
+    code, found = run("pack", "i", "out", "--masks", "m")
+
+    assert (code, {kind for kind, _ in found}) == (1, {"unpaired"})
+
+
+def test_names_that_differ_only_in_an_affix_and_an_empty_class(run, triples):
+    names = {"cat/1_test.png": 1, "cat/1_training.png": 2}
+    save({f"{folder}/{name}": value for folder in "im" for name, value in names.items()})
+    Path("i/bee").mkdir()
+
+    assert run("pack", "i", "out", "--masks", "m") == (0, set())
+    assert {name: one["target"].max() for name, one in read_back().items()} == names
+    assert manifest()["classes"] == ["bee", "cat"]
+
+
+def test_a_masks_ids_are_never_stretched_or_lost(run, triples):
+    save({"i/a.png": 9, "m/a.png": 0})
+    Image.fromarray(np.eye(8, dtype=bool)).save("m/a.png")
+
+    assert run("pack", "i", "out", "--masks", "m")[0] == 0
+    assert np.array_equal(read_back()["a.png"]["target"][..., 0], np.eye(8))
+    Image.fromarray(np.dstack([np.zeros((8, 8, 3), "u1"), np.eye(8, dtype="u1")])).save("m/a.png")
+    assert run("pack", "i", "alpha", "--masks", "m") == (1, {("stray_class", "m/a.png")})
+
+
+@pytest.mark.parametrize("name", ["b.ppm", "IM0002", "bands.tif"])
+def test_what_cannot_be_read_whole_is_never_left_out_unasked(run, triples, name):
+    save({"i/a.png": 9})
+    Image.new("RGBX", (8, 8)).save(f"i/{name}") if "tif" in name else Path("i", name).touch()
+
+    assert run("pack", "i", "out") == (1, {("unsupported", f"i/{name}")})
+
+
+def test_a_fault_is_not_remembered_and_an_emptied_shard_is_no_fault(run, triples, monkeypatch):
+    scan, values = Dataset(), np.arange(64, dtype="<u4").reshape(8, 8) * 2**26
+    scan.SOPClassUID, scan.SOPInstanceUID = uid.CTImageStorage, "1.2.3"
+    scan.set_pixel_data(np.zeros((8, 8), np.uint16), "MONOCHROME2", 16)
+    scan.BitsAllocated, scan.BitsStored, scan.HighBit, scan.PixelData = 32, 32, 31, values.tobytes()
+    Path("i").mkdir()
+    scan.save_as("i/dose.dcm", enforce_file_format=True)
+    del scan.Rows, scan.PixelData
+    scan.save_as("i/cut.dcm", enforce_file_format=True)
+    words = ("pack", "i", "out", "--encoding", "gzip", "--shards", 2)
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "pydicom", None)
+        assert run(*words)[0] == 1
+
+    assert run(*words, "--skip-bad") == (0, {("truncated", "i/cut.dcm")})
+    assert np.array_equal(read_back()["dose.dcm"]["image"].squeeze(), values)
+    assert run("check", "records", "out") == (0, set())

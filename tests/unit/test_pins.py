@@ -2,10 +2,12 @@
 
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from perfsuite.checkout.dependencies import files, pinning
+from perfsuite.checkout.dependencies.dependency import Dependency
 from perfsuite.errors import PerfsuiteError
 from perfsuite.judge import delta_debugging
 
@@ -122,3 +124,20 @@ def test_bisection_finds_exactly_the_culprits(culprits):
 
     assert delta_debugging.smallest(frozenset("abcdefghijklmnop"), {}, regresses) == set(culprits)
     assert len(culprits) > 1 or len(tried) <= 8
+
+
+def test_a_pin_that_stays_does_not_hide_one_that_moves():
+    asked = {
+        side: [Dependency("attrs", f"=={one}", is_exact=True) for one in (version, "21.1")]
+        for side, version in (("base", "23.1"), ("head", "24.1"))
+    }
+
+    assert list(map(str, pinning.differences(asked, {}))) == ["attrs (23.1 -> 24.1)"]
+
+
+def test_a_changed_list_in_a_subfolder_is_named():
+    changed = ["benchmarks/requirements.txt", "requirements.txt", "docs/a.txt"]
+
+    (note,) = pinning.unread_notes(SimpleNamespace(changed=changed, project_path=Path()))
+
+    assert note.endswith(": benchmarks/requirements.txt.")

@@ -138,3 +138,25 @@ def test_other_formats_are_not_called_damaged(check, tmp_path, name, start, kind
     assert check([example(DETECTION)]) == (0, {"format"})
     assert check([], given="b.*")[0] == 2
     assert f"is {kind}" in check.printed
+
+
+@pytest.mark.parametrize(
+    ("sides", "lengths"), [({}, (1000, 2000)), ({"height": [32], "width": [32]}, (0, 100, 6144))]
+)
+def test_bare_pixels_of_odd_lengths(check, sides, lengths):
+    records = [example({"image": [bytes(n)], **sides}) for n in (*[3072] * 40, *lengths)]
+
+    assert check(records[:40]) == (0, set())
+    assert check(records) == (1, {"length"})
+
+
+def test_two_labels_among_single_ones(check):
+    assert check([example({"label": [1]})] * 20 + [example({"label": [1, 2]})]) == (1, {"length"})
+
+
+def test_serialised_tensors_and_classes_that_share_a_name(check):
+    tensor = tf.io.serialize_tensor(np.zeros((16, 16, 3), np.uint8)).numpy()
+    shared = {"image": [tensor], "height": [16], "width": [16], "class/text": [b"crane"]}
+    records = [example(shared | {"class/label": [n], "class/synset": [b"n%d" % n]}) for n in (1, 2)]
+
+    assert check(records) == (0, set())

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from perfsuite.results import survey
+from perfsuite.results import manifest, survey
 from perfsuite.results.finding import Inspection
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -30,3 +30,9 @@ def test_format_1_opens_whole_and_is_written_again_the_same(name, kind):
     written = survey.dumps(msgspec.json.decode(released, type=kind))
 
     assert holds(json.loads(written), json.loads(released))
+
+
+def test_a_manifest_of_format_1_opens_whole():
+    stored = (SAMPLES / "manifest_1.json").read_bytes()
+
+    assert holds(json.loads(manifest.dumps(manifest.parse("m", stored))), json.loads(stored))

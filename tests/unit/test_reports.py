@@ -204,3 +204,13 @@ def test_pytest_benchmarks_own_file_is_rendered(cli, tmp_path):
 
     assert code == 0
     assert all(name in one for one in (printed, *(p.read_text() for p in outputs.values())))
+
+
+def test_an_undecided_benchmark_has_no_rows_for_what_was_never_probed(result):
+    worst = rows.ordered(result)[0]
+    time = replace(worst.metrics["time"], verdict="inconclusive")
+    metrics = {"time": time, "leak": replace(time, samples=())}
+
+    found = rows.rows(replace(worst, verdict="inconclusive", metrics=metrics))
+
+    assert [row.metric for row in found] == ["time"]

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from perfsuite.checkout.dependencies import files as dependency_files
 from perfsuite.checkout.dependencies.dependency import Dependency
@@ -42,6 +43,10 @@ def _deciding(asked: Sequence[Dependency], installed: str) -> list[Dependency]:
     return [one for one in exact if one.wanted.partition("+")[2] == build][-1:] or exact[-1:]
 
 
+def _differ(sides: Mapping[str, Sequence[Dependency]]) -> bool:
+    return len({frozenset(one.wanted for one in side) for side in sides.values()}) > 1
+
+
 def differences(
     asked: Mapping[str, Sequence[Dependency]], installed: Mapping[str, str]
 ) -> list[Difference]:
@@ -52,7 +57,14 @@ def differences(
     found = []
     for name, sides in sorted(by_name.items()):
         deciding = {side: _deciding(sides[side], installed.get(name, "")) for side in NAMES}
-        if len({frozenset(one.wanted for one in side) for side in deciding.values()}) > 1:
+        if not _differ(deciding):
+            # A pin that stays, as in an extra for the oldest versions, may hide one that moves.
+            common = set.intersection(*({one.wanted for one in sides[side]} for side in NAMES))
+            moved = {
+                s: [d for d in sides[s] if d.is_exact and d.wanted not in common] for s in NAMES
+            }
+            deciding = {side: moved[side][-1:] or deciding[side] for side in NAMES}
+        if _differ(deciding):
             found.append(Difference(name, deciding))
     return found
 
@@ -109,6 +121,21 @@ def _follow(
         if differing:
             notes.append(f"Not compared, because {why}: {_listed(differing)}.")
     return pythons, notes
+
+
+def unread_notes(sources: Sources) -> list[str]:
+    """About changed lists in the project's subfolders, which may be for any environment."""
+    project = sources.project_path
+    own = dependency_files.among(sources.changed, project)
+    names = [
+        name
+        for name in sources.changed
+        if name not in own
+        and Path(name).is_relative_to(project)
+        and dependency_files.among([name], Path(name).parent)
+    ]
+    why = "only the project's own folder is read for dependencies"
+    return [f"Not compared, because {why}: {', '.join(names[:MAX_NAMED])}."] if names else []
 
 
 def follow(

@@ -9,6 +9,12 @@ from perfsuite.gate.reach import outline
 from perfsuite.gate.reach.outline import Definition, Outline
 
 
+def _runs_unasked(definition: Definition) -> bool:
+    name = definition.label.rpartition(".")[2]
+    is_setup = re.fullmatch(r"(?i)(setup|teardown)_?(method|function|class|module)?", name)
+    return definition.is_function and bool(is_setup or "autouse" in definition.text)
+
+
 class SourceHashes:
     def __init__(self, tree: Path) -> None:
         self._tree = tree
@@ -32,6 +38,7 @@ class SourceHashes:
             if d.kind != "import"
         ]
         found = list(filter(None, [self._outline(path).at(line)]))
+        found += [d for d in nearby if _runs_unasked(d)]
         for user in found:
             found += [
                 d

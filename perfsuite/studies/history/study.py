@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from perfsuite import settings
@@ -23,6 +23,7 @@ from perfsuite.studies.history.tracks import Tracks
 from perfsuite.studies.revisions import Comparer
 
 NOTHING_RAN = "No benchmark ran at any commit. Check the selection, and --python or `setup`."
+RETRY = "Once the cause is mended, add --retry."
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ class _Study:
         self.creep: dict[str, list[Change]] = {}
         self.unfinished: list[str] = []
         self.problems: list[str] = []
+        self.gaps: dict[str, str] = {}
+        """By benchmark, about the first commit at which it could not be measured."""
 
     def _may_measure(self, what: str) -> bool:
         self.is_stopped |= time.monotonic() > self._deadline
@@ -85,8 +88,9 @@ class _Study:
                     found = visiting.visit(
                         self._comparer, store.series, since, commit, tracks.known, tracks.present
                     )
-                    if number == 0 and not found.readings:
+                    if not (tracks.known or found.readings):
                         # It may be the user's setup that is wrong, so nothing is kept.
+                        self.skipped += [Skipped(commit, found.skipped)] if found.skipped else []
                         continue
                     store.add(commit, [found])
                 except KeyboardInterrupt:
@@ -98,6 +102,16 @@ class _Study:
             else:
                 tracks.add(commit, visit)
                 since = commit
+                self._note_gaps(commit, visit.missing, is_last=commit == chain[-1])
+        if chain[1:] and tracks.known and since == chain[0]:
+            self.problems.append(f"No commit after the reference could be run. {RETRY}")
+
+    def _note_gaps(self, commit: str, missing: Mapping[str, str], *, is_last: bool) -> None:
+        for test, why in missing.items():
+            if why != visiting.GONE:
+                words = f"{test} has no point at {commit[:12]}: {why}. {RETRY}"
+                self.gaps.setdefault(test, words)
+                self.problems += [words] if is_last and not why.startswith("is skipped") else []
 
     def _compare(self, span: Span, tests: Collection[str], *, slower: bool) -> None:
         """The gate confirms only slowdowns, so a gain is confirmed with the sides swapped."""
@@ -140,13 +154,14 @@ class _Study:
         return changes
 
     def confirm(self, points: dict[str, list[Point]]) -> None:
+        earlier = len(self.problems)
         self.steps = self._confirmed(
             (test, span, slower)
             for test in points
             for span, slower in steps.possible_steps(points[test], self._limit)
         )
         # A step that is still unconfirmed would be taken for creep.
-        if not self.problems and not self.is_stopped:
+        if len(self.problems) == earlier and not self.is_stopped:
             self.creep = self._confirmed(
                 (test, span, True)
                 for test in points
@@ -187,6 +202,8 @@ def history(request: Request, span: str, options: Options) -> History:
         study.confirm(points := {test: found for test, found in points.items() if found})
     problems = study.problems or ([] if points or study.unfinished else [NOTHING_RAN])
     unfinished = [f"Time ran out, and {one}; run it again." for one in study.unfinished[:1]]
+    gaps = [one for one in study.gaps.values() if one not in problems]
+    gaps += ["--retry tries the skipped commits again."] if study.skipped and points else []
     return History(
         reference,
         subjects,
@@ -202,7 +219,7 @@ def history(request: Request, span: str, options: Options) -> History:
         study.skipped,
         2 if problems else 0,
         list(dict.fromkeys(problems)),
-        [*store.damage, *(() if study.problems else unfinished)],
+        [*store.damage, *gaps, *(() if study.problems else unfinished)],
         comparer.count,
         time.monotonic() - began,
     )

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from perfsuite.errors import PerfsuiteError
+from perfsuite.errors import NothingSelectedError, PerfsuiteError
 from perfsuite.gate import compare
 from perfsuite.gate.reach.benchmark_source import SourceHashes
 from perfsuite.judge import verdicts
@@ -18,6 +18,7 @@ from perfsuite.studies.revisions import Comparer
 from perfsuite.worker import environment
 
 MOST_PAIRS = 5
+GONE = "it is gone"
 
 
 def digest(value: object) -> str:
@@ -99,10 +100,10 @@ def visit(
     try:
         look = _look(comparer, since, commit)
     except PerfsuiteError as error:
-        if since == commit:
+        if since == commit and not isinstance(error, NothingSelectedError):
             raise
         return Visit(series=series, since=since, skipped=str(error).splitlines()[0][:300])
-    reasons = {one.id: one.reason for one in look.result.benchmarks}
+    reasons = {one.id: one.reason for one in look.result.benchmarks if one.verdict != "removed"}
     if (
         not look.sources
         and (present or since != commit)
@@ -123,7 +124,8 @@ def visit(
     found |= {
         test: Reading(source, commit) for test, source in look.sources.items() if test not in same
     }
-    found |= {test: reasons.get(test) or "it is gone" for test in present - look.sources.keys()}
+    lapsed = (present | (known.keys() & reasons.keys())) - look.sources.keys()
+    found |= {test: reasons.get(test) or GONE for test in lapsed}
     described = look.result.head.environment
     return Visit(
         series=series,
