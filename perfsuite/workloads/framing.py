@@ -1,7 +1,7 @@
 """TFRecord files through ISA-L and zlib-ng, which are faster than TensorFlow's zlib."""
 
 import struct
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,6 +16,7 @@ WINDOWS = {"GZIP": 31, "ZLIB": 15}
 """zlib's `wbits` for each of TensorFlow's compression types."""
 LEVEL = 2
 CHUNK_BYTES = 2**16
+LARGE_BYTES = 2**16
 
 
 def checksum(data: bytes) -> int:
@@ -36,10 +37,20 @@ class Writer:
             isal_zlib.compressobj(LEVEL, wbits=WINDOWS[compression]) if compression else None
         )
 
-    def write(self, *records: bytes) -> None:
-        """Several at once take the GIL back less often."""
-        data = b"".join(part for record in records for part in framed(record))
+    def _put(self, data: bytes) -> None:
         self._file.write(self._stream.compress(data) if self._stream else data)
+
+    def write(self, records: Iterable[bytes]) -> None:
+        """Small ones are joined, to take the GIL back less often. A large one is never copied."""
+        held: list[bytes] = []
+        for header, record, footer in map(framed, records):
+            if len(record) < LARGE_BYTES:
+                held += header, record, footer
+                continue
+            self._put(b"".join([*held, header]))
+            self._put(record)
+            held = [footer]
+        self._put(b"".join(held))
 
     def finish(self) -> None:
         if self._stream:

@@ -93,7 +93,7 @@ def write_sharded(
     """One thread a shard, so GZIP and ZLIB compress in parallel too. Memory stays bounded."""
 
     def write(writer: framing.Writer, some: Sequence[Any]) -> None:
-        writer.write(*map(serialise, some))
+        writer.write(map(serialise, some))
 
     with ExitStack() as stack:
         temporary = [stack.enter_context(replacing(path)) for path in paths]
