@@ -1,6 +1,5 @@
 """Dependencies. uv, Poetry, PDM and Pipenv wrote the files in samples/locks, for one project."""
 
-import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -30,6 +29,15 @@ numpy>=1
 """
 
 
+@pytest.fixture
+def lock(tmp_path, name):
+    """The samples hold no URL, so those of the servers that the tools used are put back."""
+    for file in (LOCKS / name).parent.iterdir():
+        text = file.read_text().replace("INDEX_SERVER", "http://127.0.0.1:8765")
+        (tmp_path / file.name).write_text(text.replace("GIT_SERVER", "git://127.0.0.1:8766"))
+    return tmp_path / Path(name).name
+
+
 def read(path, platform="linux"):
     found = files.read(path.parent, [path.name], Path(), {"sys_platform": platform})
     return {one.name: one for one in found}
@@ -51,8 +59,8 @@ def test_a_requirements_file_as_people_save_it(tmp_path, encoding):
 
 
 @pytest.mark.parametrize("name", WRITTEN)
-def test_lock_files_give_markers_groups_forks_and_indexes(name):
-    found = read(LOCKS / name)
+def test_lock_files_give_markers_groups_forks_and_indexes(lock):
+    found = read(lock)
 
     assert found.keys() == {"alpha", "devtool", "forked", "torchy"}
     assert (found["alpha"].wanted, found["devtool"].wanted) == ("==1.0", "==2.0")
@@ -62,17 +70,16 @@ def test_lock_files_give_markers_groups_forks_and_indexes(name):
 
 
 @pytest.mark.parametrize("name", WRITTEN[:-1])
-def test_a_marker_on_an_edge_holds_for_all_below_it(name):
-    assert {"winonly", "winhelper"} <= read(LOCKS / name, "win32").keys()
+def test_a_marker_on_an_edge_holds_for_all_below_it(lock):
+    assert {"winonly", "winhelper"} <= read(lock, "win32").keys()
 
 
 @pytest.mark.parametrize("name", WRITTEN)
-def test_a_lock_file_with_a_merge_conflict_is_refused(tmp_path, name):
-    path = shutil.copytree(LOCKS, tmp_path / "locks") / name
-    path.write_text("<<<<<<< HEAD\n" + path.read_text())
+def test_a_lock_file_with_a_merge_conflict_is_refused(lock):
+    lock.write_text("<<<<<<< HEAD\n" + lock.read_text())
 
-    with pytest.raises(PerfsuiteError, match=f"cannot read the pins in {path.name}"):
-        read(path)
+    with pytest.raises(PerfsuiteError, match=f"cannot read the pins in {lock.name}"):
+        read(lock)
 
 
 @pytest.mark.parametrize(
