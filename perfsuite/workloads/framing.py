@@ -75,9 +75,10 @@ def _reader(file: BinaryIO, compression: str) -> Callable[[int], bytes]:
 
 
 def read(path: Path, compression: str) -> Generator[bytes, None, None]:
+    """A compressed shard's records."""
     damaged = PerfsuiteError(f"{path} is damaged or cut short; copy or write it again")
     with path.open("rb") as file:
-        take = _reader(file, compression) if compression else file.read
+        take = _reader(file, compression)
         try:
             while header := take(HEADER.size):
                 length, crc = HEADER.unpack(header)
