@@ -31,7 +31,7 @@ numpy>=1
 
 @pytest.fixture
 def lock(tmp_path, name):
-    """The samples hold no URL, so those of the servers that the tools used are put back."""
+    """The lock files hold no URL, so those of the servers that the tools used are put back."""
     for file in (LOCKS / name).parent.iterdir():
         text = file.read_text().replace("INDEX_SERVER", "http://127.0.0.1:8765")
         (tmp_path / file.name).write_text(text.replace("GIT_SERVER", "git://127.0.0.1:8766"))
