@@ -5,12 +5,12 @@ import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from perfsuite.readers import storage
 from perfsuite.readers.folders import Note, opening
 from perfsuite.results.finding import Finding
-from perfsuite.workloads.framing import HEADER, WINDOWS, checksum
+from perfsuite.workloads.framing import HEADER, WINDOWS, Inflated, checksum
 
 MAX_RECORD_BYTES = 2**30
 SHARD_NAME = re.compile(r"(.*?)(\d{1,7})-of-(\d{1,7})(\D.*|)", re.IGNORECASE | re.DOTALL)
@@ -65,38 +65,6 @@ def is_shard(path: str) -> bool:
         return False
 
 
-class _Inflated(io.RawIOBase):
-    """Ends quietly at damage, so that every record before it is still read."""
-
-    def __init__(self, file: BinaryIO, window: int) -> None:
-        self._file, self._window = file, window
-        self._stream = zlib.decompressobj(window)
-        self.flaw = ""
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        while not self.flaw:
-            stream = self._stream
-            held = stream.unused_data if stream.eof else stream.unconsumed_tail
-            data = held or self._file.read(2**16)
-            if stream.eof and not data:
-                break
-            if stream.eof:
-                self._stream = stream = zlib.decompressobj(self._window)
-            try:
-                made = stream.decompress(data, min(len(buffer), 2**20))
-            except zlib.error:
-                self.flaw = "damaged"
-                break
-            if made:
-                buffer[: len(made)] = made
-                return len(made)
-            self.flaw = "" if data or stream.eof else "truncated"
-        return 0
-
-
 class Shard:
     """Iterating yields the offset and content of each sound record, and notes all damage."""
 
@@ -112,7 +80,7 @@ class Shard:
         message = f"at {self.place(offset)}, after {self.count} records, {what}; write it again"
         self._note(Finding(kind, message, self.path, offset=offset))
 
-    def _records(self, file: BinaryIO, inflated: _Inflated | None) -> Iterator[tuple[int, bytes]]:
+    def _records(self, file: BinaryIO, inflated: Inflated | None) -> Iterator[tuple[int, bytes]]:
         offset = 0
         while len(header := file.read(12)) == 12:
             length, expected = HEADER.unpack(header)
@@ -141,7 +109,7 @@ class Shard:
         try:
             with storage.reading(self.path) as file:
                 if self.compression:
-                    inflated = _Inflated(file, WINDOWS[self.compression])
+                    inflated = Inflated(file, self.compression)
                     yield from self._records(io.BufferedReader(inflated, 2**16), inflated)
                 else:
                     yield from self._records(file, None)

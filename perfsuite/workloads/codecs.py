@@ -6,6 +6,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+import simplejpeg
 import tensorflow as tf
 from PIL import Image
 
@@ -105,6 +106,10 @@ def encode(image: Array, codec: Codec, *, tuned: bool = False, class_ids: bool =
             )
     if codec.image_format == "png" and tuned:
         return png.encode(image)
+    if tuned:
+        # It takes RGB as it is, and has the same libjpeg-turbo as OpenCV.
+        colours = ("RGB", "420") if image.shape[2] == 3 else ("GRAY", "Gray")
+        return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(image), JPEG_QUALITY, *colours))
     settings = _opencv_settings(codec.image_format)
     done, data = cv2.imencode(f".{codec.image_format}", swap_red_and_blue(image), settings)
     if not done:
@@ -141,8 +146,5 @@ def decode_with_tensorflow(data: Any, codec: Codec, shape: Any, dtype: Any) -> A
             lambda data, shape: decode_with_opencv(data, codec, shape, dtype), [data, shape], dtype
         )
     image = tf.io.decode_webp(data)[0]
-    return tf.cond(
-        tf.shape(image)[2] < shape[2],
-        lambda: tf.pad(image, [[0, 0], [0, 0], [0, 1]], constant_values=255),
-        lambda: image[..., : shape[2]],
-    )
+    missing = tf.maximum(0, shape[2] - tf.shape(image)[2])
+    return tf.pad(image, [[0, 0], [0, 0], [0, missing]], constant_values=255)[..., : shape[2]]

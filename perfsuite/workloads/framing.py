@@ -1,33 +1,46 @@
 """TFRecord files through ISA-L and zlib-ng, which are faster than TensorFlow's zlib."""
 
+import io
+import os
 import struct
-from collections.abc import Callable, Generator, Iterable
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-from google_crc32c import value as crc32c
+import google_crc32c
+import numpy as np
 from isal import isal_zlib
 from zlib_ng import zlib_ng
 
 from perfsuite.errors import PerfsuiteError
+
+Buffer = Any
+"""Bytes, or a flat array of them."""
 
 HEADER = struct.Struct("<QI")
 WINDOWS = {"GZIP": 31, "ZLIB": 15}
 """zlib's `wbits` for each of TensorFlow's compression types."""
 LEVEL = 2
 CHUNK_BYTES = 2**16
-LARGE_BYTES = 2**16
+LARGE_BYTES = 2**17
+MOST_PARTS = 1024
+"""That `writev` takes, on Linux and macOS."""
+MAX_RECORD_BYTES = 2**31
+"""Protobuf's own limit."""
 
 
-def checksum(data: bytes) -> int:
-    crc: int = crc32c(data)
+def checksum(*parts: Buffer) -> int:
+    crc = 0
+    for part in parts:
+        crc = google_crc32c.extend(crc, part)
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
-def framed(record: bytes) -> tuple[bytes, bytes, bytes]:
-    length = len(record)
+def framed(record: Sequence[Buffer]) -> list[Buffer]:
+    length = sum(map(len, record))
     header = HEADER.pack(length, checksum(length.to_bytes(8, "little")))
-    return header, record, checksum(record).to_bytes(4, "little")
+    return [header, *record, checksum(*record).to_bytes(4, "little")]
 
 
 class Writer:
@@ -37,19 +50,26 @@ class Writer:
             isal_zlib.compressobj(LEVEL, wbits=WINDOWS[compression]) if compression else None
         )
 
-    def _put(self, data: bytes) -> None:
+    def _put(self, data: Buffer) -> None:
         self._file.write(self._stream.compress(data) if self._stream else data)
 
-    def write(self, records: Iterable[bytes]) -> None:
-        """Small ones are joined, to take the GIL back less often. A large one is never copied."""
-        held: list[bytes] = []
-        for header, record, footer in map(framed, records):
-            if len(record) < LARGE_BYTES:
-                held += header, record, footer
+    def write(self, records: Iterable[Sequence[Buffer]]) -> None:
+        """Each record comes in parts. Small ones are joined, to take the GIL back less often."""
+        parts, held = [part for record in records for part in framed(record)], list[Buffer]()
+        if sys.platform != "win32" and not self._stream and len(parts) <= MOST_PARTS:
+            # One system call, and no copy. Whatever it leaves unwritten goes the usual way.
+            self._file.flush()
+            done = os.writev(self._file.fileno(), parts)
+            while parts and done >= len(parts[0]):
+                done -= len(parts.pop(0))
+            parts[:1] = [part[done:] for part in parts[:1]]
+        for part in parts:
+            if len(part) < LARGE_BYTES:
+                held.append(part)
                 continue
-            self._put(b"".join([*held, header]))
-            self._put(record)
-            held = [footer]
+            self._put(b"".join(held))
+            self._put(part)
+            held = []
         self._put(b"".join(held))
 
     def finish(self) -> None:
@@ -57,36 +77,80 @@ class Writer:
             self._file.write(self._stream.flush())
 
 
-def _reader(file: BinaryIO, compression: str) -> Callable[[int], bytes]:
-    """Like `file.read`, but inflating. It raises EOFError where the stream is cut short."""
-    stream = zlib_ng.decompressobj(WINDOWS[compression])
+class Inflated(io.RawIOBase):
+    """Ends quietly at damage, so that every record before it is still read."""
 
-    def read(count: int) -> bytes:
-        parts = []
-        while count and not stream.eof:
-            data = stream.unconsumed_tail or file.read(CHUNK_BYTES)
-            parts.append(stream.decompress(data, count))
-            if not (data or parts[-1]):
-                raise EOFError
-            count -= len(parts[-1])
-        return b"".join(parts)
+    def __init__(self, file: BinaryIO, compression: str) -> None:
+        self.file, self._window = file, WINDOWS[compression]
+        self._stream = zlib_ng.decompressobj(self._window)
+        self.flaw = ""
 
-    return read
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not self.flaw:
+            stream = self._stream
+            held = stream.unused_data if stream.eof else stream.unconsumed_tail
+            data = held or self.file.read(CHUNK_BYTES)
+            if stream.eof and not data:
+                break
+            if stream.eof:
+                self._stream = stream = zlib_ng.decompressobj(self._window)
+            try:
+                made = stream.decompress(data, min(len(buffer), LARGE_BYTES))
+            except zlib_ng.error:  # type: ignore[misc]
+                self.flaw = "damaged"
+                break
+            if made:
+                buffer[: len(made)] = made
+                return len(made)
+            self.flaw = "" if data or stream.eof else "truncated"
+        return 0
 
 
-def read(path: Path, compression: str) -> Generator[bytes, None, None]:
-    """A compressed shard's records."""
-    damaged = PerfsuiteError(f"{path} is damaged or cut short; copy or write it again")
-    with path.open("rb") as file:
-        take = _reader(file, compression)
-        try:
-            while header := take(HEADER.size):
-                length, crc = HEADER.unpack(header)
-                if crc != checksum(header[:8]):
-                    raise damaged
-                record = take(length)
-                if take(4) != checksum(record).to_bytes(4, "little"):
-                    raise damaged
-                yield record
-        except (EOFError, struct.error, zlib_ng.error):  # type: ignore[misc]
-            raise damaged from None
+class Cursor:
+    """A place in a shard. The file is open only while records are read, into one buffer."""
+
+    def __init__(self, path: Path, compression: str) -> None:
+        self._path, self._offset, self._buffer = path, 0, np.empty(0, np.uint8)
+        self._inflated = Inflated(io.BytesIO(), compression) if compression else None
+
+    def _refusal(self, what: str) -> PerfsuiteError:
+        return PerfsuiteError(f"{self._path} {what}; copy or write it again")
+
+    def _take(self, file: io.BufferedReader, count: int) -> Buffer:
+        """Fewer bytes where the shard ends."""
+        if len(self._buffer) < count:
+            self._buffer = np.empty(count, np.uint8)
+        if self._inflated:
+            self._inflated.file = file
+        source, done = self._inflated or file, 0
+        while done < count and (more := source.readinto(self._buffer.data[done:count])):
+            done += more
+        self._offset = file.tell()
+        return self._buffer[:done]
+
+    def _record(self, file: io.BufferedReader) -> memoryview:
+        header = self._take(file, HEADER.size).tobytes()
+        length, expected = HEADER.unpack(header.ljust(HEADER.size))
+        if expected == checksum(header[:8]) and length <= MAX_RECORD_BYTES:
+            data = self._take(file, length + 4)
+            if data[length:].tobytes() == checksum(data[:length]).to_bytes(4, "little"):
+                return memoryview(data[:length])
+        raise self._refusal("is damaged or cut short")
+
+    def read(self, count: int) -> Iterator[memoryview]:
+        """Each record is overwritten by the next."""
+        with self._path.open("rb") as file:
+            file.seek(self._offset)
+            for _ in range(count):
+                yield self._record(file)
+
+    def require_end(self) -> None:
+        with self._path.open("rb") as file:
+            file.seek(self._offset)
+            if len(self._take(file, 1)):
+                raise self._refusal("holds more than was written")
+        if self._inflated and self._inflated.flaw:
+            raise self._refusal("is damaged or cut short")

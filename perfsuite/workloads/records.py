@@ -19,13 +19,16 @@ import tensorflow as tf
 
 from perfsuite.errors import PerfsuiteError
 from perfsuite.files import replacing
-from perfsuite.workloads import codecs, framing, inflating
+from perfsuite.workloads import codecs, framing, wire_format
+from perfsuite.workloads.batch_reader import BatchReader
 from perfsuite.workloads.codecs import CODECS, Codec
+from perfsuite.workloads.framing import Buffer
 from perfsuite.workloads.images import Array
 
 Pair = tuple[Array, Array]
 
-PENDING_PER_SHARD = 8
+PENDING_PER_SHARD = 32
+PENDING_BYTES_PER_SHARD = 2**23
 _DIMENSIONS = ("height", "width", "channel")
 
 
@@ -47,7 +50,7 @@ def _target_codec(codec: Codec) -> Codec:
     return codec if codec.lossless else CODECS["png"]
 
 
-def _serialise(pair: Pair, codec: Codec, dtype: str, *, tuned: bool) -> bytes:
+def _require_pair(pair: Pair, dtype: str) -> None:
     image, target = pair
     if image.dtype != dtype:
         raise PerfsuiteError(
@@ -59,15 +62,36 @@ def _serialise(pair: Pair, codec: Codec, dtype: str, *, tuned: bool) -> bytes:
             f"a {target.dtype} target of shape {target.shape} is not a mask for an image of shape "
             f"{image.shape}; pass uint8 class ids shaped (height, width, 1)"
         )
-    example = tf.train.Example()
+
+
+def _serialise(pair: Pair, codec: Codec, dtype: str) -> bytes:
+    _require_pair(pair, dtype)
+    (image, target), example = pair, tf.train.Example()
     feature = example.features.feature
-    feature["image"].bytes_list.value.append(codecs.encode(image, codec, tuned=tuned))
+    feature["image"].bytes_list.value.append(codecs.encode(image, codec))
     feature["target"].bytes_list.value.append(
-        codecs.encode(target, _target_codec(codec), tuned=tuned, class_ids=True)
+        codecs.encode(target, _target_codec(codec), class_ids=True)
     )
     for name, length in zip(_DIMENSIONS, image.shape, strict=True):
         feature[name].int64_list.value.append(length)
     return bytes(example.SerializeToString(deterministic=True))
+
+
+def _encode_without_copying(array: Array, codec: Codec, *, class_ids: bool = False) -> Buffer:
+    if codec.image_format != "raw":
+        return codecs.encode(array, codec, tuned=True, class_ids=class_ids)
+    codecs.require_fit(array, codec)
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def _serialise_in_parts(pair: Pair, codec: Codec, dtype: str) -> list[Buffer]:
+    _require_pair(pair, dtype)
+    image, target = pair
+    pixels = {
+        "image": _encode_without_copying(image, codec),
+        "target": _encode_without_copying(target, _target_codec(codec), class_ids=True),
+    }
+    return wire_format.serialise(dict(zip(_DIMENSIONS, image.shape, strict=True)), pixels)
 
 
 def _shard_paths(folder: Path, shards: int) -> tuple[Path, ...]:
@@ -82,13 +106,17 @@ def write_plain(
     paths, count = _shard_paths(folder, 1), 0
     with replacing(paths[0]) as path, tf.io.TFRecordWriter(str(path), codec.compression) as writer:
         for pair in pairs:
-            writer.write(_serialise(pair, codec, dtype, tuned=False))
+            writer.write(_serialise(pair, codec, dtype))
             count += 1
     return Shards(paths, codec, dtype, count)
 
 
 def write_sharded(
-    items: Iterable[Any], paths: Sequence[Path], compression: str, serialise: Callable[[Any], bytes]
+    items: Iterable[Any],
+    paths: Sequence[Path],
+    compression: str,
+    serialise: Callable[[Any], Sequence[Buffer]],
+    pending_per_shard: int = 8,
 ) -> int:
     """One thread a shard, so GZIP and ZLIB compress in parallel too. Memory stays bounded."""
 
@@ -103,7 +131,7 @@ def write_sharded(
         threads = [stack.enter_context(ThreadPoolExecutor(1)) for _ in paths]
         pending: deque[Future[None]] = deque()
         count, remaining = 0, iter(items)
-        while taken := list(itertools.islice(remaining, len(paths) * PENDING_PER_SHARD // 2)):
+        while taken := list(itertools.islice(remaining, len(paths) * pending_per_shard // 2)):
             for shard, (thread, writer) in enumerate(zip(threads, writers, strict=True)):
                 pending.append(thread.submit(write, writer, taken[shard :: len(paths)]))
             count += len(taken)
@@ -120,8 +148,14 @@ def write_tuned(
     pairs: Iterable[Pair], folder: Path, codec: Codec, *, dtype: str = "uint8", shards: int = 0
 ) -> Shards:
     paths = _shard_paths(folder, shards or min(max(os.cpu_count() or 2, 2), 8))
+    first = list(itertools.islice(pairs := iter(pairs), 1))
+    fitting = PENDING_BYTES_PER_SHARD // (1 + sum(image.nbytes for image, _ in first))
     count = write_sharded(
-        pairs, paths, codec.compression, lambda pair: _serialise(pair, codec, dtype, tuned=True)
+        itertools.chain(first, pairs),
+        paths,
+        codec.compression,
+        lambda pair: _serialise_in_parts(pair, codec, dtype),
+        max(2, min(fitting, PENDING_PER_SHARD)),
     )
     return Shards(paths, codec, dtype, count)
 
@@ -181,13 +215,6 @@ def parse(record: Any, shards: Shards) -> tuple[Any, Any]:
     return _decode(feature, [tf.cast(feature[name], tf.int32) for name in _DIMENSIONS], shards)
 
 
-def _parse_raw_batch(records: Any, shards: Shards) -> tuple[Any, Any]:
-    feature = tf.io.parse_example(records, _schema())
-    # The reshape to a scalar raises if the images differ in shape.
-    shape = [tf.reshape(tf.unique(feature[name]).y, []) for name in _DIMENSIONS]
-    return _decode(feature, [-1, *shape], shards)
-
-
 def serialised(shards: Shards, *, parallel: bool) -> Any:
     """The records in written order. The dataset raises if fewer come than were written."""
     files = tf.data.Dataset.from_tensor_slices([str(path) for path in shards.paths])
@@ -198,23 +225,50 @@ def serialised(shards: Shards, *, parallel: bool) -> Any:
     ).apply(tf.data.experimental.assert_cardinality(shards.count))
 
 
-def _inflated(shards: Shards, batch_size: int) -> Any:
-    def batches() -> Iterator[inflating.Arrays]:
-        how = (shards.paths, shards.codec.compression, shards.count, batch_size)
-        return inflating.batches(*how, lambda record: _unpack(record, shards))
+def _unpack_in_place(record: memoryview, dtype: str) -> Pair:
+    feature = wire_format.parse(record)
+    shape = [wire_format.integer(feature[name]) for name in _DIMENSIONS]
+    return (
+        np.frombuffer(feature["image"], dtype).reshape(shape),
+        np.frombuffer(feature["target"], np.uint8).reshape(*shape[:2], 1),
+    )
 
-    signature = tuple(tf.TensorSpec([None] * 4, dtype) for dtype in (shards.dtype, "uint8"))
-    dataset = tf.data.Dataset.from_generator(batches, output_signature=signature)
-    return dataset.apply(tf.data.experimental.assert_cardinality(-(-shards.count // batch_size)))
+
+def _raw_batches(shards: Shards, batch_size: int) -> Any:
+    how = (shards.paths, shards.codec.compression, shards.count, batch_size)
+    reader = BatchReader(*how, lambda record: _unpack_in_place(record, shards.dtype))
+
+    def batch_or_fault(number: int) -> tuple[Any, ...]:
+        try:
+            return *reader.batch(number), b""
+        except (PerfsuiteError, OSError) as error:
+            return np.empty(0, shards.dtype), np.empty(0, np.uint8), os.fsencode(str(error))
+
+    def fail(fault: Any) -> None:
+        """Python's errors arrive as UnknownError, so TensorFlow gets to find the fault first."""
+        count = serialised(shards, parallel=False).reduce(0, lambda count, _: count + 1)
+        tf.Assert(count < 0, [fault])
+
+    def batch(number: Any) -> tuple[Any, ...]:
+        *arrays, fault = tf.numpy_function(
+            batch_or_fault, [number], [shards.dtype, "uint8", tf.string]
+        )
+        tf.cond(fault == b"", lambda: None, lambda: fail(fault))
+        for array in arrays:
+            array.set_shape([None] * 4)
+        return tuple(arrays)
+
+    return tf.data.Dataset.range(len(reader)).map(tf.autograph.experimental.do_not_convert(batch))
 
 
 def read_tuned(shards: Shards, *, batch_size: int = 8) -> Any:
     """A dataset of batches, read and decoded in parallel. A batch needs images of one shape."""
-    if shards.codec.compression and shards.codec.image_format == "raw":
-        return _inflated(shards, batch_size)
-    records = serialised(shards, parallel=False)
     if shards.codec.image_format == "raw":
-        batches = records.batch(batch_size).map(lambda batch: _parse_raw_batch(batch, shards), 2)
+        batches = _raw_batches(shards, batch_size)
     else:
+        records = serialised(shards, parallel=False)
         batches = records.map(lambda one: parse(one, shards), os.cpu_count()).batch(batch_size)
-    return batches.prefetch(2)
+    # Nothing is left to tune, and an epoch's end can wait 10 ms for the autotuner's thread.
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return batches.prefetch(2).with_options(options)

@@ -24,9 +24,11 @@ def make_pairs(perf_triples, data):
 @pytest.mark.parametrize("way", WRITERS)
 @pytest.mark.parametrize("codec", CODECS)
 @pytest.mark.parametrize("data", DATA)
-def test_write(perf, make_pairs, folder, codec, way):
+def test_write(perf, make_pairs, folder, data, codec, way):
     # OpenCV's lossless WebP is some twenty times slower than the rest, so it gets fewer repeats.
-    pairs = make_pairs(4) * (1 if (codec, way) == ("webp", "plain") else 6)
+    # The two fastest get more, or their time would mostly be that of creating the files.
+    repeats = 24 if data == "small" and codec in ("raw", "jpeg") else 6
+    pairs = make_pairs(4) * (1 if (codec, way) == ("webp", "plain") else repeats)
     nbytes = sum(image.nbytes + mask.nbytes for image, mask in pairs)
 
     shards = perf(WRITERS[way], pairs, folder, CODECS[codec], items=len(pairs), nbytes=nbytes)
