@@ -104,11 +104,11 @@ def _error(base: Sequence[float], head: Sequence[float]) -> float:
     return math.sqrt(sum(gap * gap for gap in gaps) / (len(gaps) - 1) / len(gaps))
 
 
-def _is_precise(base: Sequence[float], head: Sequence[float], limit: float) -> bool:
+def _is_precise(base: Sequence[float], head: Sequence[float], timing: Timing) -> bool:
     """A large change needs less precision. The rule favours neither side."""
     totals = sum(base), sum(head)
     change = 1 - min(totals) / (max(totals) or 1.0)
-    return _error(base, head) < max(limit / 3, (change - limit) / 4)
+    return _error(base, head) < max(timing.precision, (change - timing.limit) / 4)
 
 
 def _has_stall(times: Sequence[float], pace: Pace, limit: float) -> bool:
@@ -126,7 +126,7 @@ def _is_enough(base: list[Timed], head: list[Timed], pace: Pace, timing: Timing)
         return False
     if count % 2:
         return spent > 4 * timing.seconds * count
-    precise = count >= MIN_BATCHES and _is_precise(_seconds(base), _seconds(head), timing.limit)
+    precise = count >= MIN_BATCHES and _is_precise(_seconds(base), _seconds(head), timing)
     return precise or spent >= timing.seconds
 
 

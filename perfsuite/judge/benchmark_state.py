@@ -10,7 +10,6 @@ from perfsuite.judge.rules import Rules
 from perfsuite.judge.series import Phase
 from perfsuite.settings import Settings
 
-SHORTEST_PAIR, LONGEST_PAIR = 0.5, 1.5
 SEVERAL_TIMES = 3.0
 """Unpaired times of the same code differ by up to 2x on a busy machine."""
 PAGE_FAULT_SECONDS = 2e-6
@@ -96,7 +95,9 @@ class BenchmarkState:
         if not time.wants(fresh=fresh):
             return None
         pairs = len(time.samples)
-        seconds = LONGEST_PAIR if fresh else min(LONGEST_PAIR, SHORTEST_PAIR + 0.1 * pairs)
+        seconds = self._rules.pair_seconds(
+            len(time.counted(fresh=fresh)) * time.gains_from_longer_pairs, fresh=fresh
+        )
         long = time.stalls if fresh else time.needs_long_pair
         return Timing(self._settings.limit, seconds, long, watch=not pairs, slowdown=self._slowdown)
 

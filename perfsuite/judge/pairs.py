@@ -28,6 +28,11 @@ class Timing:
     slowdown: float = 0.0
     """Lengthen head's batches by this share, for calibration."""
 
+    @property
+    def precision(self) -> float:
+        """The standard error at which a pair stops."""
+        return self.limit / 3
+
 
 @dataclass(frozen=True)
 class Conditions:

@@ -26,6 +26,13 @@ class Rules:
 
     most_pairs: int = 40
 
+    first_seconds: float = 0.5
+    first_fresh_seconds: float = 1.5
+    added_seconds: float = 0.3
+    most_seconds: float = 4.0
+    """An undecided benchmark's pairs grow by `added_seconds` each, up to this. Against pairs of at
+    most 1.5 s, that halves the misses at twice the limit, in the same time on unchanged code."""
+
     margin: float = 3.2
     margin_with_cpu: float = 2.2
     """Standard errors by which the mean must stay under twice the limit, to pass at any look."""
@@ -46,7 +53,7 @@ class Rules:
     suspicion: float = 2.5
     """Standard errors above no change. A false suspicion costs only time."""
 
-    convicting_looks: Looks = ((0, 0.4), (3, 0.15), (7, 0.15), (12, 0.1), (20, 0.1), (30, 0.1))
+    convicting_looks: Looks = ((0, 0.4), *((more, 0.1) for more in (3, 7, 12, 20, 32, 50)))
     """By pairs past the fewest that could convict, a look's share of the false-alarm budget."""
 
     large_effects: Looks = ((3, 1.5), (4, 1.35), (6, 1.2))
@@ -55,8 +62,13 @@ class Rules:
     exact_pairs: int = 3
     """Fresh pairs in which an exact count must repeat, to show that it is not drawn at random."""
 
-    generation_starts: tuple[int, ...] = (0, 2, *range(4, 48, 4))
+    generation_starts: tuple[int, ...] = (0, 2, *range(4, 68, 4))
     """The rounds of confirmation that begin with new interpreters."""
+
+    def pair_seconds(self, earlier_pairs: int, *, fresh: bool) -> float:
+        """The most that a pair times, for both arms together."""
+        first = self.first_fresh_seconds if fresh else self.first_seconds
+        return min(first + self.added_seconds * earlier_pairs, self.most_seconds)
 
     def fewest_to_convict(self, false_alarms: float) -> int:
         return math.ceil(-math.log2(false_alarms * self.convicting_looks[0][1]))

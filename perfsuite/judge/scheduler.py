@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from perfsuite.judge.benchmark_state import LONGEST_PAIR, BenchmarkState
+from perfsuite.judge.benchmark_state import BenchmarkState
 from perfsuite.judge.pairs import PairSource
 from perfsuite.judge.rules import Rules
 from perfsuite.judge.series import Phase
@@ -61,7 +61,8 @@ class Scheduler:
             return 0.0
         pairs = self.rules.fewest_to_convict(self.rules.false_alarms / len(suspects)) + 3
         one_round = sum(
-            LONGEST_PAIR + (state.last.seconds if state.last else 0) for state in suspects
+            self.rules.pair_seconds(0, fresh=True) + (state.last.seconds if state.last else 0)
+            for state in suspects
         )
         return pairs * one_round + self.rules.generation(pairs) * self.source.start_cost
 

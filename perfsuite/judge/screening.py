@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from perfsuite.judge import signed_rank
 from perfsuite.judge.rules import Rules
-from perfsuite.judge.series import Phase, Series
+from perfsuite.judge.series import Phase, Series, own_error
 from perfsuite.results.gate_result import Sample
 
 PLAIN_TO_SEE = 0.2
@@ -50,9 +50,7 @@ def _clears_by_own_errors(series: Series, samples: Sequence[Sample], rules: Rule
     wall = series.log_ratios(samples)
     cpu = [math.log(sample.cpu_ratio) for sample in samples if sample.cpu_ratio]
     # Processes differ by about this much in a way that no batch within them can show.
-    least = max(
-        rules.least_spread, math.sqrt(statistics.fmean((s.error or 0) ** 2 for s in samples))
-    )
+    least = max(rules.least_spread, own_error(samples))
     agrees = len(cpu) == len(wall) and _upper_bound(cpu, rules.least_spread, 1) < series.bound()
     # A suspect has shown a slowdown once, so it gets no such allowance.
     margin = rules.margin_with_cpu if agrees and not samples[0].fresh else rules.margin
@@ -74,7 +72,9 @@ def decide(series: Series, rules: Rules) -> Phase:
     centre, gains = signed_rank.estimate(values), [-value for value in values]
     if _all_past(series, values, pairs=4):
         return "suspect"
-    if len(values) >= 3 and centre > series.bound() and _upper_bound(gains, 0, rules.suspicion) < 0:
+    noise = own_error(series.counted(fresh=False))
+    is_clear = len(values) >= 3 and _upper_bound(gains, noise, rules.suspicion) < 0
+    if centre > series.bound() and is_clear:
         return "suspect"
     # The last pair may have met a stall, and only a long one can tell.
     if not series.needs_long_pair or series.stalls:

@@ -19,6 +19,11 @@ def _ratio(log_ratio: float) -> float:
     return math.exp(min(log_ratio, 60))
 
 
+def own_error(samples: Sequence[Sample]) -> float:
+    """The spread of pairs that their own batches would lead one to expect."""
+    return math.sqrt(statistics.fmean((sample.error or 0) ** 2 for sample in samples))
+
+
 @dataclass(frozen=True)
 class Series:
     spec: MetricSpec
@@ -65,6 +70,14 @@ class Series:
             for one in samples
             for gap in [one.head - one.base]
         ]
+
+    @property
+    def gains_from_longer_pairs(self) -> bool:
+        """Where processes differ more than batches do, only more pairs help."""
+        if len(self.samples) < 2:
+            return False
+        between = statistics.variance(self.log_ratios(self.samples)) - own_error(self.samples) ** 2
+        return own_error(self.samples[-2:]) ** 2 > between / 2
 
     def is_past_limit(self, sample: Sample) -> bool:
         return self.log_ratios([sample])[0] > self.bound()

@@ -2,6 +2,7 @@
 
 import math
 import random
+import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -26,6 +27,12 @@ def log_ratios(samples: Sequence[Sample]) -> list[float]:
     return [math.log(one.head / one.base) for one in samples if one.base and one.head]
 
 
+def _between_processes(samples: Sequence[Sample]) -> float:
+    """The spread of a log ratio that the pairs' own errors leave unexplained."""
+    excess = (math.log(one.head / one.base) ** 2 - (one.error or 0) ** 2 for one in samples)
+    return math.sqrt(max(statistics.fmean(excess), Rules.least_spread**2))
+
+
 @dataclass
 class SimulatedPairs:
     noise: Sequence[Sequence[Sample]]
@@ -38,25 +45,35 @@ class SimulatedPairs:
     """The standard deviation of a log ratio that all pairs of one generation share."""
     start_cost: float = 0.0
     _biases: dict[tuple[str, int], float] = field(default_factory=dict)
+    _spreads: dict[str, float] = field(default_factory=dict)
+
+    def _lengthened(self, drawn: Sample, request: PairRequest) -> tuple[float, float | None]:
+        """What is left of a pair's noise, and its error, had it run for as long as is asked.
+
+        Only the noise between its batches shrinks. That between its processes stays.
+        """
+        seconds, timing = drawn.calls * (drawn.base + drawn.head), request.timing
+        if not (drawn.error and timing and 0 < seconds < timing.seconds):
+            return 1.0, drawn.error
+        longest = drawn.error * math.sqrt(seconds / timing.seconds)
+        error = max(longest, min(drawn.error, timing.precision))
+        if request.head.test not in self._spreads:
+            self._spreads[request.head.test] = _between_processes(
+                self.noise[int(request.head.test)]
+            )
+        spread = self._spreads[request.head.test]
+        return math.hypot(spread, error) / math.hypot(spread, drawn.error), error
 
     def _sample(self, request: PairRequest) -> Sample:
         drawn = self.rng.choice(self.noise[int(request.head.test)])
-        sign, key = (
-            self.rng.choice((-1, 1)),
-            (request.head.test, request.generation),
-        )
+        share, error = self._lengthened(drawn, request)
+        power, key = self.rng.choice((-share, share)), (request.head.test, request.generation)
         bias = math.exp(self._biases.setdefault(key, self.rng.gauss(0, self.bias)))
-        head = (drawn.head / drawn.base) ** sign * bias * (1 + self.slowdown)
-        cpu = drawn.cpu_ratio and drawn.cpu_ratio**sign * bias * (
-            1 + self.slowdown * self.cpu_share
-        )
+        head = (drawn.head / drawn.base) ** power * bias * (1 + self.slowdown)
+        busy = 1 + self.slowdown * self.cpu_share
+        cpu = drawn.cpu_ratio and drawn.cpu_ratio**power * bias * busy
         return Sample(
-            1.0,
-            head,
-            request.fresh,
-            error=drawn.error,
-            cpu_ratio=cpu,
-            generation=request.generation,
+            1.0, head, request.fresh, error=error, cpu_ratio=cpu, generation=request.generation
         )
 
     def measure(self, requests: Sequence[PairRequest]) -> Iterator[tuple[PairRequest, PairResult]]:
