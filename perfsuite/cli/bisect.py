@@ -1,16 +1,12 @@
 """`perfsuite bisect`."""
 
-import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from perfsuite.cli import options
-from perfsuite.gate.request import Request
 from perfsuite.report import bisection as report
 from perfsuite.report import exports
-from perfsuite.report.progress import Progress
 from perfsuite.results import bisection as results
 from perfsuite.studies import bisection
 
@@ -34,18 +30,15 @@ def bisect(
     """Find the commit behind each regression between two revisions. Exit 1 if there is one."""
     outputs = options.Outputs(json, markdown, html, None, bencher, action_benchmark)
     outputs.spare_project()
-    with Progress(sys.stderr) as progress:
-        request = Request(
-            folder=Path.cwd(),
-            python=python,
-            limit=limit,
-            budget=budget,
-            timeout=timeout,
-            setup=setup,
-            all=everything,
-            pytest_args=options.pytest_args(context),
-            show=progress,
-        )
+    with options.request(
+        context,
+        python=python,
+        limit=limit,
+        budget=budget,
+        timeout=timeout,
+        setup=setup,
+        all=everything,
+    ) as request:
         found = bisection.bisect(request, good, bad)
     sheet, times = report.sheet(found), exports.of_benchmarks(found.benchmarks)
     formats = options.sheet_renderers(sheet, times) | {"json": lambda: results.dumps(found)}

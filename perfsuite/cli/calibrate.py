@@ -1,14 +1,10 @@
 """`perfsuite calibrate`."""
 
-import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from perfsuite.cli import options
-from perfsuite.gate.request import Request
-from perfsuite.report.progress import Progress
 from perfsuite.studies import calibration
 
 
@@ -28,14 +24,6 @@ def calibrate(
     """Count false alarms on this runner, and find the limits that its noise allows."""
     outputs = options.Outputs(json, markdown, html, junit, bencher, action_benchmark)
     outputs.spare_project()
-    with Progress(sys.stderr) as progress:
-        request = Request(
-            folder=Path.cwd(),
-            python=python,
-            limit=limit,
-            budget=budget,
-            pytest_args=options.pytest_args(context),
-            show=progress,
-        )
+    with options.request(context, python=python, limit=limit, budget=budget) as request:
         result = calibration.calibrate(request, runs)
     outputs.deliver(result)

@@ -1,14 +1,10 @@
 """`perfsuite gate`."""
 
-import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from perfsuite.cli import options
-from perfsuite.gate.request import Request
-from perfsuite.report.progress import Progress
 from perfsuite.studies import creep
 
 Python = Annotated[str | None, typer.Option(metavar="EXE", help="That side's interpreter.")]
@@ -44,23 +40,20 @@ def gate(
     """Compare two revisions. Exit 1 on a regression or a broken test, 2 if nothing can be said."""
     outputs = options.Outputs(json, markdown, html, junit, bencher, action_benchmark)
     outputs.spare_project()
-    with Progress(sys.stderr) as progress:
-        request = Request(
-            folder=Path.cwd(),
-            base=base,
-            head=head,
-            python=python,
-            base_python=base_python,
-            head_python=head_python,
-            limit=limit,
-            budget=budget,
-            timeout=timeout,
-            setup=setup,
-            all=everything,
-            strict=strict,
-            shard=shard,
-            pytest_args=options.pytest_args(context),
-            show=progress,
-        )
+    with options.request(
+        context,
+        base=base,
+        head=head,
+        python=python,
+        base_python=base_python,
+        head_python=head_python,
+        limit=limit,
+        budget=budget,
+        timeout=timeout,
+        setup=setup,
+        all=everything,
+        strict=strict,
+        shard=shard,
+    ) as request:
         result = creep.gate(request)
     outputs.deliver(result, verbose=verbose)

@@ -1,7 +1,6 @@
 """`perfsuite history`."""
 
 import math
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -13,11 +12,9 @@ from perfsuite.checkout import notes
 from perfsuite.checkout.git import Repository
 from perfsuite.cli import options
 from perfsuite.errors import PerfsuiteError
-from perfsuite.gate.request import Request
 from perfsuite.report import exports
 from perfsuite.report import history as report
 from perfsuite.report import html as page
-from perfsuite.report.progress import Progress
 from perfsuite.results import history as results
 from perfsuite.studies.history import study
 
@@ -57,18 +54,15 @@ def history(
     repository = Repository.around(Path.cwd())
     if fetch or push:
         notes.fetch(repository, remote)
-    with Progress(sys.stderr) as progress:
-        request = Request(
-            folder=Path.cwd(),
-            python=python,
-            limit=limit,
-            budget=budget,
-            timeout=timeout,
-            setup=setup,
-            all=everything,
-            pytest_args=options.pytest_args(context),
-            show=progress,
-        )
+    with options.request(
+        context,
+        python=python,
+        limit=limit,
+        budget=budget,
+        timeout=timeout,
+        setup=setup,
+        all=everything,
+    ) as request:
         found = study.history(
             request, commits, study.Options(reference, retry, stop_after or math.inf)
         )

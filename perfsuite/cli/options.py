@@ -1,7 +1,8 @@
 """Options that several commands share, and writing the outputs that they name."""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
@@ -13,8 +14,10 @@ from perfsuite import units
 from perfsuite.cli import overwrites
 from perfsuite.errors import PerfsuiteError
 from perfsuite.files import is_stream, require_writable, write_text
+from perfsuite.gate.request import Request
 from perfsuite.judge import shards
 from perfsuite.report import console, exports, html, junit, markdown, terminal
+from perfsuite.report.progress import Progress
 from perfsuite.report.sheet import Sheet
 from perfsuite.results import gate_result
 from perfsuite.results.gate_result import Result, Shard
@@ -37,6 +40,13 @@ class WithPytestArgs(TyperCommand):
 
 def pytest_args(context: typer.Context) -> tuple[str, ...]:
     return tuple(context.meta[_PYTEST_ARGS])
+
+
+@contextmanager
+def request(context: typer.Context, **fields: Any) -> Iterator[Request]:
+    """For the current folder, with progress on standard error."""
+    with Progress(sys.stderr) as progress:
+        yield Request(folder=Path.cwd(), pytest_args=pytest_args(context), show=progress, **fields)
 
 
 def _checked(parse: Callable[[str], Any]) -> Callable[[str], Any]:

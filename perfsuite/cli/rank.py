@@ -1,18 +1,14 @@
 """`perfsuite rank`."""
 
-import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from perfsuite import units
 from perfsuite.cli import options
-from perfsuite.gate.request import Request
 from perfsuite.report import exports
 from perfsuite.report import html as page
 from perfsuite.report import ranking as report
-from perfsuite.report.progress import Progress
 from perfsuite.results import ranking
 from perfsuite.studies.rank import study
 from perfsuite.suite import findings
@@ -39,16 +35,9 @@ def rank(
     """Rank the benchmarks of each group against each other. Exit 1 if one fails."""
     outputs = options.Outputs(json, markdown, html, None, bencher, action_benchmark)
     outputs.spare_project()
-    with Progress(sys.stderr) as progress:
-        request = Request(
-            folder=Path.cwd(),
-            python=python,
-            limit=limit,
-            budget=budget,
-            timeout=timeout,
-            pytest_args=options.pytest_args(context),
-            show=progress,
-        )
+    with options.request(
+        context, python=python, limit=limit, budget=budget, timeout=timeout
+    ) as request:
         found = study.rank(request, [name.removeprefix("param:") for name in group_by or ()])
     sheet = report.sheet(found, [] if group_by else findings.of_ranking(found))
     formats = options.sheet_renderers(sheet, exports.of_ranking(found)) | {

@@ -1,14 +1,10 @@
 """`perfsuite upgrade`."""
 
-import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from perfsuite.cli import options
-from perfsuite.gate.request import Request
-from perfsuite.report.progress import Progress
 from perfsuite.studies import upgrades
 
 
@@ -33,15 +29,8 @@ def upgrade(
     """Compare the working tree before and after an upgrade, and name the package at fault."""
     outputs = options.Outputs(json, markdown, html, junit, bencher, action_benchmark)
     outputs.spare_project()
-    with Progress(sys.stderr) as progress:
-        request = Request(
-            folder=Path.cwd(),
-            limit=limit,
-            budget=budget,
-            timeout=timeout,
-            strict=strict,
-            pytest_args=options.pytest_args(context),
-            show=progress,
-        )
+    with options.request(
+        context, limit=limit, budget=budget, timeout=timeout, strict=strict
+    ) as request:
         result = upgrades.upgrade(request, requirements, python)
     outputs.deliver(result, verbose=verbose)
