@@ -124,6 +124,10 @@ class Comparison:
     def heads_runs(self) -> Mapping[str, FirstRun]:
         return self._runs.head
 
+    @property
+    def benchmarks(self) -> set[str]:
+        return {test.id for test in self._evidence.tests if test.is_benchmark}
+
     def reached(self) -> set[str]:
         runs = self._runs
         return {test for test in runs.head if self.settings.all or runs.reach(test).reasons}
@@ -157,6 +161,7 @@ class Comparison:
         head = self._runs.head
         if watched:
             head |= {test.id: runs[test.id] for test in tests if test.head.status == "unknown"}
+            self._runs.watch_pedantic_tests()
         else:
             self.run_tests()
         head |= {test: replace(head[test], plain=runs[test].plain) for test in runs if test in head}

@@ -13,7 +13,7 @@ from perfsuite.results.ranking import Tie
 ERROR = 0.05
 """The chance that any interval of a group misses, and so that any two ranks are wrong."""
 LEAST_SPREAD = Rules.least_spread
-MOST_BORROWED = 3
+MOST_BORROWED = 5
 """A comparison borrows the group's spread, but at most so many times its own degrees of freedom."""
 
 Rounds = Mapping[str, Sequence[float]]

@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from perfsuite.errors import PerfsuiteError
-from perfsuite.gate.first_run import FirstRun
+from perfsuite.gate.first_run import UNWATCHED_PEDANTIC, FirstRun
 from perfsuite.gate.reach.tracking import Reach, Tracker
 from perfsuite.plugin import bridge
 from perfsuite.worker import lazy_results, origins, protocol
@@ -39,6 +39,9 @@ class PlainRun:
         self._reports: list[pytest.TestReport] = []
         self._call = protocol.Call()
         self._fixture: Any = None
+        self._rest_unwatched = False
+        self.last_benchmark: str | None = None
+        """The tests after it can reach nothing, so they run without the tracer."""
         self.on_test: Callable[[int], None] = lambda done: None
 
     def around_timing(
@@ -50,7 +53,7 @@ class PlainRun:
             self._recorder.watch_call(call, max_time(fixture))
             call.close()
         elif self._recorder:
-            self._recorder.give_up("pedantic's calls are not watched while pytest times them")
+            self._recorder.give_up(UNWATCHED_PEDANTIC)
         with self._recorder.paused() if self._recorder else nullcontext():
             result = time_it()
         self._call = protocol.Call(lazy=lazy_results.describe(result))
@@ -69,7 +72,14 @@ class PlainRun:
             if is_namesake and not origins.in_project(os.path.realpath(file), self._root):
                 tracker.reach_everything(f"pytest imports `{name}` from outside the checkout")
 
+    def _stop_watching(self, config: pytest.Config) -> None:
+        if self._recorder:
+            config.pluginmanager.unregister(self._recorder)
+            self._recorder, self._rest_unwatched = None, True
+
     def _reach(self, test: str) -> Reach:
+        if self._rest_unwatched:
+            return Reach(("it was not known to be a benchmark, so it was not watched",))
         if self._tracker:
             self._doubt_installed_copies(self._tracker)
         try:
@@ -94,5 +104,7 @@ class PlainRun:
             times = measured.stats["min"], max(measured.median, measured.stats["mean"])
             run = replace(run, outcome=protocol.Outcome("measured"), call=call, plain=times)
         self.runs[item.nodeid] = run
+        if item.nodeid == self.last_benchmark:
+            self._stop_watching(item.config)
         self.on_test(len(self.runs))
         return result

@@ -166,9 +166,14 @@ def opened(
         if limit and (comparison.settings.all or not watched):
             # Every benchmark's report is held back, so pytest shows no progress of its own.
             plain.on_test = lambda done: progress(Step("testing", done, len(session.items)))
-        for plugin in filter(None, (recorder, plain)):
-            config.pluginmanager.register(plugin)
-            stack.callback(config.pluginmanager.unregister, plugin)
+        known = comparison.benchmarks | baselines[0].measurements.keys()
+        plain.last_benchmark = next(
+            (i.nodeid for i in session.items[::-1] if i.nodeid in known), None
+        )
+        for name, plugin in {"perfsuite-recorder": recorder, "perfsuite-plain-run": plain}.items():
+            if plugin:
+                config.pluginmanager.register(plugin, name)
+                stack.callback(config.pluginmanager.unregister, name=name)
         stack.enter_context(bridge.around_timing(plain.around_timing))
         # The workers will need some of the GPU's memory while this process still holds its own.
         os.environ.update(device.SHARE_THE_GPU | os.environ)

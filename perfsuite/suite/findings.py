@@ -13,6 +13,9 @@ from perfsuite.suite.selecting import Run, by, function_of, select, size_share
 
 LIMIT = 0.25
 """Under this, the order of two ways depends on the process and the machine, and is a tie."""
+DRIFT = 1.1
+"""A ratio differs by about this much between processes, which one process's rounds cannot show."""
+TIES = f"A tie means that this run shows no difference of {LIMIT:.0%}; a longer one might."
 
 _SCIPY_STYLES = ("fft_per_filter", "fft_batched", "direct")
 _COMMAND = "perfsuite rank -- --perf-tier=full -k"
@@ -51,10 +54,11 @@ def _fastest(field: Mapping[str, Measurement]) -> str:
 
 def _speed_up(plain: Measurement, tuned: Measurement) -> str:
     contest = _contest({"plain": plain, "tuned": tuned})
-    if len(contest.leaders()) == 2:
-        return "a tie"
     ratio = contest.ratio("plain", "tuned")
-    return f"{times(ratio.value)} ({times(ratio.low or 0)} to {times(ratio.high or 0)})"
+    words = "a tie" if len(contest.leaders()) == 2 else times(ratio.value)
+    if ratio.low is None or ratio.high is None:
+        return words
+    return f"{words} ({times(ratio.low / DRIFT)} to {times(ratio.high * DRIFT)})"
 
 
 def _sizes(run: Run) -> Iterator[str]:
@@ -166,7 +170,8 @@ def answer_lines(run: Run) -> list[str]:
     """Only what was timed in turn, and so has `rounds`, is compared."""
     timed = [one for one in run if one.rounds]
     compared = (topic(timed) for topic in (_records, _pipelines, _kernels, _predict, _latency))
-    return [line for lines in (_sizes(run), *compared, _unanswered(run)) for line in lines]
+    lines = [line for lines in (_sizes(run), *compared) for line in lines]
+    return [*lines, *[TIES] * any("a tie" in line for line in lines), *_unanswered(run)]
 
 
 def measurements(ranking: Ranking) -> list[Measurement]:

@@ -225,6 +225,19 @@ def serialised(shards: Shards, *, parallel: bool) -> Any:
     ).apply(tf.data.experimental.assert_cardinality(shards.count))
 
 
+def _in_turn(shards: Shards) -> Any:
+    """`serialised` without its functions, each of which takes 4 ms to start in every epoch."""
+
+    def shard(path: Path) -> Any:
+        how = {"compression_type": shards.codec.compression, "buffer_size": 2**18}
+        variant = tf.raw_ops.TFRecordDataset(filenames=str(path), **how)
+        return tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.string))
+
+    turns = tf.data.Dataset.range(len(shards.paths)).repeat()
+    records = tf.data.Dataset.choose_from_datasets(list(map(shard, shards.paths)), turns, False)
+    return records.apply(tf.data.experimental.assert_cardinality(shards.count))
+
+
 def _unpack_in_place(record: memoryview, dtype: str) -> Pair:
     feature = wire_format.parse(record)
     shape = [wire_format.integer(feature[name]) for name in _DIMENSIONS]
@@ -246,8 +259,8 @@ def _raw_batches(shards: Shards, batch_size: int) -> Any:
 
     def fail(fault: Any) -> None:
         """Python's errors arrive as UnknownError, so TensorFlow gets to find the fault first."""
-        count = serialised(shards, parallel=False).reduce(0, lambda count, _: count + 1)
-        tf.Assert(count < 0, [fault])
+        last = _in_turn(shards).skip(max(0, shards.count - 1)).get_single_element()
+        tf.Assert(tf.strings.length(last) < 0, [fault])
 
     def batch(number: Any) -> tuple[Any, ...]:
         *arrays, fault = tf.numpy_function(
@@ -266,8 +279,9 @@ def read_tuned(shards: Shards, *, batch_size: int = 8) -> Any:
     if shards.codec.image_format == "raw":
         batches = _raw_batches(shards, batch_size)
     else:
-        records = serialised(shards, parallel=False)
-        batches = records.map(lambda one: parse(one, shards), os.cpu_count()).batch(batch_size)
+        batches = (
+            _in_turn(shards).map(lambda one: parse(one, shards), os.cpu_count()).batch(batch_size)
+        )
     # Nothing is left to tune, and an epoch's end can wait 10 ms for the autotuner's thread.
     options = tf.data.Options()
     options.autotune.enabled = False

@@ -38,7 +38,7 @@ def unmasked(dtype, *images):
 
 
 def round_trips(write, written, codec):
-    """Yield each written pair with what OpenCV read, and again with what TensorFlow read."""
+    """Yield each written pair with what OpenCV read, and again with what the tuned way read."""
     with tempfile.TemporaryDirectory() as folder:
         shards = write(written, Path(folder), CODECS[codec], dtype=str(written[0][0].dtype))
         yield from zip(written, records.read_plain(shards), strict=True)

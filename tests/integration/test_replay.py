@@ -1,6 +1,8 @@
 """`pytest --benchmark-compare` in a git repository: the saved source is measured again."""
 
 import json
+import re
+import textwrap
 from xml.etree import ElementTree
 
 import pytest
@@ -87,3 +89,34 @@ def test_without_a_replay_the_unpaired_rule_applies_and_says_why(saved, change, 
 
     assert done.returncode == 1
     assert reason in done.stdout.partition("is unpaired")[2]
+
+
+def test_pedantic_and_late_benchmarks_are_reached_only_where_the_change_may_run(project):
+    source = """
+        def cost(): return {}
+        def other(): return 0.01
+        def either(mode): return cost() if mode else 0.01
+    """
+    project.write("app.py", textwrap.dedent(source.format(0.01)))
+    project.tests("""
+        import app
+        MODE = []
+        def pedantic(benchmark, work): benchmark.pedantic(lambda: clock.spend(work()), rounds=9)
+        def test_runs_it(benchmark): pedantic(benchmark, getattr(app, "tsoc"[::-1]))
+        def test_does_not(benchmark): pedantic(benchmark, app.other)
+        def test_sets_a_mode(): MODE.append(1)
+        def test_only_in_order(benchmark): pedantic(benchmark, lambda: app.either(MODE))
+        def test_late(request):
+            if app.cost() > 0.01: request.getfixturevalue("benchmark")(clock.spend, 0.01)
+    """)
+    project.commit()
+    project.pytest("--benchmark-autosave")
+    project.write("app.py", textwrap.dedent(source.format(0.05)))
+
+    done = project.pytest(*GATE, "-v")
+
+    assert re.findall(r"(?m)^not reached: .*::(\w+)", done.stdout) == ["test_does_not"]
+    assert re.findall(r"(?m)^FAILED .*::(\w+)", done.stdout) == [
+        "test_runs_it",
+        "test_only_in_order",
+    ]

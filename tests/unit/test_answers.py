@@ -1,7 +1,7 @@
 import pytest
 
 from perfsuite.results.saved_run import Measurement
-from perfsuite.suite.findings import answer_lines
+from perfsuite.suite.findings import TIES, answer_lines
 
 
 def measured(test, ms, *, spread=0.0, counts=None, **params):
@@ -31,7 +31,10 @@ def test_jpeg_is_not_ranked_with_lossless_codecs_and_noise_is_a_tie(png_ms, spre
         for codec, ms in {"jpeg": 1, "raw": 10, "png": png_ms}.items()
     ]
 
-    assert answer_lines(run) == [f"Fastest lossless codec to read: {winner}."]
+    assert answer_lines(run) == [
+        f"Fastest lossless codec to read: {winner}.",
+        *[TIES] * ("tie" in winner),
+    ]
 
 
 def test_times_that_were_not_taken_in_turn_are_never_compared():
@@ -64,7 +67,8 @@ def test_the_crossover():
     ]
 
     assert answer_lines(run) == [
-        "Crossover by filter size, 256 square: TensorFlow at 3 to 5, a tie at 9, SciPy at 15."
+        "Crossover by filter size, 256 square: TensorFlow at 3 to 5, a tie at 9, SciPy at 15.",
+        TIES,
     ]
 
 
@@ -76,7 +80,7 @@ def test_a_speed_up_has_an_interval():
 
     assert answer_lines(run) == [
         "Fastest call of the classifier: xla. "
-        "predict_on_batch against predict: 31.0x (30.6x to 31.4x)."
+        "predict_on_batch against predict: 31.0x (27.8x to 34.5x)."
     ]
 
 

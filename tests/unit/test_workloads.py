@@ -1,4 +1,5 @@
 import dataclasses
+import os
 import threading
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import tensorflow as tf
 
 from perfsuite.checks.splits import check_disjoint, check_paired
 from perfsuite.errors import PerfsuiteError
-from perfsuite.workloads import codecs, models, pipelines, records
+from perfsuite.workloads import batch_reader, codecs, models, pipelines, records, wire_format
 from perfsuite.workloads.codecs import CODECS
 
 PHOTO = Path(__file__).parents[3] / "shared/samples/exif/Landscape_1.jpg"
@@ -149,3 +150,60 @@ def test_inflating_keeps_the_order_and_notices_a_wrong_count(pairs, tmp_path, ba
     shards.paths[1].write_bytes(shards.paths[1].read_bytes()[:-3])
     with pytest.raises(tf.errors.OpError, match="cut short"):
         images(shards)
+
+
+def as_lists(batches):
+    return [[one.tolist() for one in np.asarray(images)] for images, _ in batches]
+
+
+@pytest.mark.parametrize("codec", ["raw", "zlib"])
+def test_epochs_are_independent_and_a_batch_that_is_held_is_never_overwritten(
+    pairs, tmp_path, codec
+):
+    dataset = records.read_tuned(
+        records.write_plain(pairs * 4, tmp_path, CODECS[codec]), batch_size=1
+    )
+    expected = [[image.tolist()] for image, _ in pairs * 4]
+
+    held = [(np.asarray(images)[:], masks) for images, masks in dataset]
+    epochs = [iter(dataset) for _ in range(batch_reader.MOST_EPOCHS + 2)]
+    in_turn = [[next(epoch) for epoch in epochs] for _ in expected]
+
+    assert as_lists(held) == expected
+    assert [as_lists(epoch) for epoch in zip(*in_turn, strict=True)] == [expected] * len(epochs)
+
+
+@pytest.mark.parametrize("codec", ["raw", "gzip", "png"])
+def test_damage_raises_tensorflows_own_error(pairs, tmp_path, codec):
+    shards = records.write_tuned(pairs, tmp_path, CODECS[codec], shards=2)
+    data = bytearray(shards.paths[0].read_bytes())
+    data[len(data) // 2] ^= 0xFF
+    shards.paths[0].write_bytes(data)
+
+    with pytest.raises(tf.errors.DataLossError):
+        list(records.read_tuned(shards))
+    shards.paths[0].unlink()
+    with pytest.raises(tf.errors.NotFoundError):
+        list(records.read_tuned(shards))
+
+
+@pytest.mark.parametrize("length", [0, 1, 127, 128, 2**14, 2**21])
+def test_the_wire_format_is_protobufs(length):
+    data = np.full(length, 200, np.uint8)
+
+    record = b"".join(wire_format.serialise({"길이": length}, {"image": data}))
+
+    feature = (example := tf.train.Example.FromString(record)).features.feature
+    assert feature["image"].bytes_list.value == [data.tobytes()]
+    assert feature["길이"].int64_list.value == [length]
+    parsed = wire_format.parse(memoryview(example.SerializeToString()))
+    assert (wire_format.integer(parsed["길이"]), bytes(parsed["image"])) == (length, data.tobytes())
+
+
+def test_a_short_write_loses_nothing(pairs, tmp_path, monkeypatch):
+    whole = records.write_tuned(pairs, tmp_path / "a", CODECS["raw"], shards=1)
+    monkeypatch.setattr(os, "writev", lambda file, parts: os.write(file, b"".join(parts)[:500]))
+
+    short = records.write_tuned(pairs, tmp_path / "b", CODECS["raw"], shards=1)
+
+    assert short.paths[0].read_bytes() == whole.paths[0].read_bytes()
