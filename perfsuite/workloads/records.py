@@ -257,10 +257,12 @@ def _raw_batches(shards: Shards, batch_size: int) -> Any:
         except (PerfsuiteError, OSError) as error:
             return np.empty(0, shards.dtype), np.empty(0, np.uint8), os.fsencode(str(error))
 
+    last = _in_turn(shards).skip(max(0, shards.count - 1))
+
     def fail(fault: Any) -> None:
         """Python's errors arrive as UnknownError, so TensorFlow gets to find the fault first."""
-        last = _in_turn(shards).skip(max(0, shards.count - 1)).get_single_element()
-        tf.Assert(tf.strings.length(last) < 0, [fault])
+        with tf.control_dependencies([last.get_single_element()]):
+            tf.raw_ops.Assert(condition=False, data=[fault])
 
     def batch(number: Any) -> tuple[Any, ...]:
         *arrays, fault = tf.numpy_function(

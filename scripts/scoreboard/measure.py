@@ -83,9 +83,10 @@ def make_trees(tree, change, planted, *, time_only=False):
 
 
 def pair(sample):
-    """Its ratio, that ratio's error, the ratio of processor time, and its generation."""
+    """Its ratio, that ratio's error, the ratio of processor time, its generation and length."""
     figures = (sample["head"] / sample["base"], sample["error"], sample["cpu_ratio"])
-    return [*(figure and round(figure, 4) for figure in figures), sample["generation"]]
+    seconds = round(sample["calls"] * (sample["base"] + sample["head"]), 2)
+    return [*(figure and round(figure, 3) for figure in figures), sample["generation"], seconds]
 
 
 def perfsuite(tree, options):

@@ -59,9 +59,9 @@ def simulated(runs, rules=Rules()):  # noqa: B008
     """
     noise = defaultdict(list)
     for name, pairs in (item for run in runs for item in run["pairs"].items()):
-        noise[name] += [
-            Sample(1, ratio, error=error, cpu_ratio=cpu) for ratio, error, cpu, _ in pairs
-        ]
+        for ratio, error, cpu, _, seconds in pairs:
+            base = seconds / (1 + ratio)
+            noise[name].append(Sample(base, base * ratio, error=error, cpu_ratio=cpu))
     rng = random.Random(0)
 
     def regressed(count, limit, **change):
