@@ -9,6 +9,7 @@ import msgspec
 from perfsuite.results.ranking import Ranking
 from perfsuite.suite import findings
 from perfsuite.suite.selecting import by, select, size_share
+from perfsuite.workloads.pipelines import STEPS
 
 PLOTS = Path(__file__).parents[1] / "docs/plots"
 
@@ -42,19 +43,38 @@ def crossover(run, *panels):
     panels[0].legend()
 
 
-def pipelines(run, axes):
-    found = by("source", sorted(select(run, "test_source", data="medium"), key=rate))
-    bars = axes.barh(list(found), [rate(one) for one in found.values()])
-    axes.bar_label(bars, fmt="{:,.0f}", padding=3, fontsize=8)
-    axes.set(title="1,000 triples, by source", xlabel="images a second")
-    axes.margins(x=0.15)
+def latency(run, *panels):
+    shown = [("test_scaled", style) for style in ("predict", "call", "function")]
+    for axes, (test, style) in zip(
+        panels, [*shown, ("test_dispatch_only", "function")], strict=True
+    ):
+        found = sorted(select(run, test, style=style), key=lambda one: one.counts["flops"])
+        for layers in sorted({one.counts["layers"] for one in found}):
+            models = [one for one in found if one.counts["layers"] == layers]
+            flops = [one.counts["flops"] / 1e9 for one in models]
+            axes.plot(flops, [1e3 * one.median for one in models], "o-", label=f"{layers} layers")
+        title = style if test == "test_scaled" else f"{style}, dispatch only"
+        axes.set(title=title, xlabel="GFLOPs", ylabel="ms")
+        axes.sharey(panels[0])
+    panels[0].set_ylim(bottom=0)
+    panels[-1].legend()
+
+
+def pipelines(run, *panels):
+    for axes, param in zip(panels, ("source", "step"), strict=True):
+        found = by(param, select(run, f"test_{param}", data="medium"))
+        names = STEPS[::-1] if param == "step" else sorted(found, key=lambda n: rate(found[n]))
+        bars = axes.barh(names, [rate(found[name]) for name in names])
+        axes.bar_label(bars, fmt="{:,.0f}", padding=3, fontsize=8)
+        axes.set(title=f"1,000 triples, by {param}", xlabel="images a second")
+        axes.margins(x=0.15)
 
 
 if __name__ == "__main__":
     rankings = [msgspec.json.decode(Path(one).read_bytes(), type=Ranking) for one in sys.argv[1:]]
     measurements = [one for ranking in rankings for one in findings.measurements(ranking)]
     PLOTS.mkdir(exist_ok=True)
-    for draw, columns in ((codecs, 2), (crossover, 3), (pipelines, 1)):
+    for draw, columns in ((codecs, 2), (crossover, 3), (latency, 4), (pipelines, 2)):
         figure, row = plt.subplots(
             1, columns, figsize=(10, 3.4), layout="constrained", squeeze=False
         )

@@ -131,7 +131,7 @@ def write_sharded(
         threads = [stack.enter_context(ThreadPoolExecutor(1)) for _ in paths]
         pending: deque[Future[None]] = deque()
         count, remaining = 0, iter(items)
-        while taken := list(itertools.islice(remaining, len(paths) * pending_per_shard // 2)):
+        while taken := list(itertools.islice(remaining, pending_per_shard // 2 * len(paths))):
             for shard, (thread, writer) in enumerate(zip(threads, writers, strict=True)):
                 pending.append(thread.submit(write, writer, taken[shard :: len(paths)]))
             count += len(taken)

@@ -1,5 +1,6 @@
 """The scheduler and each benchmark's state, driven by an in-memory worker and a fake clock."""
 
+import itertools
 from dataclasses import replace
 
 import pytest
@@ -17,8 +18,8 @@ FAILED = ArmResult(Outcome("failed", "no luck"))
 TIME_ONLY = Settings(limits=dict.fromkeys(metrics.BY_NAME))
 
 
-def timed(request, ratio, *, base=MEASURED, head=MEASURED, shared=False):
-    sample = Sample(1, ratio, request.fresh, error=0.01, generation=request.generation)
+def timed(request, ratio, *, base=MEASURED, head=MEASURED, shared=False, error=0.01):
+    sample = Sample(1, ratio, request.fresh, error=error, generation=request.generation)
     output = None if request.output_tolerance is None else OutputComparison()
     return PairResult(base, head, sample if request.timing else None, output, shared, seconds=1)
 
@@ -88,6 +89,24 @@ def test_a_bias_that_one_generations_forks_share_convicts_nobody(biased):
     worker = Worker({"a": lambda request: timed(request, 3 if request.generation in biased else 1)})
 
     assert worker.verdict() != "regressed"
+
+
+@pytest.mark.parametrize(
+    ("error", "longest"), [(0.3, 4), (0.01, 0.5)], ids=["batches", "processes"]
+)
+def test_pairs_grow_only_where_the_noise_is_between_their_batches(error, longest):
+    ratios = itertools.cycle([0.8, 1.3])
+
+    worker = Worker({"a": lambda request: timed(request, next(ratios), error=error)}, budget=20)
+
+    assert max(request.timing.seconds for request in worker.requests) == longest
+
+
+@pytest.mark.parametrize(("error", "generation"), [(0.01, 1), (0.1, 0)])
+def test_three_pairs_that_agree_by_luck_are_no_suspect(error, generation):
+    worker = Worker({"a": lambda request: timed(request, 1.08, error=error)})
+
+    assert (worker.generations()[3], worker.verdict()) == (generation, "regressed")
 
 
 def test_a_gain_that_turns_into_a_slowdown_is_not_passed():

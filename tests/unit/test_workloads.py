@@ -207,3 +207,16 @@ def test_a_short_write_loses_nothing(pairs, tmp_path, monkeypatch):
     short = records.write_tuned(pairs, tmp_path / "b", CODECS["raw"], shards=1)
 
     assert short.paths[0].read_bytes() == whole.paths[0].read_bytes()
+
+
+@pytest.mark.parametrize("shards", [1, 2, 3])
+@pytest.mark.parametrize("fitting", [0, 3, 4, 9, 99])
+def test_records_keep_their_order_however_many_are_written_at_once(
+    tmp_path, monkeypatch, shards, fitting
+):
+    monkeypatch.setattr(records, "PENDING_BYTES_PER_SHARD", 2 * fitting)
+    pairs = [(np.full((1, 1, 1), number, np.uint8),) * 2 for number in range(100)]
+
+    written = records.write_tuned(iter(pairs), tmp_path, CODECS["raw"], shards=shards)
+
+    assert [image.item() for image, _ in records.read_plain(written)] == list(range(100))
