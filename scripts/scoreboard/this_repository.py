@@ -1,6 +1,8 @@
 """`pytest --benchmark-compare` on a clone of this repository, against its first run.
 
 python scripts/scoreboard/this_repository.py [unchanged] [docs] [kernel] [all]
+
+It prints each run's findings too, which must not contradict each other.
 """
 
 import sys
@@ -43,12 +45,12 @@ with tempfile.TemporaryDirectory() as folder:
         ".",
     )
     run(tree, find_uv_bin(), *install)
-    first, _ = compare(tree)
-    print(f"first run: {first:.0f} s", flush=True)
+    first, done = compare(tree)
+    print(f"first run: {first:.0f} s", done.stdout.partition("= perfsuite =")[2], flush=True)
     for name in sys.argv[1:] or CASES:
         file, old, new, flags = CASES[name]
         (tree / file).write_text((tree / file).read_text().replace(old, new))
         seconds, done = compare(tree, *flags)
         run(tree, "git", "checkout", ".")
         print(f"{name}: {seconds:.0f} s, {seconds / first:.2f}x, exit {done.returncode}")
-        print(done.stdout.partition("= perfsuite =")[2].partition("= findings")[0], flush=True)
+        print(done.stdout.partition("= perfsuite =")[2], flush=True)
