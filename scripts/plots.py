@@ -44,17 +44,13 @@ def crossover(run, *panels):
 
 
 def latency(run, *panels):
-    shown = [("test_scaled", style) for style in ("predict", "call", "function")]
-    for axes, (test, style) in zip(
-        panels, [*shown, ("test_dispatch_only", "function")], strict=True
-    ):
-        found = sorted(select(run, test, style=style), key=lambda one: one.counts["flops"])
+    for axes, style in zip(panels, ("predict", "call", "function"), strict=True):
+        found = sorted(select(run, "test_scaled", style=style), key=lambda one: one.counts["flops"])
         for layers in sorted({one.counts["layers"] for one in found}):
             models = [one for one in found if one.counts["layers"] == layers]
             flops = [one.counts["flops"] / 1e9 for one in models]
             axes.plot(flops, [1e3 * one.median for one in models], "o-", label=f"{layers} layers")
-        title = style if test == "test_scaled" else f"{style}, dispatch only"
-        axes.set(title=title, xlabel="GFLOPs", ylabel="ms")
+        axes.set(title=style, xlabel="GFLOPs", ylabel="ms")
         axes.sharey(panels[0])
     panels[0].set_ylim(bottom=0)
     panels[-1].legend()
@@ -74,7 +70,7 @@ if __name__ == "__main__":
     rankings = [msgspec.json.decode(Path(one).read_bytes(), type=Ranking) for one in sys.argv[1:]]
     measurements = [one for ranking in rankings for one in findings.measurements(ranking)]
     PLOTS.mkdir(exist_ok=True)
-    for draw, columns in ((codecs, 2), (crossover, 3), (latency, 4), (pipelines, 2)):
+    for draw, columns in ((codecs, 2), (crossover, 3), (latency, 3), (pipelines, 2)):
         figure, row = plt.subplots(
             1, columns, figsize=(10, 3.4), layout="constrained", squeeze=False
         )

@@ -22,7 +22,6 @@ _COMMAND = "perfsuite rank -- --perf-tier=full -k"
 _TOO_SMALL = {
     "test_source": ("which source feeds a model fastest", "'test_source and medium'"),
     "test_conv_pool": ("at which filter size FFT wins", "test_sweep"),
-    "test_dispatch_only": ("what timing only the dispatch leaves out", "'dispatch or scaled'"),
 }
 
 
@@ -143,15 +142,10 @@ def _predict(run: Run) -> Iterator[str]:
 
 
 def _latency(run: Run) -> Iterator[str]:
-    for test, label in (("test_scaled", ""), ("test_dispatch_only", ", dispatch only")):
-        for style in by("style", select(run, test)):
-            terms = latency.fit(select(run, test, style=style)).items()
-            if known := [f"{1e3 * s.low:.2g} to {1e3 * s.high:.3g} ms {n}" for n, s in terms if s]:
-                yield f"Latency of {style}{label}: {', '.join(known)}."
-    if queued := select(run, "test_dispatch_only", style="function"):
-        largest = max(queued, key=lambda one: one.counts["flops"])
-        for whole in select(run, "test_scaled", **largest.params):
-            yield f"The largest model's time over its dispatch alone: {_speed_up(whole, largest)}."
+    for style in by("style", select(run, "test_scaled")):
+        terms = latency.fit(select(run, "test_scaled", style=style)).items()
+        if known := [f"{1e3 * s.low:.2g} to {1e3 * s.high:.3g} ms {n}" for n, s in terms if s]:
+            yield f"Latency of {style}: {', '.join(known)}."
 
 
 def _unanswered(run: Run) -> Iterator[str]:
@@ -159,7 +153,6 @@ def _unanswered(run: Run) -> Iterator[str]:
     answered = {
         "test_source": any(_pipelines(timed)),
         "test_conv_pool": select(timed, "test_sweep"),
-        "test_dispatch_only": select(timed, "test_dispatch_only"),
     }
     for test, (question, selection) in _TOO_SMALL.items():
         if select(run, test) and not answered[test]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import gc
 import os
 import random
 import signal
@@ -68,6 +70,16 @@ def fork() -> int:
         os.setpgid(0, 0)
         random.setstate(seeded)
     return pid
+
+
+@functools.cache
+def copy_objects() -> None:
+    """Write to every object that the collector tracks, without collecting.
+
+    A forked process would otherwise copy their pages in its first full collection, which with
+    TensorFlow adds 0.3 s to whichever call it falls in.
+    """
+    gc.get_objects()
 
 
 def exit_now(status: int) -> NoReturn:

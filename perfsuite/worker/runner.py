@@ -19,6 +19,7 @@ from . import (
     codspeed,
     collection,
     environment,
+    forking,
     gauges,
     outputs,
     probes,
@@ -82,6 +83,8 @@ class Runner:
 
     def _prepare(self, session: Any, command: protocol.Run) -> None:
         self._command, self._reports, self._call = command, [], None
+        if command.pause:
+            forking.copy_objects()
         if command.steady_allocator:
             allocator.keep_freed_memory()
         if command.watch and self._job.watch and not self._recorder:
@@ -92,6 +95,8 @@ class Runner:
         if command.test not in self._items:
             return protocol.Done(Outcome("absent", "its id changes between runs"))
         item, following = self._items[command.test], self._items.get(command.following or "")
+        # With itself to follow, pytest would keep even the test's own fixtures.
+        following = None if following is item else following
         self._prepare(session, command)
         threads, room = threading.active_count(), gauges.Room() if command.pause else None
         try:

@@ -90,3 +90,14 @@ def test_nothing_to_rank_is_not_a_success(project):
     done, _ = ranked(project)
 
     assert (done.code, "Give the ways one group" in done.text) == (2, True)
+
+
+def test_a_way_gets_new_fixtures_for_each_of_its_pairs(project):
+    project.tests("""
+        @pytest.mark.parametrize("cost", range(1, 7))
+        def test_way(perf, cost): perf(clock.spend, 0.01 * cost)
+    """)
+
+    done, _ = ranked(project)
+
+    assert (done.code, done.result["notes"]) == (0, [])

@@ -102,4 +102,5 @@ def test_a_way_that_fails_in_pairs_is_named_and_one_that_needs_the_machine_gets_
 
     assert [(one.id, one.reason) for one in rounds.failed] == [("bb", "no luck")]
     assert [round(one.ratio.value, 6) for one in plan.contest.standings()] == [1, 3, 4]
+    assert "ccc failed in a pair, so it was run with no other way alive: no luck" in rounds.notes
     assert {("a", "ccc"), ("ccc", "a")} <= source.sides

@@ -36,6 +36,7 @@ class Rounds:
     attempts: dict[str, int] = field(default_factory=dict)
     """By test, which of the ways to run it is in use."""
     failed: list[Unranked] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     _rng: random.Random = field(default_factory=random.Random)
 
     def _request(self, link: Link, number: int) -> PairRequest:
@@ -52,6 +53,11 @@ class Rounds:
         if self.attempts[test] == len(_WAYS_TO_RUN):
             self.failed.append(Unranked(test, reason or "it measured nothing in a pair"))
             plan.drop(test)
+        else:
+            how = (
+                "after every earlier test" if self.attempts[test] > 1 else "with no other way alive"
+            )
+            self.notes.append(f"{test} failed in a pair, so it was run {how}: {reason}")
 
     def _round(self, plans: Sequence[ContestPlan], number: int) -> None:
         """A group whose round is cut short by a failure or the budget gains nothing from it."""

@@ -74,6 +74,7 @@ class _Study:
         self._groups: dict[str, list[Candidate]] = {}
         self._plans: dict[str, ContestPlan] = {}
         self._unranked: list[Unranked] = []
+        self._notes: list[str] = []
 
     def _is_exclusive(self, way: Candidate) -> bool:
         return settings.for_test(self._settings, way.test.marker).exclusive
@@ -107,13 +108,19 @@ class _Study:
             self._request.show,
             {one.test.id: 1 for one in everyone if self._is_exclusive(one)},
             self._unranked,
+            self._notes,
         ).run()
         runner.stop()
 
     def result(
         self, problems: Sequence[str], notes: Sequence[str], environment: Mapping[str, object]
     ) -> Ranking:
-        groups, unranked, notes, problems = [], [*self._unranked], [*notes], [*problems]
+        groups, unranked, notes, problems = (
+            [],
+            [*self._unranked],
+            [*notes, *self._notes],
+            [*problems],
+        )
         for name, plan in self._plans.items():
             done = min(map(len, plan.rounds.values()), default=0)
             if len(plan.rounds) == 1:
