@@ -161,7 +161,6 @@ class Comparison:
         head = self._runs.head
         if watched:
             head |= {test.id: runs[test.id] for test in tests if test.head.status == "unknown"}
-            self._runs.watch_pedantic_tests()
         else:
             self.run_tests()
         head |= {test: replace(head[test], plain=runs[test].plain) for test in runs if test in head}

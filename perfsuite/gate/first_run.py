@@ -10,8 +10,6 @@ from perfsuite.gate.selection import SelectedTest
 from perfsuite.report.progress import Step
 from perfsuite.worker import protocol
 
-UNWATCHED_PEDANTIC = "pedantic's calls are not watched while pytest times them"
-
 
 @dataclass(frozen=True)
 class FirstRun:
@@ -97,15 +95,6 @@ class FirstRuns:
         for name, runs in (("base", self.base), ("head", self.head)):
             again = dict(self._run(name, self._up_to_last(name, failed), watch=False))
             runs.update({test.id: again[test.id] for test in failed if test.id in again})
-
-    def watch_pedantic_tests(self) -> None:
-        """Where nothing else reaches one, a run under the tracer costs less than its pairs."""
-        tests = [t for t, run in self.head.items() if run.reach.reasons == (UNWATCHED_PEDANTIC,)]
-        # Without the earlier tests it may take another branch, so no name may lead to the change.
-        for test in () if self.measures_all else tests:
-            for _, run in list(self._run("head", [test], watch=True)):
-                if run.outcome.status == "measured" and not run.reach.by_name:
-                    self.head[test] = replace(self.head[test], reach=run.reach)
 
     def reach(self, test: str) -> Reach:
         if self.head[test].reach.reasons or "base" not in self.trackers:

@@ -61,7 +61,8 @@ class Scheduler:
             return 0.0
         pairs = self.rules.fewest_to_convict(self.rules.false_alarms / len(suspects)) + 3
         one_round = sum(
-            self.rules.pair_seconds(0, fresh=True) + (state.last.seconds if state.last else 0)
+            self.rules.pair_seconds(pairs // 2, fresh=True)
+            + (state.last.seconds if state.last else 0)
             for state in suspects
         )
         return pairs * one_round + self.rules.generation(pairs) * self.source.start_cost

@@ -82,7 +82,7 @@ def write(task: Task, path: Path) -> Outcome:
     with path.open("wb") as file:
         writer = framing.Writer(file, task.options.compression)
         for made, part in in_parallel(work, task.in_groups(task.items), task.threads, task.ahead):
-            writer.write([record] for record in made)
+            writer.write(made)
             outcome.sources |= part.sources
             outcome.findings += part.findings
             outcome.forms |= part.forms

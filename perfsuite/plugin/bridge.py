@@ -67,10 +67,10 @@ def measured_by(fixture: Any) -> Measurement | None:
 
 @contextmanager
 def around_timing(wrap: Callable[[Any, Any, Callable[[], Any]], Any]) -> Iterator[None]:
-    """`wrap` gets the fixture, the call unless it is pedantic, and the usual timing."""
+    """`wrap` gets the fixture, a call that it may make, and the usual timing."""
     from pytest_benchmark.fixture import BenchmarkFixture
 
-    from perfsuite.worker.timed_call import TimedCall
+    from perfsuite.worker.timed_call import PedanticCall, TimedCall
 
     raw, raw_pedantic = BenchmarkFixture._raw, BenchmarkFixture._raw_pedantic
 
@@ -78,8 +78,18 @@ def around_timing(wrap: Callable[[Any, Any, Callable[[], Any]], Any]) -> Iterato
         call = TimedCall(target, args, kwargs, fixture._timer, fixture._disable_gc)
         return wrap(fixture, call, lambda: raw(fixture, target, *args, **kwargs))
 
-    def pedantic(fixture: Any, *args: Any, **kwargs: Any) -> Any:
-        return wrap(fixture, None, lambda: raw_pedantic(fixture, *args, **kwargs))
+    def pedantic(fixture: Any, target: Any, args: Any = (), kwargs: Any = None, **plan: Any) -> Any:
+        """Its target may not bear one call more, so `wrap` can only take over the warm-up."""
+        call, timing = None, (fixture._timer, fixture._disable_gc)
+        if rounds := plan.get("warmup_rounds"):
+            warm_up = plan | {"rounds": rounds, "warmup_rounds": 0}
+            call = PedanticCall(target, args, kwargs or {}, *timing, **warm_up)
+
+        def time_it() -> Any:
+            rest = plan | {"warmup_rounds": 0} if call and call.calls else plan
+            return raw_pedantic(fixture, target, args, kwargs, **rest)
+
+        return wrap(fixture, call, time_it)
 
     BenchmarkFixture._raw, BenchmarkFixture._raw_pedantic = plain, pedantic
     try:

@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from perfsuite.errors import PerfsuiteError
-from perfsuite.gate.first_run import UNWATCHED_PEDANTIC, FirstRun
+from perfsuite.gate.first_run import FirstRun
 from perfsuite.gate.reach.tracking import Reach, Tracker
 from perfsuite.plugin import bridge
 from perfsuite.worker import lazy_results, origins, protocol
@@ -47,13 +47,13 @@ class PlainRun:
     def around_timing(
         self, fixture: Any, call: TimedCall | None, time_it: Callable[[], Any]
     ) -> Any:
-        """`call` is None for `benchmark.pedantic`, whose target may not be called once more."""
+        """`call` makes the calls that may be watched. It is None if there are none."""
         self._fixture = fixture
         if self._recorder and call:
             self._recorder.watch_call(call, max_time(fixture))
             call.close()
         elif self._recorder:
-            self._recorder.give_up(UNWATCHED_PEDANTIC)
+            self._recorder.give_up("pedantic has no warm-up rounds in which to watch it")
         with self._recorder.paused() if self._recorder else nullcontext():
             result = time_it()
         self._call = protocol.Call(lazy=lazy_results.describe(result))

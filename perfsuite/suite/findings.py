@@ -20,6 +20,7 @@ TIES = f"A tie means that this run shows no difference of {LIMIT:.0%}; a longer 
 _SCIPY_STYLES = ("fft_per_filter", "fft_batched", "direct")
 _COMMAND = "perfsuite rank -- --perf-tier=full -k"
 _TOO_SMALL = {
+    "test_read": ("which codec is fastest to read", "'test_read and vga and tuned'"),
     "test_source": ("which source feeds a model fastest", "'test_source and medium'"),
     "test_conv_pool": ("at which filter size FFT wins", "test_sweep"),
 }
@@ -70,11 +71,15 @@ def _sizes(run: Run) -> Iterator[str]:
         )
 
 
-def _records(run: Run) -> Iterator[str]:
-    reads = by("codec", select(_largest_data(run, "test_read"), "test_read", way="tuned"))
+def _codecs(run: Run) -> Iterator[str]:
+    """The smallest data would mostly rank the cost of starting an epoch."""
+    reads = by("codec", select(run, "test_read", way="tuned", data="vga"))
     reads.pop("jpeg", None)
     if len(reads) > 1:
         yield f"Fastest lossless codec to read: {_fastest(reads)}."
+
+
+def _records(run: Run) -> Iterator[str]:
     for test, verb in (("test_write", "writing"), ("test_read", "reading")):
         found = _largest_data(run, test)
         plain, tuned = (by("codec", select(found, test, way=way)) for way in ("plain", "tuned"))
@@ -151,6 +156,7 @@ def _latency(run: Run) -> Iterator[str]:
 def _unanswered(run: Run) -> Iterator[str]:
     timed = [one for one in run if one.rounds]
     answered = {
+        "test_read": any(_codecs(timed)),
         "test_source": any(_pipelines(timed)),
         "test_conv_pool": select(timed, "test_sweep"),
     }
@@ -162,7 +168,9 @@ def _unanswered(run: Run) -> Iterator[str]:
 def answer_lines(run: Run) -> list[str]:
     """Only what was timed in turn, and so has `rounds`, is compared."""
     timed = [one for one in run if one.rounds]
-    compared = (topic(timed) for topic in (_records, _pipelines, _kernels, _predict, _latency))
+    compared = (
+        topic(timed) for topic in (_codecs, _records, _pipelines, _kernels, _predict, _latency)
+    )
     lines = [line for lines in (_sizes(run), *compared) for line in lines]
     return [*lines, *[TIES] * any("a tie" in line for line in lines), *_unanswered(run)]
 

@@ -56,7 +56,7 @@ def write(name: str, sources: Sequence[Source], folder: Path) -> list[Path]:
     if name == LOOSE:
         return [Path(one.path) for one in sources]
 
-    def serialise(source: Source) -> list[bytes]:
+    def serialise(source: Source) -> bytes:
         example = tf.train.Example()
         feature = example.features.feature
         feature["shape"].int64_list.value.extend(source.pixels.shape)
@@ -66,7 +66,7 @@ def write(name: str, sources: Sequence[Source], folder: Path) -> list[Path]:
             if is_kept
             else codecs.encode(source.pixels, CODECS.get(name, CODECS["png"]), tuned=True)
         )
-        return [example.SerializeToString()]
+        return bytes(example.SerializeToString())
 
     paths = [folder / f"{index}.tfrecord" for index in range(min(cores(), len(sources)))]
     records.write_sharded(sources, paths, _compression(name), serialise)

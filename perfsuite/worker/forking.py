@@ -73,13 +73,17 @@ def fork() -> int:
 
 
 @functools.cache
-def copy_objects() -> None:
+def copy_objects() -> list[object]:
     """Write to every object that the collector tracks, without collecting.
 
     A forked process would otherwise copy their pages in its first full collection, which with
-    TensorFlow adds 0.3 s to whichever call it falls in.
+    TensorFlow adds 0.3 s to whichever call it falls in. The emptied list is kept, because freeing
+    so large a block would make glibc tune itself.
     """
-    gc.get_objects()
+    objects = gc.get_objects()
+    for index in range(len(objects)):
+        objects[index] = None
+    return objects
 
 
 def exit_now(status: int) -> NoReturn:

@@ -67,7 +67,7 @@ class BatchReader:
 
     def _cursors(self, number: int) -> list[framing.Cursor]:
         with self._lock:
-            for epoch in self._epochs:
+            for epoch in reversed(self._epochs):
                 if epoch[0] == number:
                     self._epochs.remove(epoch)
                     return epoch[1]

@@ -5,6 +5,7 @@ import os
 import struct
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -17,6 +18,8 @@ from perfsuite.errors import PerfsuiteError
 
 Buffer = Any
 """Bytes, or a flat array of them."""
+Record = bytes | Sequence[Buffer]
+"""Whole, or in parts."""
 
 HEADER = struct.Struct("<QI")
 WINDOWS = {"GZIP": 31, "ZLIB": 15}
@@ -37,10 +40,11 @@ def checksum(*parts: Buffer) -> int:
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
-def framed(record: Sequence[Buffer]) -> list[Buffer]:
-    length = sum(map(len, record))
+def framed(record: Record) -> list[Buffer]:
+    parts = [record] if isinstance(record, bytes) else record
+    length = sum(map(len, parts))
     header = HEADER.pack(length, checksum(length.to_bytes(8, "little")))
-    return [header, *record, checksum(*record).to_bytes(4, "little")]
+    return [header, *parts, checksum(*parts).to_bytes(4, "little")]
 
 
 class Writer:
@@ -53,10 +57,10 @@ class Writer:
     def _put(self, data: Buffer) -> None:
         self._file.write(self._stream.compress(data) if self._stream else data)
 
-    def write(self, records: Iterable[Sequence[Buffer]]) -> None:
-        """Each record comes in parts. Small ones are joined, to take the GIL back less often."""
+    def write(self, records: Iterable[Record]) -> None:
+        """Small parts are joined, to take the GIL back less often. Large ones are never copied."""
         parts, held = [part for record in records for part in framed(record)], list[Buffer]()
-        if sys.platform != "win32" and not self._stream and len(parts) <= MOST_PARTS:
+        if sys.platform != "win32" and not self._stream and 0 < len(parts) <= MOST_PARTS:
             # One system call, and no copy. Whatever it leaves unwritten goes the usual way.
             self._file.flush()
             done = os.writev(self._file.fileno(), parts)
@@ -115,6 +119,7 @@ class Cursor:
     def __init__(self, path: Path, compression: str) -> None:
         self._path, self._offset, self._buffer = path, 0, np.empty(0, np.uint8)
         self._inflated = Inflated(io.BytesIO(), compression) if compression else None
+        self._version: tuple[int, ...] | None = None
 
     def _refusal(self, what: str) -> PerfsuiteError:
         return PerfsuiteError(f"{self._path} {what}; copy or write it again")
@@ -140,16 +145,25 @@ class Cursor:
                 return memoryview(data[:length])
         raise self._refusal("is damaged or cut short")
 
+    @contextmanager
+    def _opened(self) -> Iterator[io.BufferedReader]:
+        with self._path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            version = status.st_ino, status.st_size, status.st_mtime_ns
+            if self._version not in (None, version):
+                raise PerfsuiteError(f"{self._path} was replaced during an epoch; start a new one")
+            self._version = version
+            file.seek(self._offset)
+            yield file
+
     def read(self, count: int) -> Iterator[memoryview]:
         """Each record is overwritten by the next."""
-        with self._path.open("rb") as file:
-            file.seek(self._offset)
+        with self._opened() as file:
             for _ in range(count):
                 yield self._record(file)
 
     def require_end(self) -> None:
-        with self._path.open("rb") as file:
-            file.seek(self._offset)
+        with self._opened() as file:
             if len(self._take(file, 1)):
                 raise self._refusal("holds more than was written")
         if self._inflated and self._inflated.flaw:

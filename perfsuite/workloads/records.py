@@ -115,7 +115,7 @@ def write_sharded(
     items: Iterable[Any],
     paths: Sequence[Path],
     compression: str,
-    serialise: Callable[[Any], Sequence[Buffer]],
+    serialise: Callable[[Any], framing.Record],
     pending_per_shard: int = 8,
 ) -> int:
     """One thread a shard, so GZIP and ZLIB compress in parallel too. Memory stays bounded."""
@@ -131,7 +131,9 @@ def write_sharded(
         threads = [stack.enter_context(ThreadPoolExecutor(1)) for _ in paths]
         pending: deque[Future[None]] = deque()
         count, remaining = 0, iter(items)
-        while taken := list(itertools.islice(remaining, pending_per_shard // 2 * len(paths))):
+        while taken := list(
+            itertools.islice(remaining, max(1, pending_per_shard // 2) * len(paths))
+        ):
             for shard, (thread, writer) in enumerate(zip(threads, writers, strict=True)):
                 pending.append(thread.submit(write, writer, taken[shard :: len(paths)]))
             count += len(taken)
@@ -155,7 +157,7 @@ def write_tuned(
         paths,
         codec.compression,
         lambda pair: _serialise_in_parts(pair, codec, dtype),
-        max(2, min(fitting, PENDING_PER_SHARD)),
+        min(fitting, PENDING_PER_SHARD),
     )
     return Shards(paths, codec, dtype, count)
 
@@ -287,4 +289,6 @@ def read_tuned(shards: Shards, *, batch_size: int = 8) -> Any:
     # Nothing is left to tune, and an epoch's end can wait 10 ms for the autotuner's thread.
     options = tf.data.Options()
     options.autotune.enabled = False
+    # The raw reader can find its place again from the batch's number, so iterators can be saved.
+    options.experimental_external_state_policy = tf.data.experimental.ExternalStatePolicy.IGNORE
     return batches.prefetch(2).with_options(options)

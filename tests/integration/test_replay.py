@@ -2,7 +2,6 @@
 
 import json
 import re
-import textwrap
 from xml.etree import ElementTree
 
 import pytest
@@ -92,26 +91,26 @@ def test_without_a_replay_the_unpaired_rule_applies_and_says_why(saved, change, 
 
 
 def test_pedantic_and_late_benchmarks_are_reached_only_where_the_change_may_run(project):
-    source = """
-        def cost(): return {}
-        def other(): return 0.01
-        def either(mode): return cost() if mode else 0.01
-    """
-    project.write("app.py", textwrap.dedent(source.format(0.01)))
+    source = "def cost(): return {}\ndef other(): return 0.01\n"
+    project.write("app.py", source.format(0.01))
     project.tests("""
         import app
-        MODE = []
-        def pedantic(benchmark, work): benchmark.pedantic(lambda: clock.spend(work()), rounds=9)
+        HOOKS = [app.other]
+        def pedantic(benchmark, work, warm=3):
+            calls = []
+            benchmark.pedantic(lambda: calls.append(clock.spend(work())), rounds=9, warmup_rounds=warm)
+            return len(calls)
+        def test_does_not(benchmark): assert pedantic(benchmark, app.other) == 12
         def test_runs_it(benchmark): pedantic(benchmark, getattr(app, "tsoc"[::-1]))
-        def test_does_not(benchmark): pedantic(benchmark, app.other)
-        def test_sets_a_mode(): MODE.append(1)
-        def test_only_in_order(benchmark): pedantic(benchmark, lambda: app.either(MODE))
+        def test_cold(benchmark): pedantic(benchmark, app.other, 0)
+        def test_registers(): HOOKS.append(app.cost)
+        def test_only_in_order(benchmark): pedantic(benchmark, HOOKS[-1])
         def test_late(request):
             if app.cost() > 0.01: request.getfixturevalue("benchmark")(clock.spend, 0.01)
     """)
     project.commit()
     project.pytest("--benchmark-autosave")
-    project.write("app.py", textwrap.dedent(source.format(0.05)))
+    project.write("app.py", source.format(0.05))
 
     done = project.pytest(*GATE, "-v")
 

@@ -26,7 +26,7 @@ def test_jpeg_is_not_ranked_with_lossless_codecs_and_noise_is_a_tie(png_ms, spre
             spread=spread * (codec == "png"),
             codec=codec,
             way="tuned",
-            data="small",
+            data="vga",
         )
         for codec, ms in {"jpeg": 1, "raw": 10, "png": png_ms}.items()
     ]
@@ -40,12 +40,14 @@ def test_jpeg_is_not_ranked_with_lossless_codecs_and_noise_is_a_tie(png_ms, spre
 def test_times_that_were_not_taken_in_turn_are_never_compared():
     run = [
         Measurement(
-            "x.py::test_read[id]", {"median": ms}, {"codec": codec, "way": "tuned", "data": "small"}
+            "x.py::test_read[id]", {"median": ms}, {"codec": codec, "way": "tuned", "data": "vga"}
         )
         for codec, ms in {"raw": 1, "png": 100}.items()
     ]
 
-    assert answer_lines(run) == []
+    (line,) = answer_lines(run)
+
+    assert line.startswith("This run cannot say which codec is fastest to read.")
 
 
 def test_the_smallest_codec():

@@ -220,3 +220,36 @@ def test_records_keep_their_order_however_many_are_written_at_once(
     written = records.write_tuned(iter(pairs), tmp_path, CODECS["raw"], shards=shards)
 
     assert [image.item() for image, _ in records.read_plain(written)] == list(range(100))
+
+
+@pytest.mark.parametrize("codec", ["raw", "gzip"])
+def test_shards_may_be_replaced_between_epochs_but_not_within_one(pairs, tmp_path, codec):
+    shards = records.write_tuned(pairs * 9, tmp_path, CODECS[codec], shards=2)
+    dataset = records.read_tuned(shards, batch_size=1)
+    next(abandoned := iter(dataset))
+    next(interrupted := iter(dataset))
+    del abandoned
+
+    records.write_tuned(pairs[::-1] * 9, tmp_path, CODECS[codec], shards=2)
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match="replaced during an epoch"):
+        list(interrupted)
+    assert as_lists(dataset) == [[image.tolist()] for image, _ in pairs[::-1] * 9]
+
+
+@pytest.mark.parametrize("codec", ["raw", "gzip", "png"])
+def test_an_iterator_can_be_saved_and_restored(pairs, tmp_path, codec):
+    shards = records.write_tuned(pairs * 4, tmp_path, CODECS[codec], shards=2)
+    first, second = (iter(records.read_tuned(shards, batch_size=1)) for _ in range(2))
+    next(first)
+
+    tf.train.Checkpoint(it=second).read(tf.train.Checkpoint(it=first).write(tmp_path / "saved"))
+
+    assert as_lists(second) == [[image.tolist()] for image, _ in (pairs * 4)[1:]]
+
+
+def test_whole_records_go_to_more_shards_than_there_are_records(tmp_path):
+    paths = [tmp_path / name for name in "abc"]
+
+    assert records.write_sharded(["x", "yy"], paths, "", str.encode) == 2
+    assert [one.numpy() for one in tf.data.TFRecordDataset(paths)] == [b"x", b"yy"]
