@@ -41,7 +41,7 @@ def checksum(*parts: Buffer) -> int:
 
 
 def framed(record: Record) -> list[Buffer]:
-    parts = [record] if isinstance(record, bytes) else record
+    parts: Sequence[Buffer] = [record] if isinstance(record, bytes) else record
     length = sum(map(len, parts))
     header = HEADER.pack(length, checksum(length.to_bytes(8, "little")))
     return [header, *parts, checksum(*parts).to_bytes(4, "little")]

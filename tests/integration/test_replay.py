@@ -98,7 +98,8 @@ def test_pedantic_and_late_benchmarks_are_reached_only_where_the_change_may_run(
         HOOKS = [app.other]
         def pedantic(benchmark, work, warm=3):
             calls = []
-            benchmark.pedantic(lambda: calls.append(clock.spend(work())), rounds=9, warmup_rounds=warm)
+            target = lambda: calls.append(clock.spend(work()))
+            benchmark.pedantic(target, rounds=9, warmup_rounds=warm)
             return len(calls)
         def test_does_not(benchmark): assert pedantic(benchmark, app.other) == 12
         def test_runs_it(benchmark): pedantic(benchmark, getattr(app, "tsoc"[::-1]))
