@@ -181,13 +181,17 @@ def test_a_closure_that_never_ran_was_not_compiled(tracker, lines, doubt, reache
 
 
 def test_only_closures_with_no_way_to_the_change_need_no_search_for_rare_branches(tmp_path):
+    """A namesake that looks up computed names is in doubt only where it runs itself."""
     for side, text in (("a", STYLES), ("b", STYLES.replace("slow(): return 1", "slow(): pass"))):
         (tmp_path / side).mkdir()
         (tmp_path / side / "lib.py").write_text(text)
+        (tmp_path / side / "other.py").write_text("def fast(name): return getattr(str, name)\n")
 
-    found = change.between(tmp_path / "a", tmp_path / "b", ["lib.py"], ["lib.py"], Path())
+    files = ["lib.py", "other.py"]
+    watch = change.between(tmp_path / "a", tmp_path / "b", ["lib.py"], files, Path()).watch()
 
-    assert found.watch().harmless == {"lib.py": [(5, 5)]}
+    assert watch.harmless == {"lib.py": [(5, 5)]}
+    assert watch.branching["other.py"] == [(1, 1)]
 
 
 def test_a_test_that_crashed_leaves_all_later_ones_in_doubt(tracker):

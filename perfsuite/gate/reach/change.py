@@ -45,10 +45,10 @@ class Change:
 
     def watch(self, also: Iterable[str] = ()) -> Watch:
         branching = [*self.leading, *self.leading_to_data]
+        names = {name for one in branching for name in one.names}
         branching += [d for d in self.references.definitions if d.dispatches and self.functions]
         folders = {PurePosixPath(path).parent.as_posix() for path in self.added_or_removed}
         changed = _ranges([*self.functions, *self.dependents])
-        names = {name for one in branching for name in one.names}
         # Naming a data file is the closure's own doing, and shows in no other name.
         by_names = (one for one in branching if not (one.dispatches or one in self.leading_to_data))
         return Watch(
