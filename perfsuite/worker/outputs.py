@@ -113,7 +113,7 @@ class _Parts:
         if isinstance(value, scalars) or type(value).__name__ in ("Decimal", "Fraction"):
             self._scalar(name, value)
         elif (children := _children(value)) is not None:
-            self._add(name, f"{len(value)} items" if hasattr(value, "__len__") else "fields")
+            self._add(name, f"of length {len(value)}" if hasattr(value, "__len__") else "fields")
             for label, child in children:
                 self.walk(name + label, child, depth + 1)
         elif hasattr(type(value), "__array__") or hasattr(type(value), "__array_interface__"):
