@@ -38,8 +38,8 @@ def crossover(run, *panels):
         for style in by("style", select(run, "test_sweep")):
             found = by("kernel", select(run, "test_sweep", size=size, style=style))
             found = dict(sorted(found.items()))
-            axes.semilogy([*found], [1e3 * one.median for one in found.values()], "o-", label=style)
-        axes.set(title=f"{size} square", xlabel="filter side", ylabel="ms")
+            axes.plot([*found], [1e3 * one.median for one in found.values()], "o-", label=style)
+        axes.set(title=f"{size} square", xlabel="filter side", ylabel="ms", ylim=(0, None))
     panels[0].legend()
 
 
