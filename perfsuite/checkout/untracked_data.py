@@ -95,7 +95,7 @@ def _require_room(data: Data, trees: Sequence[Path], max_bytes: float) -> None:
     if total > max_bytes or len(trees) * total > 0.8 * shutil.disk_usage(trees[0]).free:
         largest = ", ".join(sorted(data.sizes, key=lambda top: -data.sizes[top])[:3])
         raise PerfsuiteError(
-            f"the checkout holds {total / 1e9:.2g} GB outside git, most of it in {largest}, "
+            f"the checkout holds {total / 1e9:,.2f} GB outside git, most of it in {largest}, "
             "and this system can give it to each side only by copying; list what the tests do "
             "not need as `omit` in [tool.perfsuite], or raise `max_copy` and make room in TMPDIR"
         )

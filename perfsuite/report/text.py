@@ -39,6 +39,11 @@ def size(count: float) -> str:
     return f"{count:.3g} TB"
 
 
+def figure(value: float) -> str:
+    """Three digits, and never an exponent for a large number."""
+    return f"{value:,.0f}" if value >= 999.5 else f"{value:.3g}"
+
+
 def amount(value: float | None, unit: str) -> str:
     if value is None:
         return ""
@@ -46,15 +51,13 @@ def amount(value: float | None, unit: str) -> str:
         return duration(value)
     if unit.startswith("B"):
         return size(value) + unit[1:]
-    return (f"{value:,.0f}" if value >= 1000 else f"{value:.3g}") + (
-        unit if unit[:1] in "/" else f" {unit}"
-    )
+    return figure(value) + (unit if unit[:1] in "/" else f" {unit}")
 
 
 def change(ratio: float) -> str:
     if not math.isfinite(ratio):
         return "from 0"
-    return f"{round(ratio - 1, 3) + 0.0:+.1%}" if ratio < 10 else f"{ratio:.3g}x"
+    return f"{round(ratio - 1, 3) + 0.0:+.1%}" if ratio < 10 else f"{figure(ratio)}x"
 
 
 def percent(share: float) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from perfsuite.judge.ranking import Contest
 from perfsuite.report.ranking import times
+from perfsuite.report.text import figure
 from perfsuite.results.ranking import Ranking
 from perfsuite.results.saved_run import Measurement
 from perfsuite.suite import latency
@@ -55,10 +56,11 @@ def _fastest(field: Mapping[str, Measurement]) -> str:
 def _speed_up(plain: Measurement, tuned: Measurement) -> str:
     contest = _contest({"plain": plain, "tuned": tuned})
     ratio = contest.ratio("plain", "tuned")
-    words = "a tie" if len(contest.leaders()) == 2 else times(ratio.value)
     if ratio.low is None or ratio.high is None:
-        return words
-    return f"{words} ({times(ratio.low / DRIFT)} to {times(ratio.high * DRIFT)})"
+        return "a tie"
+    low, high = ratio.low / DRIFT, ratio.high * DRIFT
+    words = "a tie" if len(contest.leaders()) == 2 or low <= 1 <= high else times(ratio.value)
+    return f"{words} ({times(low)} to {times(high)})"
 
 
 def _sizes(run: Run) -> Iterator[str]:
@@ -149,7 +151,8 @@ def _predict(run: Run) -> Iterator[str]:
 def _latency(run: Run) -> Iterator[str]:
     for style in by("style", select(run, "test_scaled")):
         terms = latency.fit(select(run, "test_scaled", style=style)).items()
-        if known := [f"{1e3 * s.low:.2g} to {1e3 * s.high:.3g} ms {n}" for n, s in terms if s]:
+        known = [f"{figure(1e3 * s.low)} to {figure(1e3 * s.high)} ms {n}" for n, s in terms if s]
+        if known:
             yield f"Latency of {style}: {', '.join(known)}."
 
 

@@ -57,9 +57,9 @@ class DatasetProfile:
         ]
         remedy = _REMEDIES.get(self.slowest.name.partition("(")[0])
         lines.append(f"The slowest stage is {self.slowest.name}{f': {remedy}' if remedy else ''}.")
-        lines.append(f"The input takes {1e3 * self.input_seconds:.3g} ms an element.")
+        lines.append(f"The input takes {1e3 * self.input_seconds:,.3f} ms an element.")
         if self.model_seconds is not None:
-            model = f"The model takes {1e3 * self.model_seconds:.3g} ms"
+            model = f"The model takes {1e3 * self.model_seconds:,.3f} ms"
             lines.append(f"{model}, so the {self.limit} is the limit.")
         return "\n".join(lines)
 

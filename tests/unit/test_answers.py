@@ -86,6 +86,15 @@ def test_a_speed_up_has_an_interval():
     ]
 
 
+def test_a_speed_up_whose_shown_interval_holds_1_is_a_tie():
+    run = [
+        measured("test_read", ms, spread=spread, codec="gzip", way=way, data="small")
+        for way, ms, spread in (("plain", 15, 0.33), ("tuned", 10, 0))
+    ]
+
+    assert answer_lines(run)[0] == "Tuned against plain reading: gzip a tie (0.95x to 2.12x)."
+
+
 def test_data_that_is_too_small_names_the_command_that_can_answer():
     def sources(data):
         times = {"pickles": 2, "tfrecord": 1}
@@ -105,7 +114,10 @@ def test_a_slope_has_an_interval_or_is_not_shown():
     grid = [(layers, gflops) for layers in (2, 8) for gflops in (0.1, 1)]
 
     assert answer_lines([model(*one) for one in grid]) == [
-        "Latency of call: 15 to 25 ms a GFLOP, 0.38 to 0.625 ms a layer."
+        "Latency of call: 15 to 25 ms a GFLOP, 0.375 to 0.625 ms a layer."
+    ]
+    assert answer_lines([model(layers, gflops, per_layer=1000) for layers, gflops in grid]) == [
+        "Latency of call: 15 to 25 ms a GFLOP, 750 to 1,250 ms a layer."
     ]
     assert answer_lines([model(*one, spread=0.9) for one in grid]) == []
     assert answer_lines([model(2, gflops) for gflops in (1, 2, 3, 4)]) == []
