@@ -19,6 +19,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
+
 PROJECT = Path(__file__).with_name("project")
 NAMES = re.findall(r"^def ([a-z]\w+)\(folder\)", (PROJECT / "work.py").read_text(), re.MULTILINE)
 CHANGES = {
@@ -48,6 +50,14 @@ def hog():
         while time.perf_counter() < end:
             pass
         time.sleep(random.uniform(0.05, 1))
+
+
+def stolen_since(start):
+    """The share of the processor time that was asked for which the host gave to other guests."""
+    now = psutil.cpu_times()
+    used = now.user + now.system - start.user - start.system
+    stolen = getattr(now, "steal", 0) - getattr(start, "steal", 0)
+    return round(stolen / (stolen + used), 2)
 
 
 def run(tree, *command, check=True):
@@ -171,7 +181,7 @@ def main():
                 planted,
                 time_only=options.tool == "time-only",
             )
-            start = time.monotonic()
+            start, times = time.monotonic(), psutil.cpu_times()
             found = TOOLS[options.tool](Path(folder, "project"), options)
             seconds = round(time.monotonic() - start, 1)
         record = {
@@ -180,10 +190,11 @@ def main():
             "load": options.load,
             "limit": options.limit,
         }
-        record |= {"seconds": seconds, "planted": planted, **found}
+        record |= {"seconds": seconds, "stolen": stolen_since(times), "planted": planted, **found}
         with options.log.open("a") as log:
             log.write(json.dumps(record, separators=(",", ":")) + "\n")
-        print(options.tool, options.change, f"{seconds} s", found["verdicts"], flush=True)
+        cost = f"{seconds} s, {record['stolen']:.0%} stolen"
+        print(options.tool, options.change, cost, found["verdicts"], flush=True)
 
 
 if __name__ == "__main__":

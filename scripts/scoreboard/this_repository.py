@@ -10,7 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from measure import run
+import psutil
+from measure import run, stolen_since
 from uv import find_uv_bin
 
 ROOT = Path(__file__).parents[2]
@@ -25,8 +26,9 @@ CASES = {
 
 
 def compare(tree, *flags):
-    start = time.monotonic()
+    start, times = time.monotonic(), psutil.cpu_times()
     done = run(tree, ".venv/bin/pytest", "--benchmark-compare", *flags, check=False)
+    print(f"{stolen_since(times):.0%} of the processor time was stolen.")
     return time.monotonic() - start, done
 
 
