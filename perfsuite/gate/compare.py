@@ -21,6 +21,7 @@ from perfsuite.gate.reach import change
 from perfsuite.gate.reach.tracking import Tracker
 from perfsuite.gate.request import Request
 from perfsuite.gate.selection import SelectedTest
+from perfsuite.gate.steal_time import StealTime
 from perfsuite.judge import shards
 from perfsuite.judge.benchmark_state import BenchmarkState, Expectation
 from perfsuite.judge.pairs import Arm
@@ -39,6 +40,7 @@ class Comparison:
 
     def __init__(self, request: Request, sources: checkout.Sources, reaper: Reaper) -> None:
         self._began, self._request, self._reaper = time.monotonic(), request, reaper
+        self._steal = StealTime()
         self.sources, self.settings = sources, sources.merged
         self.watches: dict[str, Watch] = {}
         self.trackers: dict[str, Tracker] = {}
@@ -239,6 +241,7 @@ class Comparison:
             causes=self._causes,
             environments={name: side.environment for name, side in self._sides.items()},
             fork_hazard=next((side.hazard for side in self._sides.values() if side.hazard), None),
+            stolen=self._steal.share(),
         )
         return conclude(evidence, problems, time.monotonic() - self._began)
 

@@ -11,7 +11,7 @@ from typing import Any
 from perfsuite import metrics
 from perfsuite.checkout.sources import NAMES, Sources
 from perfsuite.checkout.workspace import Workspace
-from perfsuite.gate import attribution
+from perfsuite.gate import attribution, steal_time
 from perfsuite.gate.first_run import FirstRun
 from perfsuite.gate.request import Request
 from perfsuite.gate.selection import SelectedTest
@@ -37,6 +37,7 @@ class Evidence:
     causes: Mapping[str, Sequence[Cause]] = field(default_factory=dict)
     environments: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     fork_hazard: str | None = None
+    stolen: float = 0.0
 
 
 def _rerun(evidence: Evidence, test: SelectedTest) -> str:
@@ -189,6 +190,8 @@ def _notes(evidence: Evidence, benchmarks: Sequence[Benchmark]) -> list[str]:
         notes.append("Both sides have the same source. To compare with an earlier commit, name it.")
     if evidence.fork_hazard and evidence.states:
         notes.append(f"Each round needed new interpreters to collect: {evidence.fork_hazard}.")
+    undecided = any(one.verdict == "inconclusive" for one in benchmarks)
+    notes += steal_time.notes(evidence.stolen, undecided=undecided)
     notes += [note for state in evidence.states.values() for note in _notes_on(state)]
     for acceptance in evidence.sources.merged.accept if not evidence.request.shard else ():
         covered = [one for one in benchmarks if acceptance.covers(one.id)]

@@ -47,7 +47,7 @@ def _explained(benchmarks: Sequence[Benchmark], result: Result) -> list[str]:
         lines += ["", f"{group.first.verdict}: {text.printable(group.first.id)}{group.more}"]
         lines += [f"  {line}" for line in told]
     rest = [
-        f"{g.first.verdict}: {g.first.id}{g.more}: {g.first.reason}"
+        ": ".join(filter(None, [g.first.verdict, g.first.id + g.more, g.first.reason]))
         for g, _ in found[MAX_EXPLAINED:]
     ]
     return lines + ([""] if rest else []) + list(map(text.printable, rest))

@@ -19,7 +19,7 @@ import tempfile
 import time
 from pathlib import Path
 
-import psutil
+from perfsuite.gate.steal_time import StealTime
 
 PROJECT = Path(__file__).with_name("project")
 NAMES = re.findall(r"^def ([a-z]\w+)\(folder\)", (PROJECT / "work.py").read_text(), re.MULTILINE)
@@ -50,14 +50,6 @@ def hog():
         while time.perf_counter() < end:
             pass
         time.sleep(random.uniform(0.05, 1))
-
-
-def stolen_since(start):
-    """The share of the processor time that was asked for which the host gave to other guests."""
-    now = psutil.cpu_times()
-    used = now.user + now.system - start.user - start.system
-    stolen = getattr(now, "steal", 0) - getattr(start, "steal", 0)
-    return round(stolen / (stolen + used), 2)
 
 
 def run(tree, *command, check=True):
@@ -181,7 +173,7 @@ def main():
                 planted,
                 time_only=options.tool == "time-only",
             )
-            start, times = time.monotonic(), psutil.cpu_times()
+            start, steal = time.monotonic(), StealTime()
             found = TOOLS[options.tool](Path(folder, "project"), options)
             seconds = round(time.monotonic() - start, 1)
         record = {
@@ -190,7 +182,8 @@ def main():
             "load": options.load,
             "limit": options.limit,
         }
-        record |= {"seconds": seconds, "stolen": stolen_since(times), "planted": planted, **found}
+        record |= {"seconds": seconds, "stolen": round(steal.share(), 2)}
+        record |= {"planted": planted, **found}
         with options.log.open("a") as log:
             log.write(json.dumps(record, separators=(",", ":")) + "\n")
         cost = f"{seconds} s, {record['stolen']:.0%} stolen"

@@ -10,9 +10,10 @@ import tempfile
 import time
 from pathlib import Path
 
-import psutil
-from measure import run, stolen_since
+from measure import run
 from uv import find_uv_bin
+
+from perfsuite.gate.steal_time import StealTime
 
 ROOT = Path(__file__).parents[2]
 GATE = "--benchmark-compare-fail=median:5%"
@@ -26,9 +27,9 @@ CASES = {
 
 
 def compare(tree, *flags):
-    start, times = time.monotonic(), psutil.cpu_times()
+    start, steal = time.monotonic(), StealTime()
     done = run(tree, ".venv/bin/pytest", "--benchmark-compare", *flags, check=False)
-    print(f"{stolen_since(times):.0%} of the processor time was stolen.")
+    print(f"{steal.share():.0%} of the processor time was stolen.")
     return time.monotonic() - start, done
 
 

@@ -1,6 +1,7 @@
 """The gate's verdicts and outputs. A fake clock makes every figure exact."""
 
 import shlex
+import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -213,6 +214,19 @@ def test_measuring_nothing_is_not_green(project):
     assert (out_of_time.code, out_of_time["a"]["reason"]) == (2, "never measured")
     project.costs(renamed=0.01)
     assert "nothing was checked" in project.gate().text
+
+
+def test_an_undecided_run_says_that_the_host_held_back_its_processors(project):
+    project.costs(a=0.01)
+    project.commit()
+    program = (
+        "import runpy; from perfsuite.gate.steal_time import StealTime;"
+        "StealTime.share = lambda self: 0.4; runpy.run_module('perfsuite', run_name='__main__')"
+    )
+
+    done = project.run(sys.executable, "-c", program, "gate", "--all", "--budget", "0.01s")
+
+    assert "held back 40% of the processor time" in done.stdout
 
 
 def test_calibrate_counts_false_alarms_and_catches_its_own_slowdown(project):

@@ -214,3 +214,12 @@ def test_an_undecided_benchmark_has_no_rows_for_what_was_never_probed(result):
     found = rows.rows(replace(worst, verdict="inconclusive", metrics=metrics))
 
     assert [row.metric for row in found] == ["time"]
+
+
+def test_a_benchmark_past_those_that_are_explained_has_no_empty_reason(result):
+    undecided = replace(rows.ordered(result)[0], verdict="inconclusive", reason="", causes=())
+    many = [replace(undecided, id=f"test_{n:02}") for n in range(terminal.MAX_EXPLAINED + 1)]
+
+    lines = terminal.render(replace(result, benchmarks=tuple(many)))
+
+    assert "inconclusive: test_20" in lines
