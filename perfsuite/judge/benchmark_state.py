@@ -22,7 +22,7 @@ class Expectation:
 
     has_earlier_tests: bool = False
     needs: tuple[str, ...] = ()
-    """Earlier tests through which the change reaches it."""
+    """Earlier tests through which the change reaches it, or which set up state that it reads."""
     warm: float = 0.0
     """Its fastest warm call in a worker, or 0."""
     plain: tuple[float, float] | None = None

@@ -166,6 +166,12 @@ REACH = (
         "app.build()",
     ),
     Planted(
+        "A branch that an earlier test switches on",
+        "ON = False\ndef extra(): spin({{20_000|40_000}})\n"
+        "def run(): extra() if ON else spin(20_000)",
+        before="def test_switches(): app.ON = True",
+    ),
+    Planted(
         "A value cached by an earlier test",
         "def n(): return {{20_000|60_000}}\n@functools.cache\ndef size(): return n()\n"
         "def run(): spin(size())",

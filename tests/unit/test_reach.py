@@ -218,3 +218,38 @@ def test_a_changed_extension_that_is_imported_with_the_tests_reaches_everything(
     following.add_imports(Trace(opened=["fast.so"]), ["fast.so"])
 
     assert following.everything == "the tests import fast.so"
+
+
+SETUP = """\
+HOOKS, CALLS = [], []
+class Options:
+    def choose(self, mode): self.mode = mode
+OPTIONS = Options()
+def work(): return 1
+def register(): HOOKS.append(work)
+def count(): CALLS.append(1)
+def run_hooks(): HOOKS[0]()
+def by_mode(): OPTIONS.mode and work()
+"""
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later", "needs"),
+    [
+        ("register", ["run_hooks", "work"], ("0", "4", "5", "6", "7")),
+        ("choose", ["by_mode", "work"], ("0", "4", "5", "6", "7")),
+        ("register", ["by_mode", "work"], ()),
+        ("register", ["run_hooks"], ()),
+        ("count", ["count", "work"], ()),
+    ],
+    ids=["a_global", "an_attribute", "other_state", "not_reached", "its_own_counter"],
+)
+def test_a_reached_test_needs_those_that_set_up_what_it_reads(tracker, earlier, later, needs):
+    after = SETUP.replace("return 1", "return 2")
+    following = tracker({"lib.py": SETUP}, {"lib.py": after})
+    for number in range(8):
+        assert not following.add_test(str(number), Trace([line_of(after, earlier)])).reasons
+
+    found = following.add_test("last", Trace([line_of(after, name) for name in later]))
+
+    assert found.needs == needs

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from perfsuite.checkout import native_code
 from perfsuite.gate.reach.change import Change
 from perfsuite.gate.reach.outline import Definition
+from perfsuite.gate.reach.shared_state import SharedState
 from perfsuite.worker.protocol import Trace
 
 MAX_REASONS = 5
@@ -30,7 +31,7 @@ class Reach:
     reasons: tuple[str, ...] = ()
     """What reached the test. There are none if nothing did."""
     needs: tuple[str, ...] = ()
-    """Earlier tests through which it did."""
+    """Earlier tests through which it did, or which set up state that it reads."""
     by_name: bool = False
     """Whether it is reached, or names lead from it to the change although it ran none of it."""
     ran: tuple[Definition, ...] = ()
@@ -55,6 +56,7 @@ class Tracker:
         self._loaded: set[str] = set()
         self._writers: dict[str, dict[str, None]] = {}
         """By name or file, the first and the latest reached test that may have changed it."""
+        self._shared = SharedState()
         self._leading: dict[str, list[Definition]] = {}
         for one in change.leading:
             for name in one.names:
@@ -186,6 +188,14 @@ class Tracker:
             for one in users
         )
 
+    def _lasting_writes(self, ran: Collection[Definition]) -> set[str]:
+        """The globals, and the attributes of objects that outlive a test, which these change."""
+        names = {name for one in ran for name in one.global_writes}
+        lasting = (one for one in ran if one.object_writes and self._outlives_tests(one.label))
+        return (names & self._change.references.variables).union(
+            *(one.object_writes for one in lasting)
+        )
+
     def _state(self, trace: Trace, ran: Collection[Definition]) -> set[str]:
         """The names under which a reached test may have left something for later ones."""
         change, references = self._change, self._change.references
@@ -195,10 +205,7 @@ class Tracker:
             if through_files
             else {*self._definitions(trace.callers), *(d for d in ran if d in change.leading)}
         )
-        names = {name for one in ran for name in one.global_writes} & references.variables
-        for one in ran:
-            if one in involved or (one.object_writes and self._outlives_tests(one.label)):
-                names |= one.object_writes
+        names = self._lasting_writes(ran).union(*(d.object_writes for d in ran if d in involved))
         for one in involved:
             names |= one.names if one.keeps_state else set()
             # As in `compiled = tf.function(f)`.
@@ -228,9 +235,7 @@ class Tracker:
         leads_to = next((leading[one] for one in named if one in leading), None)
         direct = list(self._direct(trace, ran))
         reasons = [*direct, *filter(None, [self.everything])]
-        used = (
-            set(trace.parameters).union(*(one.mentions for one in ran)) if self._writers else set()
-        )
+        used = set(trace.parameters).union(*(one.mentions for one in ran))
         # A benchmark's own clock is no input to it.
         used = used.difference(*(one.mentions for one in self._definitions(trace.timer)))
         inherited = sorted(used & self._writers.keys())
@@ -243,6 +248,9 @@ class Tracker:
         needs = {
             one: None for key in (*inherited, *trace.opened) for one in self._writers.get(key, ())
         }
+        writes = self._lasting_writes(ran)
+        needs |= dict.fromkeys(self._shared.setters(used, writes) if reasons else ())
+        self._shared.add(test, writes)
         # A test that is only in doubt passes on no state, or one helper's counter would reach all.
         left = self._state(trace, ran) if direct or inherited else set()
         for key in (
