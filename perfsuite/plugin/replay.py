@@ -18,8 +18,9 @@ from perfsuite.gate import compare
 from perfsuite.gate.processes.signals import interruptible
 from perfsuite.gate.request import Request
 from perfsuite.judge import environment_diff
-from perfsuite.plugin import bridge, startup
+from perfsuite.plugin import bridge, stale_bytecode, startup
 from perfsuite.plugin.plain_run import PlainRun
+from perfsuite.plugin.usage import usage_errors
 from perfsuite.report import text
 from perfsuite.report.progress import Progress, Step
 from perfsuite.results.gate_result import Result
@@ -151,6 +152,11 @@ def opened(
         request = replace(_request(config, baselines, limit), show=progress)
         with interruptible():
             comparison = stack.enter_context(compare.opened(request))
+            # An unpaired comparison would time the old code as well, so this ends the run.
+            with usage_errors():
+                stale_bytecode.refuse(
+                    comparison.sources.repository.root, comparison.sources.changed
+                )
             if not comparison.has_nothing_to_measure:
                 comparison.collect()
         progress.clear()

@@ -1,6 +1,7 @@
 """`pytest --benchmark-compare` in a git repository: the saved source is measured again."""
 
 import json
+import os
 import re
 from xml.etree import ElementTree
 
@@ -104,7 +105,7 @@ def test_pedantic_and_late_benchmarks_are_reached_only_where_the_change_may_run(
         def test_does_not(benchmark): assert pedantic(benchmark, app.other) == 12
         def test_runs_it(benchmark): pedantic(benchmark, getattr(app, "tsoc"[::-1]))
         def test_cold(benchmark): pedantic(benchmark, app.other, 0)
-        def test_registers(): HOOKS.append(app.cost)
+        def test_registers(): (lambda hidden: hidden.append(app.cost))(HOOKS)
         def test_only_in_order(benchmark): pedantic(benchmark, HOOKS[-1])
         def test_late(request):
             if app.cost() > 0.01: request.getfixturevalue("benchmark")(clock.spend, 0.01)
@@ -120,3 +121,56 @@ def test_pedantic_and_late_benchmarks_are_reached_only_where_the_change_may_run(
         "test_runs_it",
         "test_only_in_order",
     ]
+
+
+def test_a_small_slowdown_is_caught_where_only_an_earlier_test_switches_it_on(project):
+    source = "HOOKS, MODE = [], 'usual'\ndef cost(): return {}\n"
+    project.write("app.py", source.format(0.010))
+    project.tests("""
+        import app
+        def test_registers(): app.HOOKS.append(app.cost)
+        def test_switches(): app.MODE = "other"
+        def test_hook(benchmark):
+            benchmark(lambda: clock.spend(app.HOOKS[0]() if app.HOOKS else 0.01))
+        def test_mode(benchmark):
+            benchmark(lambda: clock.spend(app.cost() if app.MODE == "other" else 0.01))
+    """)
+    project.commit()
+    project.pytest("--benchmark-autosave")
+    project.write("app.py", source.format(0.012))
+
+    done, gated = project.pytest(*GATE), project.gate(reach=True)
+
+    assert re.findall(r"(?m)^FAILED .*::(\w+)", done.stdout) == ["test_hook", "test_mode"]
+    assert gated.verdicts == {"hook": "regressed", "mode": "regressed"}
+
+
+@pytest.mark.parametrize("name", ["app.py", "tests/test_costs.py"])
+def test_old_bytecode_that_python_accepts_stops_the_run_until_the_file_is_touched(project, name):
+    def stamp(path, fraction):
+        os.utime(path, (1_700_000_000 + fraction,) * 2)
+
+    project.write("app.py", "def cost(): return 0.011")
+    project.tests("""
+        import app
+        def test_a(benchmark): benchmark(lambda: clock.spend(app.cost() + 0.011))
+    """)
+    project.commit()
+    stamp(source := project.root / name, 0.1)
+    project.pytest("--benchmark-autosave", PYTHONDONTWRITEBYTECODE="")
+    (compiled,) = source.parent.glob(f"__pycache__/{source.stem}.*.pyc")
+    stamp(compiled, 0.5)
+    # Newer versions of pytest know a test file by its hash, and so notice the edit.
+    is_missed = compiled.read_bytes()[4] == 0
+    source.write_bytes(source.read_bytes().replace(b"0.011", b"0.022"))
+    stamp(source, 0.9)
+
+    first = project.pytest(*GATE)
+    source.touch()
+    again = project.pytest(*GATE)
+
+    assert is_missed or name != "app.py"
+    assert (first.returncode, again.returncode) == (4 if is_missed else 1, 1)
+    assert (f"ERROR: {name} was edited" in first.stdout) == is_missed
+    assert "Traceback" not in first.stdout
+    assert "+50.0%" in again.stdout
