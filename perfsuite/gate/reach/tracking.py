@@ -196,7 +196,7 @@ class Tracker:
             *(one.object_writes for one in lasting)
         )
 
-    def _state(self, trace: Trace, ran: Collection[Definition]) -> set[str]:
+    def _state(self, trace: Trace, ran: Collection[Definition], writes: set[str]) -> set[str]:
         """The names under which a reached test may have left something for later ones."""
         change, references = self._change, self._change.references
         through_files = trace.opened or trace.child_processes
@@ -205,7 +205,7 @@ class Tracker:
             if through_files
             else {*self._definitions(trace.callers), *(d for d in ran if d in change.leading)}
         )
-        names = self._lasting_writes(ran).union(*(d.object_writes for d in ran if d in involved))
+        names = writes.union(*(d.object_writes for d in ran if d in involved))
         for one in involved:
             names |= one.names if one.keeps_state else set()
             # As in `compiled = tf.function(f)`.
@@ -252,7 +252,7 @@ class Tracker:
         needs |= dict.fromkeys(self._shared.setters(used, writes) if reasons else ())
         self._shared.add(test, writes)
         # A test that is only in doubt passes on no state, or one helper's counter would reach all.
-        left = self._state(trace, ran) if direct or inherited else set()
+        left = self._state(trace, ran, writes) if direct or inherited else set()
         for key in (
             *(left if direct else left.difference(inherited)),
             *(trace.written if reasons else ()),
