@@ -5,7 +5,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from perfsuite.plugin import suite_findings
+from perfsuite.plugin import prepare_findings, suite_findings
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ["KERAS_BACKEND"] = "tensorflow"
@@ -19,6 +19,10 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("perfsuite")
+
+
+def pytest_configure(config):
+    prepare_findings(config)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -18,9 +18,9 @@ from perfsuite.checks.splits import check_disjoint, check_paired
 from perfsuite.errors import PerfsuiteError
 from perfsuite.readers.datasets import Key
 from perfsuite.results.finding import Finding
+from perfsuite.runtime.device import sync as wait_for_device
 from perfsuite.surveys import dataset_stages
 from perfsuite.surveys.dataset_stages import DatasetProfile
-from perfsuite.worker.device import sync as wait_for_device
 from perfsuite.workloads import inference
 
 __all__ = [

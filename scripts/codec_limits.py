@@ -8,8 +8,8 @@ from pathlib import Path
 from isal import isal_zlib
 from zlib_ng import zlib_ng
 
-from perfsuite.worker.environment import cores
-from perfsuite.worker.warmup import timed
+from perfsuite.runtime.environment import cores
+from perfsuite.runtime.warmup import timed
 from perfsuite.workloads import codecs, framing, images, pipelines, records
 from perfsuite.workloads.codecs import CODECS
 

@@ -17,8 +17,8 @@ from pydicom import Dataset, uid
 
 from perfsuite.packing import plan, shard_files
 from perfsuite.packing.records import Options
-from perfsuite.worker.environment import cores
-from perfsuite.worker.warmup import timed
+from perfsuite.runtime.environment import cores
+from perfsuite.runtime.warmup import timed
 from perfsuite.workloads import codecs, images
 
 ROUNDS = 3

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from perfsuite import settings
-from perfsuite.checkout import trees
+from perfsuite.checkout import borrowed_tests, trees
 from perfsuite.checkout.git import Repository
 from perfsuite.errors import PerfsuiteError
 from perfsuite.results.gate_result import SideInfo
@@ -69,13 +69,6 @@ class Sources:
             text = text.replace(str(self.tree(name)), str(self.repository.root))
         return text
 
-    def contents(self, name: str) -> object:
-        """Changes when a test writes to the side's tree or TMPDIR, besides tools' caches."""
-        caches = (".pytest_cache", ".hypothesis", ".benchmarks")
-        return trees.listing(self.tree(name), caches), trees.listing(
-            self.folder / name / "tmp", ["pytest"]
-        )
-
 
 def revisions(
     repository: Repository, base: str | None, head: str | None, *, same: bool
@@ -111,7 +104,7 @@ def _copy(
     repository: Repository,
     folder: Path,
     sides: Mapping[str, SideInfo],
-    tests: trees.BorrowedTests | None,
+    tests: borrowed_tests.BorrowedTests | None,
 ) -> list[str]:
     base, head = (_tree(repository, folder, name) for name in NAMES)
     for tree, side in zip((base, head), sides.values(), strict=True):
@@ -122,9 +115,9 @@ def _copy(
             trees.copy_working_tree(repository, tree)
     if not sides["head"].commit:
         trees.add_what_base_tracks(repository, base, head)
+    if tests:
+        borrowed_tests.borrow(repository, tests, base, head)
     for tree in (base, head):
-        if tests:
-            trees.borrow_tests(repository, tests, tree)
         trees.match_checkout(repository, tree)
     return trees.changed_files(base, head)
 
@@ -135,7 +128,7 @@ def make(
     working_folder: Path,
     sides: Mapping[str, SideInfo],
     override: Callable[[Settings], Settings],
-    tests: trees.BorrowedTests | None = None,
+    tests: borrowed_tests.BorrowedTests | None = None,
 ) -> Sources:
     within = working_folder.resolve().relative_to(repository.root)
     base, head = (_tree(repository, folder, name) for name in NAMES)

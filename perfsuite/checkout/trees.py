@@ -2,18 +2,15 @@
 
 import filecmp
 import os
-import re
 import shutil
 import stat
 import sys
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from perfsuite.checkout import lfs, working_tree
 from perfsuite.checkout.git import Repository
-from perfsuite.worker import origins
 
 
 def _borrow_history(repository: Repository, commit: str | None, tree: Path) -> None:
@@ -44,35 +41,6 @@ def export(repository: Repository, commit: str, tree: Path) -> None:
         inner = working_tree.nested(repository, name)
         if inner and inner.commit(pinned):
             export(inner, pinned, tree / name)
-
-
-_FOR_TESTS = re.compile(r"(?i)(\w+[_-])?(tests?|bench(es|marks?)?)")
-
-
-@dataclass(frozen=True)
-class BorrowedTests:
-    """A later commit's test files, to be run on a side's older code."""
-
-    commit: str
-    files: Collection[PurePosixPath]
-
-
-def borrow_tests(repository: Repository, tests: BorrowedTests, tree: Path) -> None:
-    """With their conftest files, and the rest of any folder that is named for tests."""
-    conftests = {folder / "conftest.py" for file in tests.files for folder in file.parents}
-    folders = {
-        one for file in tests.files for one in file.parents if _FOR_TESTS.fullmatch(one.name)
-    }
-    wanted = [
-        str(path)
-        for path in map(
-            PurePosixPath, repository.listing("ls-tree", "-r", "--name-only", tests.commit)
-        )
-        if path in tests.files or path in conftests or not folders.isdisjoint(path.parents)
-    ]
-    place = {"GIT_INDEX_FILE": str(tree / ".git/tests-index"), "GIT_WORK_TREE": str(tree)}
-    repository.run("read-tree", tests.commit, **place)
-    repository.run("checkout-index", "-f", "-z", "--stdin", stdin="\0".join(wanted), **place)
 
 
 def copy_working_tree(repository: Repository, tree: Path) -> None:
@@ -151,14 +119,6 @@ def listing(tree: Path, skipped: Collection[str] = ()) -> dict[str, int]:
 def has(tree: Path, name: str) -> bool:
     """An overlay marks a hidden file with a device of the same name, which does not count."""
     return (tree / name).is_file() or (tree / name).is_symlink()
-
-
-def python_files(tree: Path) -> list[str]:
-    return [
-        name
-        for name in listing(tree)
-        if name.endswith(".py") and not origins.is_installed(name) and has(tree, name)
-    ]
 
 
 def _target(tree: Path, name: str) -> str:

@@ -22,8 +22,8 @@ from perfsuite.checkout import (
 from perfsuite.checkout.dependencies import pinning
 from perfsuite.checkout.sources import NAMES, Sources, copying_error
 from perfsuite.errors import PerfsuiteError
+from perfsuite.runtime import device
 from perfsuite.settings import Settings
-from perfsuite.worker import device
 
 _NOT_INHERITED = (
     "PYTEST_CURRENT_TEST",

@@ -10,7 +10,7 @@ import psutil
 
 from perfsuite.files import MIB
 from perfsuite.results.finding import Finding
-from perfsuite.worker import graph_work
+from perfsuite.runtime import graph_work
 
 WARM_UP_STEPS = 2
 

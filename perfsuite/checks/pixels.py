@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from perfsuite.results.finding import Finding
-from perfsuite.worker.device import uses_tf32
+from perfsuite.runtime.device import uses_tf32
 from perfsuite.workloads.images import Array
 
 

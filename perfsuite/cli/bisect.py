@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from perfsuite.cli import options
+from perfsuite.gate.request import Execution, Judging
 from perfsuite.report import bisection as report
 from perfsuite.report import exports
 from perfsuite.results import bisection as results
@@ -21,6 +22,7 @@ def bisect(
     timeout: options.Timeout = None,
     setup: options.Setup = None,
     everything: options.Everything = False,
+    debug: options.Debug = False,
     json: options.Json = None,
     markdown: options.Markdown = None,
     html: options.Html = None,
@@ -30,15 +32,9 @@ def bisect(
     """Find the commit behind each regression between two revisions. Exit 1 if there is one."""
     outputs = options.Outputs(json, markdown, html, None, bencher, action_benchmark)
     outputs.spare_project()
-    with options.request(
-        context,
-        python=python,
-        limit=limit,
-        budget=budget,
-        timeout=timeout,
-        setup=setup,
-        all=everything,
-    ) as request:
+    execution = Execution(python=python, budget=budget, timeout=timeout, setup=setup)
+    judging = Judging(limit=limit, all=everything)
+    with options.request(context, execution, judging, debug=debug) as request:
         found = bisection.bisect(request, good, bad)
     sheet, times = report.sheet(found), exports.of_benchmarks(found.benchmarks)
     formats = options.sheet_renderers(sheet, times) | {"json": lambda: results.dumps(found)}

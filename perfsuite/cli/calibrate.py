@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from perfsuite.cli import options
+from perfsuite.gate.request import Execution, Judging
 from perfsuite.studies import calibration
 
 
@@ -14,6 +15,7 @@ def calibrate(
     python: options.Python = None,
     limit: options.Limit = None,
     budget: options.Budget = None,
+    debug: options.Debug = False,
     json: options.Json = None,
     markdown: options.Markdown = None,
     html: options.Html = None,
@@ -24,6 +26,8 @@ def calibrate(
     """Count false alarms on this runner, and find the limits that its noise allows."""
     outputs = options.Outputs(json, markdown, html, junit, bencher, action_benchmark)
     outputs.spare_project()
-    with options.request(context, python=python, limit=limit, budget=budget) as request:
+    execution = Execution(python=python, budget=budget)
+    judging = Judging(limit=limit)
+    with options.request(context, execution, judging, debug=debug) as request:
         result = calibration.calibrate(request, runs)
     outputs.deliver(result)

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from perfsuite.cli import options
+from perfsuite.gate.request import Execution, Judging
 from perfsuite.studies import creep
 
 Python = Annotated[str | None, typer.Option(metavar="EXE", help="That side's interpreter.")]
@@ -30,6 +31,7 @@ def gate(
     strict: options.Strict = False,
     shard: options.ShardOption = None,
     verbose: options.Verbose = False,
+    debug: options.Debug = False,
     json: options.Json = None,
     markdown: options.Markdown = None,
     html: options.Html = None,
@@ -40,20 +42,15 @@ def gate(
     """Compare two revisions. Exit 1 on a regression or a broken test, 2 if nothing can be said."""
     outputs = options.Outputs(json, markdown, html, junit, bencher, action_benchmark)
     outputs.spare_project()
-    with options.request(
-        context,
-        base=base,
-        head=head,
+    execution = Execution(
         python=python,
         base_python=base_python,
         head_python=head_python,
-        limit=limit,
         budget=budget,
         timeout=timeout,
         setup=setup,
-        all=everything,
-        strict=strict,
-        shard=shard,
-    ) as request:
-        result = creep.gate(request)
+    )
+    judging = Judging(limit=limit, all=everything, strict=strict)
+    with options.request(context, execution, judging, debug=debug) as request:
+        result = creep.gate(request.about(base=base, head=head, shard=shard))
     outputs.deliver(result, verbose=verbose)

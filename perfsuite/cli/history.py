@@ -12,6 +12,7 @@ from perfsuite.checkout import notes
 from perfsuite.checkout.git import Repository
 from perfsuite.cli import options
 from perfsuite.errors import PerfsuiteError
+from perfsuite.gate.request import Execution, Judging
 from perfsuite.report import exports
 from perfsuite.report import history as report
 from perfsuite.report import html as page
@@ -42,6 +43,7 @@ def history(
     timeout: options.Timeout = None,
     setup: options.Setup = None,
     everything: options.Everything = False,
+    debug: options.Debug = False,
     json: options.Json = None,
     markdown: options.Markdown = None,
     html: options.Html = None,
@@ -54,15 +56,9 @@ def history(
     repository = Repository.around(Path.cwd())
     if fetch or push:
         notes.fetch(repository, remote)
-    with options.request(
-        context,
-        python=python,
-        limit=limit,
-        budget=budget,
-        timeout=timeout,
-        setup=setup,
-        all=everything,
-    ) as request:
+    execution = Execution(python=python, budget=budget, timeout=timeout, setup=setup)
+    judging = Judging(limit=limit, all=everything)
+    with options.request(context, execution, judging, debug=debug) as request:
         found = study.history(
             request, commits, study.Options(reference, retry, stop_after or math.inf)
         )

@@ -14,9 +14,9 @@ from perfsuite import units
 from perfsuite.cli import overwrites
 from perfsuite.errors import PerfsuiteError
 from perfsuite.files import is_stream, require_writable, write_text
-from perfsuite.gate.request import Request
+from perfsuite.gate.request import Execution, Judging, Request, Subject
 from perfsuite.judge import shards
-from perfsuite.report import console, exports, html, junit, markdown, terminal
+from perfsuite.report import console, debug_log, exports, html, junit, markdown, terminal
 from perfsuite.report.progress import Progress
 from perfsuite.report.sheet import Sheet
 from perfsuite.results import gate_result
@@ -43,10 +43,13 @@ def pytest_args(context: typer.Context) -> tuple[str, ...]:
 
 
 @contextmanager
-def request(context: typer.Context, **fields: Any) -> Iterator[Request]:
-    """For the current folder, with progress on standard error."""
-    with Progress(sys.stderr) as progress:
-        yield Request(folder=Path.cwd(), pytest_args=pytest_args(context), show=progress, **fields)
+def request(
+    context: typer.Context, execution: Execution, judging: Judging, *, debug: bool
+) -> Iterator[Request]:
+    """For the current folder, with progress or the log on standard error."""
+    subject = Subject(folder=Path.cwd(), pytest_args=pytest_args(context))
+    with Progress(None if debug else sys.stderr) as progress, debug_log.shown(debug):
+        yield Request(subject, execution, judging).run_with(show=progress)
 
 
 def _checked(parse: Callable[[str], Any]) -> Callable[[str], Any]:
@@ -82,7 +85,10 @@ Setup = Annotated[
 ]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="List every benchmark.")]
 Everything = Annotated[
-    bool, typer.Option("--all", help="Also measure the benchmarks that a change does not reach.")
+    bool, typer.Option("--all", help="Hold every benchmark to the limit, reached or not.")
+]
+Debug = Annotated[
+    bool, typer.Option("--debug", help="Log what was reached, each pair and each decision.")
 ]
 Strict = Annotated[
     bool, typer.Option("--strict", help="Exit 3 on inconclusive, removed or newly skipped tests.")

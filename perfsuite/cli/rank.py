@@ -6,6 +6,7 @@ import typer
 
 from perfsuite import units
 from perfsuite.cli import options
+from perfsuite.gate.request import Execution, Judging
 from perfsuite.report import exports
 from perfsuite.report import html as page
 from perfsuite.report import ranking as report
@@ -26,6 +27,7 @@ def rank(
     ] = None,
     budget: options.Budget = None,
     timeout: options.Timeout = None,
+    debug: options.Debug = False,
     json: options.Json = None,
     markdown: options.Markdown = None,
     html: options.Html = None,
@@ -35,9 +37,9 @@ def rank(
     """Rank the benchmarks of each group against each other. Exit 1 if one fails."""
     outputs = options.Outputs(json, markdown, html, None, bencher, action_benchmark)
     outputs.spare_project()
-    with options.request(
-        context, python=python, limit=limit, budget=budget, timeout=timeout
-    ) as request:
+    execution = Execution(python=python, budget=budget, timeout=timeout)
+    judging = Judging(limit=limit)
+    with options.request(context, execution, judging, debug=debug) as request:
         found = study.rank(request, [name.removeprefix("param:") for name in group_by or ()])
     sheet = report.sheet(found, [] if group_by else findings.of_ranking(found))
     formats = options.sheet_renderers(sheet, exports.of_ranking(found)) | {

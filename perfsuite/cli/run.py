@@ -9,7 +9,7 @@ import typer
 
 from perfsuite import installation, suite
 from perfsuite.errors import PerfsuiteError
-from perfsuite.worker import arguments
+from perfsuite.runtime import arguments
 
 
 def _in_suite(word: str) -> str:

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from perfsuite.cli import options
+from perfsuite.gate.request import Execution, Judging
 from perfsuite.studies import upgrades
 
 
@@ -19,6 +20,7 @@ def upgrade(
     timeout: options.Timeout = None,
     strict: options.Strict = False,
     verbose: options.Verbose = False,
+    debug: options.Debug = False,
     json: options.Json = None,
     markdown: options.Markdown = None,
     html: options.Html = None,
@@ -29,8 +31,8 @@ def upgrade(
     """Compare the working tree before and after an upgrade, and name the package at fault."""
     outputs = options.Outputs(json, markdown, html, junit, bencher, action_benchmark)
     outputs.spare_project()
-    with options.request(
-        context, limit=limit, budget=budget, timeout=timeout, strict=strict
-    ) as request:
+    execution = Execution(budget=budget, timeout=timeout)
+    judging = Judging(limit=limit, strict=strict)
+    with options.request(context, execution, judging, debug=debug) as request:
         result = upgrades.upgrade(request, requirements, python)
     outputs.deliver(result, verbose=verbose)

@@ -4,20 +4,21 @@ import difflib
 import functools
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from perfsuite import protocol
+from perfsuite.gate.arms import Arm
 from perfsuite.gate.batching import Pace
 from perfsuite.gate.pair_runner import PairRunner
-from perfsuite.gate.processes.side import Side
-from perfsuite.gate.reach.tracking import Reach, Tracker
+from perfsuite.gate.reach.outline import Function
+from perfsuite.gate.reach.tracking import Reach
 from perfsuite.judge import causes
 from perfsuite.judge.benchmark_state import BenchmarkState
 from perfsuite.judge.pairs import PairRequest
 from perfsuite.judge.series import Series
 from perfsuite.report import text
 from perfsuite.results.gate_result import Cause
-from perfsuite.worker import protocol
 
 MAX_CAUSES = 5
 MAX_UNSEEN = 2
@@ -49,7 +50,7 @@ def _cause(rise: causes.Rise, metric: str, unit: str) -> Cause:
     return Cause(rise.place.kind, name, ", ".join(parts))
 
 
-def _unseen(reach: Reach, tables: Iterable[causes.Table]) -> list[Cause]:
+def _unseen(ran: Sequence[Function], tables: Iterable[causes.Table]) -> list[Cause]:
     """Changed functions that no profile holds, such as those that build or compile the target."""
     seen = {(place.path, place.line) for table in tables for place in table.values()}
     return [
@@ -59,20 +60,20 @@ def _unseen(reach: Reach, tables: Iterable[causes.Table]) -> list[Cause]:
             f"it runs outside the timed call or in compiled code, at {one.path}:{one.first}, "
             "touched by the change",
         )
-        for one in reach.ran
+        for one in dict.fromkeys(ran)
         if (one.path, one.first) not in seen
     ]
 
 
 def explain(
-    runner: PairRunner, state: BenchmarkState, reach: Reach, tracker: Tracker | None
+    runner: PairRunner, state: BenchmarkState, reach: Reach, trace: protocol.Trace | None
 ) -> list[Cause]:
     """A changed function leads. Then come exact counts, which usually explain the time too."""
     regressed = sorted(state.metrics.in_phase("regressed"), key=lambda one: not one.spec.exact)
     wanted = [(series, profiler) for series in regressed for profiler in series.spec.profilers]
-    tables: dict[tuple[str, str, Side], list[causes.Table]] = {}
+    tables: dict[tuple[str, str, str], list[causes.Table]] = {}
 
-    def take(sides: Sequence[Side], pace: Pace) -> None:
+    def take(arms: Mapping[str, Arm], pace: Pace) -> None:
         count = max(1, min(PROFILES, int(4 / max(pace.cost, 1e-9))))
         calls = min(1000, math.ceil(PROFILE_SECONDS / max(pace.cost, 1e-9)))
         calls = max(calls, 3 if state.metrics.time.stalls else 1)
@@ -82,31 +83,43 @@ def explain(
             name, is_peak = series.spec.name, series.spec.unit == "B"
             is_noisy = name in ("time", "leak") and profiler != "threads"
             for turn in range(count if is_noisy else 1):
-                for side in sides[:: 1 if turn % 2 else -1]:
-                    side.tell(protocol.Profile(profiler, name, 1 if is_peak else calls))
-                    places = side.answer(protocol.Profiled).places
+                for side in list(arms)[:: 1 if turn % 2 else -1]:
+                    command = protocol.Profile(profiler, name, 1 if is_peak else calls)
+                    places = arms[side].profile(command)
                     tables.setdefault((name, profiler, side), []).append(places)
 
     def touched(path: str, first: int, last: int) -> bool:
         files = (Path(side.launch.job.tree, path) for side in runner.sides)
         edited = any(start <= last and first <= end for start, end in _edited_lines(*files))
-        return edited and (not tracker or tracker.has_changed(path, first))
+        # An edit to a comment alone is no change to a function.
+        return edited and (
+            path in reach.change.modules
+            or bool(reach.changed_functions(protocol.Trace([(path, first)])))
+        )
 
     def rises(series: Series, profiler: str) -> list[causes.Rise]:
         metric = series.metric()
         gap = 0.0 if profiler == "threads" else (metric.head or 0) - (metric.base or 0)
-        base, head = (tables.get((series.spec.name, profiler, side), []) for side in runner.sides)
+        base, head = (
+            tables.get((series.spec.name, profiler, side.name), []) for side in runner.sides
+        )
         return causes.rises(base, head, gap, touched)
 
     if wanted:
-        runner.visit(PairRequest(state.base, state.head, conditions=state.conditions), take)
+        conditions = state.conditions
+        conditions = conditions.as_pytest_runs_it() if state.needs_earlier_tests else conditions
+        runner.visit(PairRequest(state.test, state.test, conditions=conditions), take)
     found = [
         (rise, _cause(rise, series.spec.name, series.spec.unit))
         for series in regressed
         for rise in causes.chief([r for one in series.spec.profilers for r in rises(series, one)])
     ]
     changed = [cause for rise, cause in found if rise.touched and cause.kind == "function"]
-    unseen = [] if changed else _unseen(reach, (t for each in tables.values() for t in each))
+    ran = reach.changed_functions(trace)
+    # With any other reason for its reach, the functions that it ran are only one suspect of many.
+    is_only_reason = len(set(ran)) == len(reach.reasons(trace))
+    profiles = (table for each in tables.values() for table in each)
+    unseen = _unseen(ran, profiles) if is_only_reason and not changed else []
     # Of many changed functions that no profile tells apart, any one is only a guess.
     leading = changed[:1] or (unseen if len(unseen) <= MAX_UNSEEN else [])
     named = [*leading, *(cause for _, cause in found), *unseen]

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from perfsuite.judge.pairs import PairRequest, Timing
+from perfsuite.protocol import Ready, Timed
 from perfsuite.results.gate_result import Sample
-from perfsuite.worker.protocol import Ready, Timed
 
 BATCH_SECONDS = 0.01
 BACKGROUND_BATCH_SECONDS, LEAD_IN_SECONDS = 0.2, 0.03
@@ -17,6 +17,10 @@ LONG_CALLS = 20
 LONG_SECONDS = 0.25
 MAX_LONG_SECONDS = 5.0
 """Calls too slow for LONG_CALLS of them to fit in this are not watched for stalls."""
+EXCESS = 1.2
+"""The mean of all calls over the usual one, past which some calls are taken to stall."""
+COARSE_LIMIT, COARSE_ERROR, COARSE_SECONDS = 0.125, 0.05, 1.5
+"""A coarse pair ends once it is three errors under the first, and its error is under the second."""
 
 Batch = Callable[[int], Timed]
 
@@ -34,6 +38,10 @@ class Pace:
 
     scales: tuple[int, ...] = (1, 1)
     """By arm, how many calls it makes for each of the slower arm's."""
+    plain_calls: int = 0
+    """How many calls plain pytest would time."""
+    early: tuple[Sequence[Timed], ...] = ((), ())
+    """By arm, the calls of its warm-up that plain pytest would have timed."""
 
     @classmethod
     def of(cls, arms: Sequence[Ready]) -> "Pace":
@@ -42,14 +50,21 @@ class Pace:
             min((arm.rounds for arm in arms if arm.rounds is not None), default=None),
             min(arm.room for arm in arms),
             any(arm.waits_on_background for arm in arms),
+            plain_calls=arms[-1].plain_calls,
+            early=tuple(arm.early for arm in arms),
         )
+
+    def for_ranking(self) -> "Pace":
+        """Two different tests are compared warm, and in equal turns alone."""
+        return replace(self, plain_calls=0, early=((), ()))
 
     def evened(self, arms: Sequence[Ready]) -> "Pace":
         """For different tests. A batch of one fast call would mostly time a cold cache."""
         if self.rounds is not None:
-            return self
+            return self.for_ranking()
         wanted = (min(self.cost, BATCH_SECONDS) / max(arm.cost, 1e-9) for arm in arms)
-        return replace(self, scales=tuple(max(1, min(int(n), self.room // 16)) for n in wanted))
+        scales = tuple(max(1, min(int(n), self.room // 16)) for n in wanted)
+        return replace(self.for_ranking(), scales=scales)
 
     @property
     def lead_in(self) -> float:
@@ -65,9 +80,11 @@ class Pace:
         affordable = round(seconds / self.cost) if self.cost else 1
         return max(1, min(affordable, self.rounds // (2 * MIN_BATCHES)))
 
-    @property
-    def long_batches(self) -> int:
-        calls = max(LONG_CALLS, LONG_SECONDS / max(self.cost, 1e-9))
+    def long_batches(self, timing: Timing) -> int:
+        """Enough to meet the stalls that plain pytest would and, unless coarse, twenty calls."""
+        least = max(LONG_CALLS, LONG_SECONDS / max(self.cost, 1e-9))
+        is_affordable = not timing.coarse and (timing.long or least * self.cost <= MAX_LONG_SECONDS)
+        calls = max(self.plain_calls, least if is_affordable else 1)
         return math.ceil(min(calls, self.rounds or calls) / self.size)
 
     def has_room(self, batches: int) -> bool:
@@ -104,17 +121,29 @@ def _error(base: Sequence[float], head: Sequence[float]) -> float:
     return math.sqrt(sum(gap * gap for gap in gaps) / (len(gaps) - 1) / len(gaps))
 
 
+def _mean(batches: Sequence[Timed]) -> float:
+    return statistics.fmean(_seconds(batches), [batch.calls for batch in batches])
+
+
+def _ratio(base: float, head: float) -> float:
+    return head / base if base > 0 and head > 0 else 1.0
+
+
 def _is_precise(base: Sequence[float], head: Sequence[float], timing: Timing) -> bool:
-    """A large change needs less precision. The rule favours neither side."""
-    totals = sum(base), sum(head)
+    """A large change needs less precision. The rule for a precise pair favours neither side."""
+    totals, error = (sum(base), sum(head)), _error(base, head)
     change = 1 - min(totals) / (max(totals) or 1.0)
-    return _error(base, head) < max(timing.precision, (change - timing.limit) / 4)
+    is_small = _ratio(*totals) - 1 + 3 * error < max(COARSE_LIMIT, timing.limit)
+    if timing.coarse and is_small and error < COARSE_ERROR:
+        return True
+    return error < max(timing.precision, (change - timing.limit) / 4)
 
 
-def _has_stall(times: Sequence[float], pace: Pace, limit: float) -> bool:
+def _has_spike(times: Sequence[float], pace: Pace, timing: Timing) -> bool:
     """Whether the slowest batch alone would put a long pair past twice the limit."""
-    usual = statistics.median_low(times)
-    return max(times) - usual > 2 * limit * pace.long_batches * usual
+    usual, limit = statistics.median_low(times), max(timing.limit, COARSE_LIMIT * timing.coarse)
+    batches = max(pace.long_batches(timing), min(len(times), LONG_CALLS))
+    return max(times) - usual > 2 * limit * batches * usual
 
 
 def _is_enough(base: list[Timed], head: list[Timed], pace: Pace, timing: Timing) -> bool:
@@ -122,20 +151,26 @@ def _is_enough(base: list[Timed], head: list[Timed], pace: Pace, timing: Timing)
     spent = pace.size * sum(one.cost for one in (*base, *head))
     if not pace.has_room(count + 1) or min(base[-1].room, head[-1].room) < pace.size:
         return True
-    if timing.long and count < pace.long_batches and spent < 2 * MAX_LONG_SECONDS:
+    longest = max(2 * MAX_LONG_SECONDS, 6 * pace.plain_calls * pace.cost)
+    if timing.long and count < pace.long_batches(timing) and spent < longest:
         return False
+    seconds = max(timing.seconds, COARSE_SECONDS * timing.coarse)
     if count % 2:
         return spent > 4 * timing.seconds * count
     precise = count >= MIN_BATCHES and _is_precise(_seconds(base), _seconds(head), timing)
-    return precise or spent >= timing.seconds
+    return precise or spent >= seconds
 
 
-def _run_on(side: Batch, done: list[Timed], count: int, pace: Pace) -> list[Timed]:
-    seen = list(done)
-    while len(seen) < count and pace.has_room(len(seen) + 1):
+def _run_on(
+    side: Batch, done: Sequence[Timed], count: int, pace: Pace, most: float = math.inf
+) -> list[Timed]:
+    """The batches up to `count`, but no more once they have taken `most` seconds."""
+    seen, spent = list(done), 0.0
+    while len(seen) < count and pace.has_room(len(seen) + 1) and spent < most:
         if seen and seen[-1].room < pace.size:
             break
         seen.append(side(pace.size))
+        spent += seen[-1].cost * pace.size
     return seen
 
 
@@ -153,13 +188,23 @@ def _faults(batches: Sequence[Timed]) -> float:
     return statistics.median_low(one.page_faults for one in batches)
 
 
-def alternate(base: Batch, head: Batch, pace: Pace, timing: Timing, rng: random.Random) -> Batches:
-    sides = (base, head)
+def _with_every_call(
+    turns: Sequence[Sequence[Timed]], every: Sequence[Sequence[Timed]]
+) -> tuple[float, float]:
+    """The sides' means. Equal turns give them, unless the other calls tell another story."""
+    base, head = map(_mean, turns)
+    whole = _ratio(*map(_mean, every))
+    if abs(math.log(whole / _ratio(base, head))) <= math.log(EXCESS):
+        return base, head
+    # Those calls took no turns, so a quiet spell for head must not hide that its usual call slowed.
+    usual = _ratio(*(statistics.median_low(_seconds(batches)) for batches in turns))
+    return _mean(every[0]), _mean(every[0]) * (max(whole, usual) if usual > EXCESS else whole)
+
+
+def _take_turns(
+    sides: Sequence[Batch], pace: Pace, timing: Timing, rng: random.Random
+) -> tuple[list[Timed], list[Timed]]:
     order = [0, 1]
-    rng.shuffle(order)
-    if pace.rounds is None and pace.cost < 3 * BATCH_SECONDS:
-        # Both sides warmed up at once, then slept for unequal times. This batch is not counted.
-        pace = replace(pace, cost=max(sides[side](pace.size).cost for side in order))
     done: tuple[list[Timed], list[Timed]] = ([], [])
     while not done[0] or not _is_enough(*done, pace, timing):
         if len(done[0]) % 2:
@@ -168,35 +213,71 @@ def alternate(base: Batch, head: Batch, pace: Pace, timing: Timing, rng: random.
             rng.shuffle(order)
         for side in order:
             done[side].append(sides[side](pace.size))
-    seen, usual = done[1], min(one.cost for one in done[1])
-    if timing.watch and pace.long_batches * pace.size * usual <= MAX_LONG_SECONDS:
-        seen = _run_on(head, seen, pace.long_batches, pace)
-    before, after = map(_seconds, done)
+    return done
+
+
+def alternate(base: Batch, head: Batch, pace: Pace, timing: Timing, rng: random.Random) -> Batches:
+    sides, early = (base, head), [list(batches) for batches in pace.early]
+    if pace.rounds is None and pace.cost < 3 * BATCH_SECONDS:
+        # Both sides warmed up at once, then slept for unequal times. This batch is no turn.
+        for side in rng.sample((0, 1), 2):
+            early[side].append(sides[side](pace.size))
+        pace = replace(pace, cost=max(batches[-1].cost for batches in early))
+    turns = _take_turns(sides, pace, timing, rng)
+    before, after = map(_seconds, turns)
+    usual, seen = statistics.median_low(after), list(turns)
+    if timing.watch and _ratio(statistics.median_low(before), usual) < 2:
+        count, cost = pace.long_batches(timing), min(batch.cost for batch in turns[1])
+        seen[1] = _run_on(head, turns[1], count, pace, most=3 * count * pace.size * cost + 1)
+    has_excess = _mean([*early[1], *seen[1]]) > EXCESS * usual > 0
+    means = _mean(turns[0]), _mean(turns[1])
+    if timing.watch and has_excess:
+        seen[0] = _run_on(base, turns[0], len(seen[1]), pace)
+    if pace.plain_calls and (timing.long or (timing.watch and has_excess)):
+        means = _with_every_call(turns, [[*a, *b] for a, b in zip(early, seen, strict=True)])
+    is_new = _ratio(*means) > EXCESS * _ratio(statistics.median_low(before), usual)
     sample = Sample(
-        statistics.fmean(before),
-        statistics.fmean(after),
+        *means,
         calls=len(after) * pace.size,
-        long=timing.long or len(after) >= pace.long_batches,
-        stall=_has_stall(_seconds(seen), pace, timing.limit),
+        long=timing.long or len(after) >= pace.long_batches(timing),
+        stall=(has_excess and is_new) or _has_spike(_seconds(seen[1]), pace, timing),
         error=_error(before, after) if len(after) > 1 else None,
-        cpu_ratio=_cpu_ratio(*done),
+        cpu_ratio=_cpu_ratio(*turns),
     )
-    return Batches(sample, _faults(done[0]), _faults(done[1]), min(_seconds(seen)))
+    return Batches(sample, _faults(turns[0]), _faults(turns[1]), min(_seconds(seen[1])))
 
 
-def solo(side: Batch, pace: Pace, timing: Timing) -> list[Timed]:
+@dataclass(frozen=True)
+class SoloRun:
+    batches: Sequence[Timed]
+    early: Sequence[Timed]
+
+
+def solo(side: Batch, pace: Pace, timing: Timing) -> SoloRun:
     """One arm's batches, for when the other cannot be alive."""
     each = max(pace.cost * pace.size, 1e-9)
-    count = max(pace.long_batches, round(timing.seconds / 2 / each))
-    return _run_on(side, [], min(count, max(1, int(MAX_LONG_SECONDS / each))), pace)
+    count = max(pace.long_batches(timing), round(timing.seconds / 2 / each))
+    most = max(MAX_LONG_SECONDS, 3 * pace.plain_calls * pace.cost)
+    return SoloRun(_run_on(side, [], count, pace, most), pace.early[0])
 
 
-def joined(base: Sequence[Timed], head: Sequence[Timed], calls: int) -> Batches:
+def joined(base: SoloRun, head: SoloRun) -> Batches:
     """The pair that two solo runs make."""
-    before, after = (statistics.fmean(_seconds(batches)) for batches in (base, head))
+    every = [[*run.early, *run.batches] for run in (base, head)]
+    means = _with_every_call([base.batches, head.batches], every)
+    sample = Sample(*means, calls=sum(batch.calls for batch in head.batches), long=True)
     return Batches(
-        Sample(before, after, calls=calls, long=True),
-        _faults(base),
-        _faults(head),
-        min(_seconds(head)),
+        sample, _faults(base.batches), _faults(head.batches), min(_seconds(head.batches))
+    )
+
+
+def describe(request: PairRequest, batches: Batches, seconds: float) -> str:
+    """For the log."""
+    sample, setting = batches.sample, "in order" if request.conditions.in_order else "alone"
+    error = "" if sample.error is None else f" ± {sample.error:.3f}"
+    return (
+        f"pair {setting}, generation {request.generation}: {sample.base:.3g} s to "
+        f"{sample.head:.3g} s, ratio {_ratio(sample.base, sample.head):.3f}{error}, "
+        f"{sample.calls} calls{', a stall' * sample.stall}, page faults "
+        f"{batches.base_faults:.0f} to {batches.head_faults:.0f}, in {seconds:.2f} s"
     )

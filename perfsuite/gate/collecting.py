@@ -8,7 +8,7 @@ from perfsuite.checkout.sources import Sources
 from perfsuite.errors import NothingSelectedError, PerfsuiteError
 from perfsuite.gate.processes.pipe import LostError
 from perfsuite.gate.processes.side import Side
-from perfsuite.worker.protocol import Collected, Outcome
+from perfsuite.protocol import NO_PYTEST, Collected, Outcome
 
 
 def refuse_strays(root: Path, base: Side, head: Side) -> None:
@@ -33,10 +33,10 @@ def _cannot_start(sources: Sources, lost: LostError) -> Collected:
 
 
 def _refuse_bad_usage(
-    sources: Sources, collected: Mapping[str, Collected], lost: Mapping[str, str]
+    sources: Sources, collected: Mapping[str, Collected], lost: Mapping[str, LostError]
 ) -> None:
-    for name, printed in lost.items():
-        cannot_run = "install pytest there" in printed
+    for name, error in lost.items():
+        cannot_run, printed = error.status == NO_PYTEST, sources.named_as_users(error.detail)
         if cannot_run or (len(lost) == 2 and name == "head"):
             raise PerfsuiteError(
                 f"pytest cannot collect on {name if cannot_run else 'either side'}. Check that "
@@ -65,7 +65,7 @@ def collect(
             collected[side.name] = side.collection()
         except LostError as error:
             collected[side.name] = _cannot_start(sources, error)
-            lost[side.name] = sources.named_as_users(error.detail)
+            lost[side.name] = error
         if one_at_a_time:
             side.stop()
     _refuse_bad_usage(sources, collected, lost)

@@ -15,14 +15,14 @@ from perfsuite.gate.processes.pipe import Launch, LostError
 from perfsuite.gate.processes.reaper import Reaper
 from perfsuite.gate.processes.side import Side
 from perfsuite.gate.request import Request
+from perfsuite.protocol import Collected, Job
 from perfsuite.report.progress import Step
 from perfsuite.settings import Settings
-from perfsuite.worker.protocol import Collected, Job
 
 
 def _launch(request: Request, chosen: Settings, python: str, project: Path, folder: Path) -> Launch:
     (folder / "tmp").mkdir(parents=True)
-    cwd, inherited = request.folder.resolve(), dict(os.environ)
+    cwd, inherited = request.subject.folder.resolve(), dict(os.environ)
     own = workspace.own_variables(python, folder, cwd, inherited)
     job = Job(
         repository=str(project),
@@ -32,7 +32,7 @@ def _launch(request: Request, chosen: Settings, python: str, project: Path, fold
         variables=own,
         roots=launching.import_roots(project),
         changed_modules={},
-        args=[f"--override-ini=cache_dir={folder / 'cache'}", *request.pytest_args],
+        args=[f"--override-ini=cache_dir={folder / 'cache'}", *request.subject.pytest_args],
         paths=(),
         device=chosen.device,
     )
@@ -43,12 +43,12 @@ def _launch(request: Request, chosen: Settings, python: str, project: Path, fold
 @contextmanager
 def opened(request: Request, chosen: Settings) -> Iterator[tuple[PairRunner, list[str]]]:
     """The runner, and notes for the report."""
-    cwd = request.folder.resolve()
+    cwd = request.subject.folder.resolve()
     root = next((one for one in (cwd, *cwd.parents) if (one / ".git").exists()), cwd)
-    python, notes = interpreters.choose(request.python, cwd, root)
+    python, notes = interpreters.choose(request.execution.python, cwd, root)
     folder = Path(tempfile.mkdtemp(prefix="perfsuite-")).resolve()
     reaper, sides = Reaper(folder), []
-    request.show(Step("collecting", 0, 0))
+    request.execution.show(Step("collecting", 0, 0))
     try:
         for name in NAMES:
             launch = _launch(request, chosen, python, project_around(cwd, root), folder / name)

@@ -8,9 +8,9 @@ from perfsuite.checkout import trees
 from perfsuite.checkout.sources import NAMES
 from perfsuite.checkout.workspace import Workspace
 from perfsuite.gate.processes.pipe import Launch
-from perfsuite.gate.request import Request
+from perfsuite.gate.request import Subject
+from perfsuite.protocol import Job
 from perfsuite.settings import Settings
-from perfsuite.worker.protocol import Job
 
 
 def _moved(words: Sequence[str], root: Path, tree: Path) -> list[str]:
@@ -36,7 +36,7 @@ def may_fork(chosen: Settings) -> bool:
     return chosen.fork and chosen.device != "gpu"
 
 
-def launch(workspace: Workspace, request: Request, name: str) -> Launch:
+def launch(workspace: Workspace, subject: Subject, name: str) -> Launch:
     sources, chosen = workspace.sources, workspace.sources.merged
     root, tree, project = sources.repository.root, sources.tree(name), sources.project(name)
     job = Job(
@@ -47,8 +47,8 @@ def launch(workspace: Workspace, request: Request, name: str) -> Launch:
         variables=workspace.own_variables(name),
         roots=import_roots(project),
         changed_modules=trees.changed_modules(workspace.changed, *map(sources.tree, NAMES)),
-        args=_moved(request.pytest_args, root, tree),
-        paths=_moved(request.paths, root, tree),
+        args=_moved(subject.pytest_args, root, tree),
+        paths=_moved(subject.paths, root, tree),
         device=chosen.device,
     )
     python = (*workspace.prefix, workspace.pythons[name])

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from perfsuite.judge.pairs import Arm, OutputComparison
-from perfsuite.worker.protocol import Output
+from perfsuite.judge.pairs import OutputComparison
+from perfsuite.protocol import Output
 
 HALF_PRECISION_TOLERANCE = 1e-2
 OPAQUE = "it returns no array, number, text or bytes"
@@ -53,18 +53,18 @@ class OutputFiles:
     """Where the sides differ, base's first result is kept, to see whether base repeats it."""
 
     def __init__(self) -> None:
-        self._first: dict[Arm, Output] = {}
+        self._first: dict[str, Output] = {}
 
-    def compare(self, arm: Arm, base: Output, head: Output, tolerance: float) -> OutputComparison:
+    def compare(self, test: str, base: Output, head: Output, tolerance: float) -> OutputComparison:
         try:
             if why_not := base.why_not or head.why_not:
                 return OutputComparison(why_not=why_not)
             if not (found := difference(base, head, tolerance)):
                 opaque = OPAQUE if base.opaque else ""
                 return OutputComparison(why_not=opaque)
-            first = self._first.setdefault(arm, base)
+            first = self._first.setdefault(test, base)
             return OutputComparison(found, first is base or not difference(first, base, tolerance))
         finally:
             for output in (base, head):
-                if output.file and output is not self._first.get(arm):
+                if output.file and output is not self._first.get(test):
                     Path(output.file).unlink(missing_ok=True)

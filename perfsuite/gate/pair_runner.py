@@ -1,43 +1,23 @@
-"""Measures pairs in real processes: a `PairRequest` in, a `PairResult` out."""
+"""Measures rounds of pairs in real processes: a `PairRequest` in, a `PairResult` out."""
 
+import logging
+import math
 import random
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from perfsuite.gate import batching, shared_imports
+from perfsuite.gate import pair, shared_imports, walk
+from perfsuite.gate.arms import Arm
 from perfsuite.gate.batching import Pace
-from perfsuite.gate.output_files import OutputFiles
 from perfsuite.gate.processes.side import EndedError, Side
-from perfsuite.judge.pairs import Arm, ArmResult, Conditions, PairRequest, PairResult
-from perfsuite.worker import protocol
+from perfsuite.gate.walk import Step, Walk
+from perfsuite.judge.pairs import PairRequest, PairResult
 
-MAX_SOAK_SECONDS = 40.0
+_log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class _Turn:
-    """An arm, the process that runs it, and the test that will follow there."""
-
-    side: Side
-    arm: Arm
-    following: str | None = None
-    slowdown: float = 0.0
-
-
-def _is_alone(conditions: Conditions) -> bool:
-    return bool(conditions.after) or conditions.after_all
-
-
-def _run_earlier_tests(turns: Sequence[_Turn], conditions: Conditions) -> None:
-    """One side after the other, because nothing says that they can run at once."""
-    for turn in turns if _is_alone(conditions) else ():
-        side, test = turn.side, turn.arm.test
-        earlier = side.order[: side.order.index(test)] if test in side.order else []
-        tests = [one for one in earlier if conditions.after_all or one in conditions.after]
-        for one, following in zip(tests, [*tests[1:], test], strict=False):
-            side.run(protocol.Run(one, following))
+Round = Iterator[tuple[PairRequest, PairResult]]
 
 
 class PairRunner:
@@ -48,8 +28,11 @@ class PairRunner:
         self.sides = self.base, self.head = base, head
         self.start_cost = 0.0
         self._one_at_a_time, self._may_share = one_at_a_time, may_share
-        self._generation, self._rounds = 0, 0
-        self._outputs = OutputFiles()
+        self._generation = 0
+        self.pairs = pair.Pairs(head.launch.timeout)
+        self.exclusive: set[str] = set()
+        """The tests that cannot run while the other side is alive."""
+        self.time_left: Callable[[], float] = lambda: math.inf
         self._rng = random.Random()
         self._reseed()
 
@@ -60,26 +43,26 @@ class PairRunner:
     def _reseed(self) -> None:
         self.base.seed = self.head.seed = self._rng.randrange(1, 2**32)
 
-    def _end_runners(self) -> None:
+    def end_runners(self) -> None:
         for side in self.sides:
             side.end_runner()
 
     def _renew(self, generation: int, *, share: bool) -> None:
         """The round gets new runners, and new interpreters if its generation is new."""
-        self._end_runners()
+        self.end_runners()
         shared = any(side.shares_imports for side in self.sides)
         if generation != self._generation or (shared and not share):
             self.stop()
         started = time.monotonic()
         if all(side.state == "stopped" for side in self.sides):
             self._reseed()
-            # The first round imports as pytest does, for the later ones to be checked against.
-            wanted = share and self._may_share and self._rounds
+            wanted = share and self._may_share
             if wanted and (imports := shared_imports.common(self.base, self.head)):
                 self._may_share = not self.base.start_with(self.head, imports)
             self._start()
             self.start_cost = time.monotonic() - started
-        self._generation, self._rounds = generation, self._rounds + 1
+            _log.debug("generation %d started in %.1f s", generation, self.start_cost)
+        self._generation = generation
 
     def _start(self) -> None:
         """Both import at once, and neither is timed until the other has finished."""
@@ -95,178 +78,87 @@ class PairRunner:
         for side in self.sides:
             side.stop()
 
-    def measure(self, requests: Sequence[PairRequest]) -> Iterator[tuple[PairRequest, PairResult]]:
+    def steps(self, base: Collection[str], head: Collection[str]) -> list[Step]:
+        """Each side's tests in order, up to the last of those that are wanted there."""
+        orders = walk.up_to_last(self.base.order, base), walk.up_to_last(self.head.order, head)
+        if self._one_at_a_time or any(map(self.exclusive.intersection, orders)):
+            return self._apart(*orders)
+        return walk.side_by_side(*orders)
+
+    def _apart(self, base: Sequence[str], head: Sequence[str]) -> list[Step]:
+        """Either side may go first."""
+        halves = walk.apart(base, ()), walk.apart((), head)
+        return [step for half in self._rng.sample(halves, 2) for step in half]
+
+    def _walk(self, requests: Sequence[PairRequest], steps: Sequence[Step]) -> Round:
+        self.end_runners()
+        self._start()
+        yield from Walk(self.sides, self.pairs, requests, self._has_time).run(steps)
+        self.end_runners()
+
+    def _has_time(self, done: int, total: int) -> bool:
+        return self.time_left() > 0
+
+    def _in_order(self, requests: Sequence[PairRequest]) -> Round:
+        self.exclusive.update(r.head for r in requests if r.conditions.exclusive)
+        # One test can be in several of `rank`'s pairs, so each of those has its own walk.
+        same = [request for request in requests if request.base == request.head]
+        for group in [same] * bool(same) + [[r] for r in requests if r.base != r.head]:
+            steps = self.steps({r.base for r in group}, {r.head for r in group})
+            yield from self._walk(group, steps)
+
+    def _alone(self, requests: Sequence[PairRequest]) -> Round:
+        for request, following in zip(requests, [*requests[1:], None], strict=False):
+            # A verdict that can fail the run owes nothing to the benchmarks measured before it.
+            own_runner = request.fresh and self._forks
+            is_tuned = any(side.allocator_is_tuned for side in self.sides)
+            wants_untuned = request.timing and not request.conditions.steady_allocator
+            if own_runner or (is_tuned and wants_untuned and (self._forks or request.fresh)):
+                self.end_runners()
+            self._start()
+            after = (
+                (following.base, following.head) if following and not own_runner else (None,) * 2
+            )
+            arms = [walk.arm(s, request, test) for s, test in zip(self.sides, after, strict=True)]
+            result = self.pairs.together(arms, request)
+            for side in self.sides:
+                side.describe()
+            yield request, result
+
+    def _exclusive(self, requests: Sequence[PairRequest]) -> Round:
+        """Only one side's fixtures are alive at a time."""
+        in_one_runner = not self._forks and all(r.base == r.head for r in requests)
+        for group in [requests] if in_one_runner and requests else [[r] for r in requests]:
+            steps = self._apart([r.base for r in group], [r.head for r in group])
+            yield from self._walk(group, steps)
+
+    def measure(self, requests: Sequence[PairRequest]) -> Round:
         share = all(request.conditions.shared_imports for request in requests)
         self._renew(requests[0].generation, share=share)
-        together = [request for request in requests if not request.conditions.exclusive]
-        for request, following in zip(together, [*together[1:], None], strict=False):
-            # A verdict that can fail the run owes nothing to the benchmarks measured before it.
-            alone = (request.fresh and self._forks) or _is_alone(request.conditions)
-            yield request, self._together(request, None if alone else following, alone=alone)
-        apart = [request for request in requests if request.conditions.exclusive]
-        in_one_runner = not self._forks and not any(_is_alone(one.conditions) for one in apart)
-        for group in [apart] if apart and in_one_runner else [[request] for request in apart]:
-            yield from zip(group, self._apart(group), strict=True)
+        alone = [request for request in requests if not request.conditions.in_order]
+        shared = self.head.shares_imports
+        for measured in (
+            self._in_order([request for request in requests if request.conditions.in_order]),
+            self._alone([request for request in alone if not request.conditions.exclusive]),
+            self._exclusive([request for request in alone if request.conditions.exclusive]),
+        ):
+            for request, result in measured:
+                yield request, replace(result, shared_imports=shared)
 
-    def _turns(self, request: PairRequest, following: PairRequest | None = None) -> list[_Turn]:
-        slowdown = request.timing.slowdown if request.timing else 0.0
-        return [
-            _Turn(self.base, request.base, following.base.test if following else None),
-            _Turn(self.head, request.head, following.head.test if following else None, slowdown),
-        ]
-
-    def _ready(self, turns: Sequence[_Turn], request: PairRequest) -> Pace | None:
-        """Bring the arms to their benchmark call: at once, unless first calls are judged."""
-        ready, shuffled = {}, self._rng.sample(turns, len(turns))
-        _run_earlier_tests(shuffled, request.conditions)
-        for group in [[turn] for turn in shuffled] if request.first_calls_apart else [shuffled]:
-            for turn in group:
-                command = protocol.Run(
-                    turn.arm.test,
-                    turn.following,
-                    pause=True,
-                    all_rounds=request.conditions.exclusive,
-                    output=request.output_tolerance is not None,
-                    steady_allocator=request.conditions.steady_allocator,
-                    slowdown=turn.slowdown,
-                )
-                turn.side.begin(command)
-            for turn in group:
-                with suppress(EndedError):
-                    ready[turn] = turn.side.answer(protocol.Ready)
-        if len(ready) < len(turns):
-            return None
-        pace = Pace.of(arms := [ready[turn] for turn in turns])
-        return pace.evened(arms) if len({turn.arm.test for turn in turns}) > 1 else pace
-
-    def _batch(self, side: Side, pace: Pace, processor: int) -> batching.Batch:
-        scale = pace.scales[self.sides.index(side)]
-
-        def run(calls: int) -> protocol.Timed:
-            side.tell(protocol.Batch(calls * scale, processor, pace.lead_in))
-            timed = side.answer(protocol.Timed)
-            return replace(timed, cost=timed.cost * scale, room=timed.room // scale)
-
-        return run
-
-    def _probe(
-        self, sides: Sequence[Side], request: PairRequest
-    ) -> Mapping[Side, protocol.Readings]:
-        """All at once, since nothing is timed."""
-        readings = {}
-        for side in sides:
-            soak = min(MAX_SOAK_SECONDS, side.launch.timeout / 3) if request.soak else 0
-            side.tell(protocol.Probe(request.probes, request.leak_floor, soak))
-        for side in sides:
-            with suppress(EndedError):
-                readings[side] = side.answer(protocol.Probed).readings
-        return readings
-
-    def _finish(self, sides: Sequence[Side]) -> list[protocol.Done]:
-        for side in sides:
-            side.tell(protocol.Finish())
-        ended = [side.done() for side in sides]
-        for side in sides:
-            side.describe()
-        return ended
-
-    def _result(
-        self,
-        request: PairRequest,
-        arms: Sequence[ArmResult],
-        batches: batching.Batches | None,
-        *,
-        shared: bool,
-        seconds: float,
-    ) -> PairResult:
-        base, head = arms
-        sample = None
-        if batches:
-            sample = replace(batches.sample, fresh=request.fresh, generation=request.generation)
-            base, head = (
-                replace(base, page_faults=batches.base_faults),
-                replace(head, page_faults=batches.head_faults, fastest=batches.heads_fastest),
-            )
-        output = None
-        if request.output_tolerance is not None and base.call.output and head.call.output:
-            output = self._outputs.compare(
-                request.base, base.call.output, head.call.output, request.output_tolerance
-            )
-        return PairResult(base, head, sample, output, shared, seconds)
-
-    def _together(
-        self, request: PairRequest, following: PairRequest | None, *, alone: bool
-    ) -> PairResult:
-        tuned = any(side.allocator_is_tuned for side in self.sides)
-        if alone or (tuned and request.timing and not request.conditions.steady_allocator):
-            self._end_runners()
-        self._start()
-        started, shared = time.monotonic(), self.head.shares_imports
-        batches: batching.Batches | None = None
-        readings: Mapping[Side, protocol.Readings] = {}
-        if pace := self._ready(self._turns(request, following), request):
-            timing, probes = batching.plan(request, pace)
-            with suppress(EndedError):
-                if timing:
-                    processor = self._rng.randrange(2**16)
-                    base, head = (self._batch(side, pace, processor) for side in self.sides)
-                    batches = batching.alternate(base, head, pace, timing, self._rng)
-                readings = self._probe(self.sides, request) if probes else {}
-        arms = [
-            ArmResult(done.outcome, done.call or protocol.Call(), readings.get(side))
-            for side, done in zip(self.sides, self._finish(self.sides), strict=True)
-        ]
-        if alone:
-            self._end_runners()
-        return self._result(
-            request, arms, batches, shared=shared, seconds=time.monotonic() - started
-        )
-
-    def _solo(
-        self, turn: _Turn, request: PairRequest, processor: int
-    ) -> tuple[ArmResult, list[protocol.Timed], int]:
-        side, timed, calls, readings = turn.side, [], 0, None
-        if pace := self._ready([turn], request):
-            timing, probes = batching.plan(request, pace)
-            with suppress(EndedError):
-                if timing:
-                    timed = batching.solo(self._batch(side, pace, processor), pace, timing)
-                    calls = len(timed) * pace.size
-                readings = self._probe([side], request).get(side) if probes else None
-        (done,) = self._finish([side])
-        return ArmResult(done.outcome, done.call or protocol.Call(), readings), timed, calls
-
-    def _apart(self, requests: Sequence[PairRequest]) -> Iterator[PairResult]:
-        """A pair of each, with only one side's fixtures alive at a time."""
-        self._end_runners()
-        self._start()
-        started, shared, processor = (
-            time.monotonic(),
-            self.head.shares_imports,
-            self._rng.randrange(2**16),
-        )
-        turns = [self._turns(*two) for two in zip(requests, [*requests[1:], None], strict=True)]
-        solos = {}
-        for index in self._rng.sample((0, 1), 2):
-            solos[index] = [
-                self._solo(two[index], r, processor) for two, r in zip(turns, requests, strict=True)
-            ]
-            self.sides[index].end_runner()
-        seconds = (time.monotonic() - started) / len(requests)
-        for request, base, head in zip(requests, solos[0], solos[1], strict=True):
-            batches = batching.joined(base[1], head[1], head[2]) if base[1] and head[1] else None
-            yield self._result(request, (base[0], head[0]), batches, shared=shared, seconds=seconds)
-
-    def visit(self, request: PairRequest, action: Callable[[Sequence[Side], Pace], None]) -> None:
-        """Let `action` work on the arms at their benchmark call. No verdict depends on it."""
+    def visit(
+        self, request: PairRequest, action: Callable[[Mapping[str, Arm], Pace], None]
+    ) -> None:
+        """Let `action` work on the arms at their call, by side. No verdict depends on it."""
         self._renew(self._generation, share=request.conditions.shared_imports)
         self._start()
-        turns = self._turns(request)
-        for group in [[turn] for turn in turns] if request.conditions.exclusive else [turns]:
-            sides = [turn.side for turn in group]
-            if pace := self._ready(group, request):
+        test, conditions = request.head, request.conditions
+        apart = conditions.exclusive or (conditions.in_order and self.exclusive)
+        for sides in [[side] for side in self.sides] if apart else [list(self.sides)]:
+            if conditions.in_order:
+                Walk(self.sides, self.pairs, (), self._has_time).lead_up_to(test, sides)
+            arms = {side.name: walk.arm(side, request, None) for side in sides}
+            if ready := self.pairs.start(list(arms.values()), request):
                 with suppress(EndedError):
-                    action(sides, pace)
-            self._finish(sides)
-            for side in sides:
-                side.end_runner()
+                    action(arms, Pace.of(ready))
+            pair.stop(list(arms.values()))
+            self.end_runners()

@@ -1,20 +1,19 @@
-"""What a caller asks of the gate."""
+"""What a caller asks of the gate: what to compare, how to run it, and how to judge it."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from perfsuite import metrics
-from perfsuite.checkout.trees import BorrowedTests
+from perfsuite.checkout.borrowed_tests import BorrowedTests
 from perfsuite.report.progress import Step
 from perfsuite.results.gate_result import Shard
 from perfsuite.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
-    """An option left at None comes from the project's settings."""
-
+class Subject:
     folder: Path
     base: str | None = None
     """A revision; by default the merge base with the default branch."""
@@ -22,53 +21,83 @@ class Request:
     """A revision; by default the working tree."""
     base_is_head: bool = False
     """Compare the working tree with itself."""
+    pytest_args: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
+    """In place of the paths among `pytest_args`."""
+    only: Collection[str] | None = None
+    shard: Shard | None = None
+    tests_from: BorrowedTests | None = None
+    borrows: bool = True
+    """Run a benchmark that base lacks on base's code, from head's test files."""
+    command: tuple[str, ...] = ()
+    """How to rerun this comparison, if not by `gate`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Execution:
     python: str | None = None
     """For both sides. A side's own also turns off following its pins."""
     base_python: str | None = None
     head_python: str | None = None
-    limit: float | None = None
-    budget: float | None = None
-    timeout: float | None = None
+    pins: bool = True
     setup: str | None = None
     device: str | None = None
-    strict: bool = False
-    all: bool = False
-    """Measure the benchmarks that the change does not reach, too."""
-    shard: Shard | None = None
-    pytest_args: tuple[str, ...] = ()
-    paths: tuple[str, ...] = ()
-    """In place of the paths among `pytest_args`."""
-    variables: dict[str, str] | None = None
+    variables: Mapping[str, str] | None = None
     """The tests' environment; by default this process's."""
-    only: Collection[str] | None = None
+    budget: float | None = None
+    timeout: float | None = None
     slowed: bool = False
     """Lengthen each of head's batches by twice the limit, for calibration."""
+    show: Callable[[Step], None] = lambda step: None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Judging:
+    limit: float | None = None
+    strict: bool = False
+    all: bool = False
+    """Hold the benchmarks that the change does not reach to the limit, too."""
     confirm: bool = True
     """False takes a suspect for a regression, where one is known and only its origin sought."""
     time_only: bool = False
     most_pairs: int | None = None
     """Of screening, where an estimate is all that is wanted."""
-    tests_from: BorrowedTests | None = None
-    pins: bool = True
-    command: tuple[str, ...] = ()
-    """How to rerun this comparison, if not by `gate`."""
-    show: Callable[[Step], None] = lambda step: None
+    plain: Mapping[str, tuple[float, float]] | None = None
+    """By benchmark, its fastest and its usual call, if plain pytest has just run head's tests."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """An option left at None comes from the project's settings."""
+
+    subject: Subject
+    execution: Execution = Execution()
+    judging: Judging = Judging()
+
+    def about(self, **changes: Any) -> "Request":
+        return replace(self, subject=replace(self.subject, **changes))
+
+    def run_with(self, **changes: Any) -> "Request":
+        return replace(self, execution=replace(self.execution, **changes))
+
+    def judged_by(self, **changes: Any) -> "Request":
+        return replace(self, judging=replace(self.judging, **changes))
 
     def labelled(self, label: str) -> "Request":
         """The same, with `label` before each line of progress."""
-        return replace(
-            self, show=lambda step: self.show(replace(step, stage=f"{label}, {step.stage}"))
-        )
+        show = self.execution.show
+        return self.run_with(show=lambda step: show(replace(step, stage=f"{label}, {step.stage}")))
 
     def override(self, settings: Settings) -> Settings:
+        execution, judging = self.execution, self.judging
         return replace(
             settings,
-            limit=self.limit or settings.limit,
-            limits=dict.fromkeys(metrics.BY_NAME) if self.time_only else settings.limits,
-            budget=self.budget or settings.budget,
-            timeout=self.timeout or settings.timeout,
-            setup=self.setup or settings.setup,
-            device=self.device or settings.device,
-            strict=self.strict or settings.strict,
-            all=self.all or settings.all,
+            budget=execution.budget or settings.budget,
+            timeout=execution.timeout or settings.timeout,
+            setup=execution.setup or settings.setup,
+            device=execution.device or settings.device,
+            limit=judging.limit or settings.limit,
+            limits=dict.fromkeys(metrics.BY_NAME) if judging.time_only else settings.limits,
+            strict=judging.strict or settings.strict,
+            all=judging.all or settings.all,
         )

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from perfsuite import settings
+from perfsuite.protocol import Collected, CollectedTest, Outcome
 from perfsuite.results.gate_result import Shard
 from perfsuite.settings import Settings
-from perfsuite.worker.protocol import Collected, CollectedTest, Outcome
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from perfsuite.gate.processes.side import Side
-from perfsuite.worker.protocol import Imports
+from perfsuite.protocol import Imports
 
 
 def _variables(groups: Sequence[Imports]) -> dict[str, Mapping[str, str | None]]:

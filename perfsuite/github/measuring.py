@@ -1,14 +1,13 @@
 """The steps that measure: one shard of the gate, and the nightly upgrade."""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 from perfsuite import settings, units
 from perfsuite.checkout.git import Repository
 from perfsuite.errors import PerfsuiteError
 from perfsuite.files import write_text
-from perfsuite.gate.request import Request
+from perfsuite.gate.request import Execution, Judging, Request, Subject
 from perfsuite.github import job
 from perfsuite.judge import shards
 from perfsuite.report import console, html, markdown, terminal
@@ -37,24 +36,22 @@ def base() -> str:
 
 
 def request(device: str) -> Request:
-    return Request(
-        folder=Path.cwd(),
+    words = job.words("args")
+    execution = Execution(
         budget=units.duration(job.given("budget")) if job.given("budget") else None,
         python=job.given("python") or None,
         device=device,
-        all="--perf-all" in job.words("args"),
-        pytest_args=tuple(word for word in job.words("args") if word != "--perf-all"),
         show=Progress(sys.stderr),
     )
+    subject = Subject(folder=Path.cwd(), pytest_args=tuple(w for w in words if w != "--perf-all"))
+    return Request(subject, execution, Judging(all="--perf-all" in words))
 
 
 def used_the_gpu(result: Result) -> bool:
     measured = [one.metrics for one in result.benchmarks if one.metrics]
     memory = [one["device_memory"].head for one in measured if "device_memory" in one]
     unwatched = result.settings.get("limits", {}).get("device_memory", 0) is None
-    # The benchmarks that use the GPU may be among those that the change did not reach.
-    is_partial = not all(one.reached for one in result.benchmarks)
-    return not measured or any(memory) or unwatched or is_partial
+    return not measured or any(memory) or unwatched
 
 
 def gate() -> int:
@@ -62,7 +59,7 @@ def gate() -> int:
     device = settings.choice(job.given("device") or "cpu", settings.DEVICES)
     shard = shards.parse(job.given("shard") or "1/1")
     try:
-        result = creep.gate(replace(request(device), base=base(), shard=shard))
+        result = creep.gate(request(device).about(base=base(), shard=shard))
     except PerfsuiteError as error:
         result = shards.with_problem(Result("inconclusive", (), shard=shard), str(error))
     write_text(job.sent() / f"{device}-{shard.index}.json", gate_result.dumps(result))

@@ -1,14 +1,18 @@
 """One benchmark on its way to a verdict. Only this class's own methods change it."""
 
+import logging
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
-from perfsuite.judge import confirmation, screening, verdicts
+from perfsuite.judge import confirmation, interpreters, order, screening, verdicts
 from perfsuite.judge.metric_set import MetricSet
-from perfsuite.judge.pairs import Arm, ArmResult, Conditions, PairRequest, PairResult, Timing
+from perfsuite.judge.pairs import ArmResult, Conditions, PairRequest, PairResult, Timing
 from perfsuite.judge.rules import Rules
 from perfsuite.judge.series import Phase
 from perfsuite.settings import Settings
+
+_log = logging.getLogger(__name__)
 
 SEVERAL_TIMES = 3.0
 """Unpaired times of the same code differ by up to 2x on a busy machine."""
@@ -18,21 +22,19 @@ PAGE_FAULT_SECONDS = 2e-6
 
 @dataclass(frozen=True)
 class Expectation:
-    """What running the tests in order showed about a benchmark on head."""
+    """What is known of a benchmark before its first pair is judged."""
 
-    has_earlier_tests: bool = False
-    needs: tuple[str, ...] = ()
-    """Earlier tests through which the change reaches it, or which set up state that it reads."""
-    warm: float = 0.0
-    """Its fastest warm call in a worker, or 0."""
+    reached: bool = True
+    interpreters: int = 1
+    """How many it must pass on, if it is reached."""
+    pairs_in_order: int = 0
     plain: tuple[float, float] | None = None
     """Its fastest and its usual call under plain pytest."""
 
-    def contradicts_plain(self, head: ArmResult) -> bool:
-        if not (self.plain and head.fastest):
-            return False
-        too_slow = head.fastest > self.plain[1] * SEVERAL_TIMES and not head.call.awaited
-        return too_slow or head.fastest < self.plain[0] / SEVERAL_TIMES
+
+def _is_unlike(head: ArmResult, fastest: float, usual: float) -> bool:
+    too_slow = head.fastest > usual * SEVERAL_TIMES and not head.call.awaited
+    return too_slow or head.fastest < fastest / SEVERAL_TIMES
 
 
 def _fault_difference(result: PairResult, limit: float) -> int:
@@ -49,28 +51,36 @@ def _fault_difference(result: PairResult, limit: float) -> int:
 class BenchmarkState:
     def __init__(
         self,
-        base: Arm,
-        head: Arm,
+        test: str,
         settings: Settings,
         *,
         rules: Rules = Rules(),  # noqa: B008
         expected: Expectation = Expectation(),
         slowdown: float = 0.0,
     ) -> None:
-        self.base, self.head, self.expected = base, head, expected
+        self.test, self.expected = test, expected
         self._settings, self._rules, self._slowdown = settings, rules, slowdown
         self._false_alarms = rules.false_alarms
         self._fault_differences: list[int] = []
-        self._unlike: list[bool] = []
-        self._shared: list[bool] = []
-        """For each sample of time, whether its arms shared their imports."""
-        self.conditions = Conditions(exclusive=settings.exclusive, after=expected.needs)
-        self.metrics = MetricSet.of(settings)
+        self._fastest_in_order = 0.0
+        self._unlike_order: list[bool] = []
+        """For each pair taken alone, whether head's time was several times that in order."""
+        self._unlike_plain: list[bool] = []
+        """The same for each pair in order, against plain pytest."""
+        self.conditions = Conditions(exclusive=settings.exclusive)
+        self.metrics = MetricSet.of(settings, coarse=not expected.reached)
+        self._update_time(
+            interpreters=expected.interpreters if expected.reached else 1,
+            owed_in_order=expected.pairs_in_order,
+        )
         self.pairs = 0
         self.last: PairResult | None = None
         self.comparable = True
         """False once it has failed in every way of running it."""
         self.first_failure = ""
+
+    def _update_time(self, **changes: Any) -> None:
+        self.metrics = self.metrics.with_series(replace(self.metrics.time, **changes))
 
     def is_in(self, phase: Phase) -> bool:
         return self.comparable and self.metrics.is_in(phase)
@@ -89,7 +99,7 @@ class BenchmarkState:
             default=1,
         )
 
-    def _timing(self, *, fresh: bool) -> Timing | None:
+    def _timing(self, *, fresh: bool, in_order: bool) -> Timing | None:
         """A benchmark that is still undecided is a noisy one, so its pairs get longer."""
         time = self.metrics.time
         if not time.wants(fresh=fresh):
@@ -99,113 +109,120 @@ class BenchmarkState:
             len(time.counted(fresh=fresh)) * time.gains_from_longer_pairs, fresh=fresh
         )
         long = time.stalls if fresh else time.needs_long_pair
-        return Timing(self._settings.limit, seconds, long, watch=not pairs, slowdown=self._slowdown)
+        # A rare stall that showed in order must have its chance to show there again.
+        watch = not pairs or (in_order and not (long or fresh))
+        return Timing(self._settings.limit, seconds, long, watch, time.coarse, self._slowdown)
 
-    def request(self, generation: int) -> PairRequest:
-        fresh, metrics = generation > 0, self.metrics
+    def wants_new_interpreters(self, *, fresh: bool) -> bool:
+        """Forks will do to make a suspect of a benchmark that already looks slower."""
+        time = self.metrics.time
+        if not (time.wants(fresh=fresh) and time.samples):
+            return False
+        if interpreters.disagree(time):
+            return True
+        return not fresh and interpreters.missing(time) > 0 and time.estimate <= time.bound(3)
+
+    def _next_conditions(self, *, fresh: bool) -> Conditions:
+        in_order = self.conditions.in_order or self.metrics.needs_pair_in_order(fresh=fresh)
+        return self.conditions.as_pytest_runs_it() if in_order else self.conditions
+
+    def request(self, generation: int, *, fresh: bool = False) -> PairRequest:
+        metrics, conditions = self.metrics, self._next_conditions(fresh=fresh)
+        compares_output = metrics.output.wants(fresh=fresh)
         return PairRequest(
-            self.base,
-            self.head,
+            self.test,
+            self.test,
             generation,
-            self.conditions,
-            self._timing(fresh=fresh),
-            # Probing tunes the allocator for good, and every first pair must find it as it was.
-            metrics.probes(fresh=fresh) if self.pairs else (),
+            fresh,
+            conditions,
+            self._timing(fresh=fresh, in_order=conditions.in_order),
+            metrics.probes(fresh=fresh),
             metrics.series["leak"].spec.floor,
             metrics.wants_soak,
-            prefer_probes=self.pairs % 2 == 1,
-            first_calls_apart=metrics.series["first_call"].wants(fresh=fresh),
-            output_tolerance=self._settings.tolerance
-            if metrics.output.wants(fresh=fresh)
-            else None,
+            prefer_probes=self.pairs % 2 == 1 and not order.needs_pair(metrics.time),
+            first_calls_apart=bool(self.pairs) and metrics.series["first_call"].wants(fresh=fresh),
+            output_tolerance=self._settings.tolerance if compares_output else None,
         )
 
     def record(self, request: PairRequest, result: PairResult) -> None:
         self.last = result
         if not result.base.outcome.status == result.head.outcome.status == "measured":
-            self._try_another_way(result)
-        elif self._stays_unlike_pytest(request, result) and self._run_as_pytest_does(result):
-            self.metrics, self._shared = MetricSet.of(self._settings), []
-        else:
-            self.pairs += 1
-            if result.time and not request.conditions.steady_allocator:
-                self._weigh_page_faults(result)
-            self.metrics = self.metrics.after(request, result, self._rules, self._false_alarms)
-            if result.time:
-                self._shared.append(result.shared_imports)
-                self._distrust_shared_imports()
+            self._try_another_way(request, result)
+            return
+        self.pairs += 1
+        if result.time and request.conditions.in_order:
+            self._check_against_plain(result.head)
+        elif result.time and self._stays_unlike_order(request, result.head):
+            in_order = tuple(sample for sample in self.metrics.time.samples if sample.in_order)
+            self._update_time(samples=in_order, phase="screening", in_order_only=False)
+            self.conditions = replace(self.conditions, in_order=True)
+            return
+        if result.time and not self.conditions.steady_allocator:
+            self._weigh_page_faults(result)
+        self.metrics = self.metrics.after(request, result, self._rules, self._false_alarms)
+        _log.debug("%s: %s", self.test, self.metrics)
 
-    def _is_unlike_pytest(self, result: PairResult) -> bool:
-        then, now = self.expected.warm, result.head.call.warm
-        # Both arms warm up at once, which can double `now`.
-        if then and now and not then / SEVERAL_TIMES <= now <= then * 2 * SEVERAL_TIMES:
-            return True
-        return self.expected.contradicts_plain(result.head)
+    def _check_against_plain(self, head: ArmResult) -> None:
+        """One odd pair is not enough to give a benchmark up."""
+        self._fastest_in_order = self._fastest_in_order or head.fastest
+        if self.expected.plain and head.fastest:
+            self._unlike_plain.append(_is_unlike(head, *self.expected.plain))
+            if self._unlike_plain == [True]:
+                self._update_time(owed_in_order=2)
 
-    def _stays_unlike_pytest(self, request: PairRequest, result: PairResult) -> bool:
-        """Running every earlier test is costly, so one odd pair is not enough."""
-        if request.fresh or not result.time:
+    def _stays_unlike_order(self, request: PairRequest, head: ArmResult) -> bool:
+        """Whether it does other work by itself. Running in order is costly, so it takes two."""
+        if request.fresh or not (usual := self._fastest_in_order):
             return False
-        self._unlike.append(self._is_unlike_pytest(result))
-        return len(self._unlike) == 2 and all(self._unlike)
+        self._unlike_order.append(not 1 / SEVERAL_TIMES <= head.fastest / usual <= SEVERAL_TIMES)
+        return self._unlike_order == [True, True]
+
+    @property
+    def needs_earlier_tests(self) -> bool:
+        series = self.metrics.series.values()
+        return self.conditions.in_order or any(one.in_order_only for one in series)
 
     @property
     def contradicts_plain(self) -> bool:
-        """Whether every pair so far has differed several times over from plain pytest."""
-        return bool(self.expected.plain and self._unlike and all(self._unlike))
+        """Whether every pair in order has differed several times over from plain pytest."""
+        return bool(self._unlike_plain) and all(self._unlike_plain)
 
-    def _run_as_pytest_does(self, result: PairResult) -> bool:
-        """Returns whether that changes anything."""
-        earlier = self.expected.has_earlier_tests
-        changes = result.shared_imports or (earlier and not self.conditions.after_all)
-        if changes:
-            self.conditions = replace(self.conditions, after_all=earlier, shared_imports=False)
-        return changes
+    def run_apart(self, failure: str) -> None:
+        """It has failed beside the other side, and may need something that the other holds."""
+        self.first_failure = self.first_failure or failure
+        self.conditions = replace(self.conditions, exclusive=True)
 
-    def _try_another_way(self, result: PairResult) -> None:
+    def _try_another_way(self, request: PairRequest, result: PairResult) -> None:
         """It may need its own imports, something that the other arm holds, or an earlier test."""
         arms = {"base": result.base.outcome, "head": result.head.outcome}
         failures = [verdicts.told(o, name) for name, o in arms.items() if o.status == "failed"]
-        self.first_failure = self.first_failure or "".join(failures[:1])
+        _log.debug("%s: no pair, since base %s and head %s", self.test, *arms.values())
         if result.shared_imports:
             self.conditions = replace(self.conditions, shared_imports=False)
+        elif not request.conditions.in_order:
+            self.conditions = replace(self.conditions, in_order=True)
         elif failures and not self.conditions.exclusive:
-            self.conditions = replace(self.conditions, exclusive=True)
-        elif self._run_as_pytest_does(result):
-            self.conditions = replace(self.conditions, exclusive=self._settings.exclusive)
+            self.run_apart(failures[0])
         else:
             self.comparable = False
+        self.first_failure = self.first_failure or "".join(failures[:1])
 
     def _weigh_page_faults(self, result: PairResult) -> None:
         """A steady allocator hides page faults, so it is not used while the sides' differ.
 
-        If they differ in some processes and not in others, that is glibc's chance, and the pairs
-        that it spoiled are dropped.
+        If now base has more and now head, that is glibc's chance, and the pairs that it spoiled
+        are dropped.
         """
-        seen = self._fault_differences
+        seen, time = self._fault_differences, self.metrics.time
         seen.append(_fault_difference(result, self._settings.limit))
-        if abs(sum(seen)) >= 0.75 * len(seen):
-            return
-        self.conditions = replace(self.conditions, steady_allocator=True)
-        if any(seen[:-1]):
-            time = self.metrics.time
-            kept = tuple(one for one in time.samples if time.phase == "suspect" and not one.fresh)
-            self.metrics = self.metrics.with_series(replace(time, samples=kept))
-            del self._shared[len(kept) :]
-
-    def _distrust_shared_imports(self) -> None:
-        """A slowdown that shows only with each side's own imports is in how they are imported."""
-        time = self.metrics.time
-        own = [
-            sample for sample, shared in zip(time.samples, self._shared, strict=True) if not shared
-        ]
-        if time.phase not in ("passed", "improved") or not own or not any(self._shared):
-            return
-        if min(time.log_ratios(own)) > time.bound(1.5):
-            self.conditions = replace(self.conditions, shared_imports=False)
-            phase: Phase = "suspect" if time.samples[-1].fresh else "screening"
-            self.metrics = self.metrics.with_series(replace(time, samples=tuple(own), phase=phase))
-            self._shared = [False] * len(own)
+        fewer, more = sorted((seen.count(-1), seen.count(1)))
+        is_chance = fewer > 0 and more < 2 + 2 * fewer
+        if is_chance or (not more and len(seen) >= max(2, time.interpreters)):
+            self.conditions = replace(self.conditions, steady_allocator=True)
+        if is_chance:
+            screened = time.phase == "suspect"
+            kept = (s for s in time.samples if not s.fresh and (screened or s.in_order))
+            self._update_time(samples=tuple(kept))
 
     def end_screening(self) -> None:
         self.metrics = self.metrics.with_screening_ended()

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from perfsuite.worker.protocol import Place
+from perfsuite.protocol import Place
 
 Table = Mapping[str, Place]
 

@@ -5,7 +5,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 
-from perfsuite.judge import screening, signed_rank
+from perfsuite.judge import interpreters, screening, signed_rank
 from perfsuite.judge.rules import Rules
 from perfsuite.judge.series import Phase, Series
 
@@ -51,10 +51,10 @@ def _convicts(series: Series, values: Sequence[float], rules: Rules, false_alarm
 def decide(series: Series, rules: Rules, false_alarms: float) -> Phase:
     """`false_alarms` is this metric's share of the run's."""
     values = series.log_ratios(series.counted(fresh=True))
-    if _convicts(series, values, rules, false_alarms):
+    if _convicts(series, values, rules, false_alarms) or interpreters.convict(series, false_alarms):
         return "regressed"
     # A suspect has shown a slowdown once, so it takes more to pass it than two lucky pairs.
-    enough = series.repeats_exactly or len(values) >= (2 if series.spec.probe else 4)
+    enough = len(values) >= (1 if series.repeats_exactly else 2 if series.spec.probe else 4)
     if enough and screening.clears(series, series.counted(fresh=True), rules):
         return "passed"
     last_look = rules.fewest_to_convict(false_alarms) + rules.convicting_looks[-1][0]
@@ -62,7 +62,7 @@ def decide(series: Series, rules: Rules, false_alarms: float) -> Phase:
 
 
 def pairs_to_next_look(series: Series, rules: Rules, false_alarms: float) -> int:
-    least = min(series.log_ratios(series.samples))
+    least = min(series.log_ratios(series.relevant))
     looks = [pairs for pairs, ratio in rules.large_effects if least > math.log(ratio)]
     needed = (
         rules.exact_pairs

@@ -1,11 +1,12 @@
 """All the metrics of one benchmark: which still want data, and what they have come to."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from perfsuite import metrics
-from perfsuite.judge import confirmation, screening
+from perfsuite.judge import confirmation, interpreters, order, screening
 from perfsuite.judge.output_check import OutputCheck
 from perfsuite.judge.pairs import ArmResult, PairRequest, PairResult
 from perfsuite.judge.rules import Rules
@@ -19,13 +20,13 @@ NOTABLE_CHANGE = 0.25
 _WORST_FIRST = ("regressed", "inconclusive", "improved", "changed", "passed", "skipped")
 
 
-def _series(spec: MetricSpec, settings: Settings) -> Series:
+def _series(spec: MetricSpec, settings: Settings, *, coarse: bool) -> Series:
     """A metric without a limit is not probed. `first_call` costs nothing, and is still reported."""
     is_ours = spec.name in metrics.BY_NAME
     limit = settings.limits.get(spec.family if is_ours else spec.name, spec.limit)
     limit = settings.limit if spec.name == "time" else limit
     chosen = replace(spec, limit=limit, floor=settings.floors.get(spec.name, spec.floor))
-    return Series(chosen, phase="skipped" if limit is None else "screening")
+    return Series(chosen, phase="skipped" if limit is None else "screening", coarse=coarse)
 
 
 def _counts(extra_info: Mapping[str, Any]) -> dict[str, float]:
@@ -40,7 +41,7 @@ def _counts(extra_info: Mapping[str, Any]) -> dict[str, float]:
 def _reading(arm: ArmResult, spec: MetricSpec) -> float | str | None:
     """A value, the reason why there is none, or None if this pair did not look."""
     if spec.name == "first_call":
-        return arm.call.first
+        return None if arm.trace else arm.call.first  # The tracer slows it.
     if spec.probe:
         return None if arm.readings is None else arm.readings.get(spec.name, "")
     return _counts(arm.call.extra_info).get(spec.name, "only one side declares it")
@@ -56,7 +57,7 @@ def _sample(spec: MetricSpec, request: PairRequest, result: PairResult) -> Sampl
         return None
     if isinstance(base, str) or isinstance(head, str):
         return base if isinstance(base, str) else str(head)
-    return Sample(max(0.0, base), max(0.0, head), request.fresh, generation=request.generation)
+    return Sample(max(0.0, base), max(0.0, head))
 
 
 def _after(
@@ -69,7 +70,10 @@ def _after(
         return series
     if isinstance(sample, str):
         return replace(series, phase="skipped", reason=sample)
+    setting = request.conditions.in_order
+    sample = replace(sample, fresh=request.fresh, generation=request.generation, in_order=setting)
     series = replace(series, samples=(*series.samples, sample))
+    series = replace(series, in_order_only=order.hides_alone(series))
     if request.fresh:
         return replace(series, phase=confirmation.decide(series, rules, false_alarms))
     return series if only_reported else replace(series, phase=screening.decide(series, rules))
@@ -83,13 +87,22 @@ class MetricSet:
     soaked: bool = False
 
     @classmethod
-    def of(cls, settings: Settings) -> "MetricSet":
-        series = {spec.name: _series(spec, settings) for spec in metrics.TABLE}
+    def of(cls, settings: Settings, *, coarse: bool = False) -> "MetricSet":
+        series = {spec.name: _series(spec, settings, coarse=coarse) for spec in metrics.TABLE}
         return cls(settings, series, OutputCheck(settings.same_output))
 
     @property
     def time(self) -> Series:
         return self.series["time"]
+
+    def __str__(self) -> str:
+        """For the log."""
+        return ", ".join(
+            f"{name} {series.phase} at {math.expm1(series.estimate):+.1%}"
+            + " in order only" * series.in_order_only
+            for name, series in self.series.items()
+            if series.samples and (name == "time" or series.phase not in ("passed", "skipped"))
+        )
 
     def with_series(self, *changed: Series) -> "MetricSet":
         return replace(self, series={**self.series, **{one.spec.name: one for one in changed}})
@@ -104,10 +117,20 @@ class MetricSet:
         wanted = (one.spec.probe for one in self.series.values() if one.wants(fresh=fresh))
         return tuple(dict.fromkeys(filter(None, wanted)))
 
+    def needs_pair_in_order(self, *, fresh: bool) -> bool:
+        wanted = [series for series in self.series.values() if series.wants(fresh=fresh)]
+        # An output that differs only after earlier tests would seem to vary at random.
+        output = self.output.required and self.output.pairs and self.output.wants(fresh=fresh)
+        return bool(output) or any(map(order.needs_pair, wanted))
+
     def _seem_to_leak(self) -> list[Series]:
         undecided = self.in_phase("screening") + self.in_phase("suspect")
         return [
-            s for s in undecided if s.spec.family == "leak" and any(map(s.is_past_limit, s.samples))
+            series
+            for series in undecided
+            if series.spec.family == "leak"
+            and (series.samples[1:] or not all(sample.in_order for sample in series.samples))
+            and any(map(series.is_past_limit, series.relevant))
         ]
 
     @property
@@ -121,7 +144,7 @@ class MetricSet:
         declared = _counts(result.base.call.extra_info) | _counts(result.head.call.extra_info)
         new_counts = [] if request.fresh else [name for name in declared if name not in self.series]
         known = self.with_series(
-            *(_series(metrics.declared_count(n), self.settings) for n in new_counts)
+            *(_series(metrics.declared_count(n), self.settings, coarse=False) for n in new_counts)
         )
         updated = known.with_series(
             *(_after(one, request, result, rules, false_alarms) for one in known.series.values())
@@ -155,7 +178,7 @@ class MetricSet:
         families: dict[str, list[Metric]] = {}
         for name, series in self.series.items():
             if series.samples or series.reason or series.phase != "skipped":
-                metric = _ungated(series) if series.spec.limit is None else series.metric()
+                metric = _ungated(series) if series.spec.limit is None else _gated(series)
                 family = series.spec.family if name in metrics.BY_NAME else name
                 families.setdefault(family, []).append(metric)
         worst = {
@@ -163,6 +186,26 @@ class MetricSet:
             for name, members in families.items()
         }
         return worst | {"output": self.output.metric()}
+
+
+def _ruled_out(series: Series) -> float | None:
+    is_cleared = series.phase in ("passed", "improved")
+    if is_cleared and not series.coarse:
+        return 2 * (series.spec.limit or 0)
+    samples = series.counted(fresh=False) + series.counted(fresh=True)
+    if is_cleared or screening.rules_out_large(series, samples, Rules()):
+        return round(math.expm1(screening.coarse_bound(series, Rules())), 6)
+    return None
+
+
+def _gated(series: Series) -> Metric:
+    if series.spec.name != "time":
+        return series.metric()
+    is_slower = series.verdict in ("regressed", "inconclusive")
+    if is_slower and interpreters.are_suspect(series) and interpreters.disagree(series):
+        samples, reason = interpreters.slow_pairs(series)
+        return replace(series.metric(samples), reason=reason)
+    return replace(series.metric(), ruled_out=_ruled_out(series))
 
 
 def _ungated(series: Series) -> Metric:

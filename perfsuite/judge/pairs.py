@@ -4,16 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from perfsuite.protocol import Call, Outcome, Readings, Trace
 from perfsuite.results.gate_result import Sample
-from perfsuite.worker.protocol import Call, Outcome, Readings
-
-
-@dataclass(frozen=True)
-class Arm:
-    """One half of a pair. The gate pairs one test on two sides; two tests on one would do too."""
-
-    side: str
-    test: str
 
 
 @dataclass(frozen=True)
@@ -24,7 +16,9 @@ class Timing:
     long: bool = False
     """Long enough to hold a rare stall."""
     watch: bool = False
-    """Go on with head alone until a rare stall would have shown."""
+    """Go on with head alone, to meet the stalls that plain pytest would."""
+    coarse: bool = False
+    """Only a large slowdown has to be ruled out."""
     slowdown: float = 0.0
     """Lengthen head's batches by this share, for calibration."""
 
@@ -40,21 +34,25 @@ class Conditions:
 
     exclusive: bool = False
     """Only one arm's fixtures are alive at a time."""
-    after: tuple[str, ...] = ()
-    """Tests to run first."""
-    after_all: bool = False
+    in_order: bool = False
     """Run every earlier test first, as pytest would."""
     shared_imports: bool = True
     """Both arms may be forked from one interpreter that has imported the libraries."""
     steady_allocator: bool = False
 
+    def as_pytest_runs_it(self) -> "Conditions":
+        return Conditions(self.exclusive, in_order=True, shared_imports=False)
+
 
 @dataclass(frozen=True)
 class PairRequest:
-    base: Arm
-    head: Arm
+    base: str
+    head: str
+    """The tests. The gate pairs one test on two sides, and `rank` pairs two tests."""
     generation: int = 0
-    """A new number asks for new interpreters. Screening is 0."""
+    """A new number asks for new interpreters."""
+    fresh: bool = False
+    """Whether the pair counts towards a conviction."""
     conditions: Conditions = Conditions()
     timing: Timing | None = None
     probes: tuple[str, ...] = ()
@@ -65,11 +63,6 @@ class PairRequest:
     first_calls_apart: bool = False
     output_tolerance: float | None = None
     """With None, outputs are not compared."""
-
-    @property
-    def fresh(self) -> bool:
-        """Whether the pair counts towards a conviction."""
-        return self.generation > 0
 
 
 @dataclass(frozen=True)
@@ -88,6 +81,7 @@ class ArmResult:
     """A call."""
     fastest: float = 0.0
     """Seconds a call in its fastest batch, which a cold start does not inflate."""
+    trace: Trace | None = None
 
 
 @dataclass(frozen=True)

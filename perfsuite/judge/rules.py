@@ -65,6 +65,19 @@ class Rules:
     generation_starts: tuple[int, ...] = (0, 2, *range(4, 68, 4))
     """The rounds of confirmation that begin with new interpreters."""
 
+    coarse_bound: float = 0.25
+    """The slowdown that a benchmark must rule out if the change does not reach it."""
+    coarse_estimate: float = 0.1
+    """Such a benchmark gets more pairs while it looks slower than this."""
+    process_spread: float = 0.03
+    """Of a log ratio, between processes. One pair's own batches cannot show it."""
+    unknown_error: float = 0.1
+    """Stands in for the standard error of a pair that has too few batches to know its own."""
+
+    def interpreters(self, start_seconds: float) -> int:
+        """How many a reached benchmark passes on. Five miss a slowdown in half of them 1 in 32."""
+        return max(2, min(5, int(10 / max(start_seconds, 1e-3))))
+
     def pair_seconds(self, earlier_pairs: int, *, fresh: bool) -> float:
         """The most that a pair times, for both arms together."""
         first = self.first_fresh_seconds if fresh else self.first_seconds
@@ -74,5 +87,5 @@ class Rules:
         return math.ceil(-math.log2(false_alarms * self.convicting_looks[0][1]))
 
     def generation(self, fresh_round: int) -> int:
-        """Screening is generation 0."""
+        """Counted from the last generation of screening."""
         return sum(start <= fresh_round for start in self.generation_starts)

@@ -30,15 +30,18 @@ class Scheduler:
     rules: Rules = field(default_factory=Rules)
     time_left: Callable[[], float] = lambda: math.inf
     show: Callable[[Forecast], None] | None = None
+    most_pairs: float = math.inf
+    """Of screening, where an estimate is all that is wanted."""
     _pairs_done: int = 0
+    _generation: int = 0
 
     def run(self) -> None:
         self.screen()
         self.confirm()
 
     def screen(self) -> None:
-        while (undecided := self._in("screening")) and self.time_left() > self._reserve():
-            self._round(undecided, generation=0)
+        while (undecided := self._to_screen()) and self.time_left() > self._reserve():
+            self._round(undecided, fresh=False)
         for state in self.states:
             state.end_screening()
 
@@ -49,10 +52,13 @@ class Scheduler:
         for number in itertools.count():
             if not (undecided := self._in("suspect")) or self.time_left() <= 0:
                 return
-            self._round(undecided, self.rules.generation(number))
+            self._round(undecided, fresh=True, renew=number in self.rules.generation_starts)
 
     def _in(self, phase: Phase) -> list[BenchmarkState]:
         return [state for state in self.states if state.is_in(phase)]
+
+    def _to_screen(self) -> list[BenchmarkState]:
+        return [state for state in self._in("screening") if state.pairs < self.most_pairs]
 
     def _reserve(self) -> float:
         """Time kept for confirming suspects, once every benchmark has had its first look."""
@@ -81,16 +87,18 @@ class Scheduler:
             stage, self._pairs_done, self._pairs_done + pairs, seconds if costs else None
         )
 
-    def _round(self, states: Sequence[BenchmarkState], generation: int) -> None:
+    def _round(self, states: Sequence[BenchmarkState], *, fresh: bool, renew: bool = False) -> None:
         """One more pair for each, so none gets a second before all have had a first."""
-        stage = "confirming" if generation else "screening"
-        by_arms = {(state.base, state.head): state for state in states}
+        stage = "confirming" if fresh else "screening"
+        self._generation += renew or any(s.wants_new_interpreters(fresh=fresh) for s in states)
+        by_test = {state.test: state for state in states}
+        requests = [state.request(self._generation, fresh=fresh) for state in states]
         # A forecast looks at every benchmark, so a large suite gets one for every few pairs.
         stride = 1 + len(self.states) // 100
         if self.show:
             self.show(self._forecast(stage))
-        for request, result in self.source.measure([state.request(generation) for state in states]):
-            by_arms[request.base, request.head].record(request, result)
+        for request, result in self.source.measure(requests):
+            by_test[request.head].record(request, result)
             self._pairs_done += 1
             if self.show and self._pairs_done % stride == 0:
                 self.show(self._forecast(stage))

@@ -1,10 +1,10 @@
-"""Step 1: quick pairs in forked processes, which pass a metric or make it a suspect."""
+"""Step 1: quick pairs, which pass a metric or make it a suspect."""
 
 import math
 import statistics
 from collections.abc import Sequence
 
-from perfsuite.judge import signed_rank
+from perfsuite.judge import interpreters, order, signed_rank
 from perfsuite.judge.rules import Rules
 from perfsuite.judge.series import Phase, Series, own_error
 from perfsuite.results.gate_result import Sample
@@ -13,9 +13,38 @@ PLAIN_TO_SEE = 0.2
 """A log ratio that two pairs in a row hardly ever show on unchanged code."""
 
 
-def clears(series: Series, samples: Sequence[Sample], rules: Rules) -> bool:
-    """Whether `samples` rule out a slowdown of twice the limit."""
+def coarse_bound(series: Series, rules: Rules) -> float:
+    return max(math.log1p(rules.coarse_bound), series.bound(2))
+
+
+def _may_pass(series: Series) -> bool:
+    """Whether it has been measured in every setting that could show a slowdown."""
+    only_roughly = series.spec.probe and [sample.in_order for sample in series.samples] == [True]
+    if only_roughly and not series.coarse:
+        return False
+    return order.allows_pass(series) and interpreters.allow_pass(series)
+
+
+def rules_out_large(series: Series, samples: Sequence[Sample], rules: Rules) -> bool:
+    """Whether timed pairs, even a single one, rule out the coarse bound."""
+    if not samples or not _may_pass(series):
+        return False
     values = series.log_ratios(samples)
+    errors = [rules.unknown_error if sample.error is None else sample.error for sample in samples]
+    least = math.hypot(math.hypot(*errors) / math.sqrt(len(errors)), rules.process_spread)
+    return _upper_bound(values, least, 2) < coarse_bound(series, rules)
+
+
+def clears(series: Series, samples: Sequence[Sample], rules: Rules) -> bool:
+    """Whether `samples` rule out twice the limit or, if it was not reached, the coarse bound."""
+    if not _may_pass(series):
+        return False
+    values = series.log_ratios(samples)
+    if series.coarse and series.spec.probe and max(values) < series.bound():
+        return True
+    if series.coarse and series.spec.name == "time":
+        usual = max(math.log1p(rules.coarse_estimate), series.bound())
+        return signed_rank.estimate(values) < usual and rules_out_large(series, samples, rules)
     limit, count, widest = series.bound(), len(values), max(map(abs, values))
     if series.repeats_exactly:
         return values[0] <= limit
@@ -35,7 +64,7 @@ def clears(series: Series, samples: Sequence[Sample], rules: Rules) -> bool:
 
 
 def _upper_bound(values: Sequence[float], least_spread: float, errors: float) -> float:
-    spread = max(statistics.stdev(values), least_spread)
+    spread = max(statistics.stdev(values) if values[1:] else 0, least_spread)
     return statistics.fmean(values) + errors * spread / math.sqrt(len(values))
 
 
@@ -70,14 +99,14 @@ def decide(series: Series, rules: Rules) -> Phase:
     if not (values := series.log_ratios(series.counted(fresh=False))):
         return "screening"
     centre, gains = signed_rank.estimate(values), [-value for value in values]
-    if _all_past(series, values, pairs=4):
+    if _all_past(series, values, pairs=4) or interpreters.are_suspect(series):
         return "suspect"
     noise = own_error(series.counted(fresh=False))
     is_clear = len(values) >= 3 and _upper_bound(gains, noise, rules.suspicion) < 0
     if centre > series.bound() and is_clear:
         return "suspect"
     # The last pair may have met a stall, and only a long one can tell.
-    if not series.needs_long_pair or series.stalls:
+    if (not series.needs_long_pair or series.stalls) and _may_pass(series):
         if (
             _all_past(series, gains, pairs=3)
             and _upper_bound(values, 0, rules.improving_margin) < -series.bound()
@@ -85,7 +114,8 @@ def decide(series: Series, rules: Rules) -> Phase:
             # It is no slower either way, but a report's interval must bear out its verdict.
             return "improved" if (series.metric().high or 0) < 1 else "passed"
         # Two pairs that are both faster get a third, which can show an improvement.
-        may_be_faster = len(values) < 3 and min(gains) > series.bound()
+        gain = coarse_bound(series, rules) if series.coarse else series.bound()
+        may_be_faster = len(values) < 3 and min(gains) > gain
         if not may_be_faster and clears(series, series.counted(fresh=False), rules):
             faster = signed_rank.p_below(values, -series.bound()) <= 0.01
             return "improved" if faster else "passed"
@@ -94,9 +124,10 @@ def decide(series: Series, rules: Rules) -> Phase:
 
 def at_end(series: Series) -> Phase:
     """For a metric that is still undecided when its pairs or the time run out."""
-    return "suspect" if series.estimate > series.bound() else "inconclusive"
+    is_slower = series.estimate > series.bound() or interpreters.disagree(series)
+    return "suspect" if is_slower else "inconclusive"
 
 
 def pairs_to_next_look(series: Series) -> int:
     count = len(series.counted(fresh=False))
-    return max(1, 2 - count)
+    return max(1, 2 - series.coarse - count, interpreters.missing(series))

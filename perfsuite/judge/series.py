@@ -31,6 +31,14 @@ class Series:
     samples: tuple[Sample, ...] = ()
     phase: Phase = "screening"
     reason: str = ""
+    coarse: bool = False
+    """The change does not reach the benchmark, so only a large slowdown has to be ruled out."""
+    interpreters: int = 1
+    """How many generations it must have been measured in to pass."""
+    owed_in_order: int = 0
+    """How many pairs in order it must have had to pass."""
+    in_order_only: bool = False
+    """What showed in order does not show alone, so the pairs taken alone say nothing."""
 
     def wants(self, *, fresh: bool) -> bool:
         return self.phase == ("suspect" if fresh else "screening")
@@ -44,8 +52,17 @@ class Series:
         return math.log1p(limits * self._limit)
 
     @property
+    def relevant(self) -> list[Sample]:
+        in_order = [sample for sample in self.samples if sample.in_order]
+        alone = [sample for sample in self.samples if not sample.in_order]
+        if self.in_order_only:
+            return in_order
+        # Memory is read only roughly in order, where the allocator must be left as it is.
+        return alone if alone and self.spec.probe and not self.spec.exact else list(self.samples)
+
+    @property
     def repeats_exactly(self) -> bool:
-        return self.spec.exact and len({(one.base, one.head) for one in self.samples}) == 1
+        return self.spec.exact and len({(one.base, one.head) for one in self.relevant}) == 1
 
     @property
     def stalls(self) -> bool:
@@ -60,7 +77,7 @@ class Series:
     def counted(self, *, fresh: bool) -> list[Sample]:
         # Fresh pairs are never left out: choosing among them by head's stalls would bias the test.
         everything = fresh or not self.stalls
-        return [one for one in self.samples if one.fresh == fresh and (everything or one.long)]
+        return [one for one in self.relevant if one.fresh == fresh and (everything or one.long)]
 
     def log_ratios(self, samples: Sequence[Sample]) -> list[float]:
         """Small values are padded, so that a difference past the limit is past the floor too."""
@@ -99,9 +116,10 @@ class Series:
             case phase:
                 return phase
 
-    def metric(self) -> Metric:
+    def metric(self, samples: Sequence[Sample] = ()) -> Metric:
+        """With the figures of `samples`, if any are given."""
         blank = Metric(self.verdict, self.spec.unit, limit=self.spec.limit, reason=self.reason)
-        if not (samples := self._reported()):
+        if not (samples := samples or self._reported()):
             return blank
         base = statistics.median(sample.base for sample in samples)
         head = statistics.median(sample.head for sample in samples)

@@ -9,6 +9,8 @@ from perfsuite.errors import PerfsuiteError
 from perfsuite.judge import verdicts
 from perfsuite.results.gate_result import Result, Shard
 
+INTERRUPTED = "The run was interrupted, so the results are incomplete."
+
 
 def parse(words: str) -> Shard:
     match = re.fullmatch(r"(\d{1,4})/(\d{1,4})", words)
@@ -43,6 +45,10 @@ def with_problem(result: Result, problem: str) -> Result:
     return replace(result, verdict=verdict, exit_code=code, problems=problems)
 
 
+def interrupted(result: Result) -> Result:
+    return replace(with_problem(result, INTERRUPTED), interrupted=True)
+
+
 def merge(results: Sequence[Result]) -> Result:
     if len(results) == 1 and not results[0].shard:
         return results[0]
@@ -61,4 +67,5 @@ def merge(results: Sequence[Result]) -> Result:
         tests_passed=sum(one.tests_passed for one in ordered),
         seconds=max(one.seconds for one in ordered),
         shard=None,
+        interrupted=any(one.interrupted for one in ordered),
     )

@@ -7,19 +7,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from perfsuite import metrics
-from perfsuite.judge.benchmark_state import BenchmarkState
-from perfsuite.judge.pairs import Arm, ArmResult, OutputComparison, PairRequest, PairResult
+from perfsuite.judge.benchmark_state import BenchmarkState, Expectation
+from perfsuite.judge.pairs import ArmResult, OutputComparison, PairRequest, PairResult
 from perfsuite.judge.rules import Rules
 from perfsuite.judge.scheduler import Scheduler
 from perfsuite.judge.series import Series
+from perfsuite.protocol import Outcome
 from perfsuite.results.gate_result import Sample
 from perfsuite.settings import Settings
-from perfsuite.worker.protocol import Outcome
 
 LIMITS = (0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.5)
 REPEATS = 100
 AFFORDABLE_PAIRS = 14
 
+_REACHED = Expectation(interpreters=2)
 _MEASURED = ArmResult(Outcome("measured"))
 
 
@@ -57,24 +58,20 @@ class SimulatedPairs:
             return 1.0, drawn.error
         longest = drawn.error * math.sqrt(seconds / timing.seconds)
         error = max(longest, min(drawn.error, timing.precision))
-        if request.head.test not in self._spreads:
-            self._spreads[request.head.test] = _between_processes(
-                self.noise[int(request.head.test)]
-            )
-        spread = self._spreads[request.head.test]
+        if request.head not in self._spreads:
+            self._spreads[request.head] = _between_processes(self.noise[int(request.head)])
+        spread = self._spreads[request.head]
         return math.hypot(spread, error) / math.hypot(spread, drawn.error), error
 
     def _sample(self, request: PairRequest) -> Sample:
-        drawn = self.rng.choice(self.noise[int(request.head.test)])
+        drawn = self.rng.choice(self.noise[int(request.head)])
         share, error = self._lengthened(drawn, request)
-        power, key = self.rng.choice((-share, share)), (request.head.test, request.generation)
+        power, key = self.rng.choice((-share, share)), (request.head, request.generation)
         bias = math.exp(self._biases.setdefault(key, self.rng.gauss(0, self.bias)))
         head = (drawn.head / drawn.base) ** power * bias * (1 + self.slowdown)
         busy = 1 + self.slowdown * self.cpu_share
         cpu = drawn.cpu_ratio and drawn.cpu_ratio**power * bias * busy
-        return Sample(
-            1.0, head, request.fresh, error=error, cpu_ratio=cpu, generation=request.generation
-        )
+        return Sample(1.0, head, error=error, cpu_ratio=cpu)
 
     def measure(self, requests: Sequence[PairRequest]) -> Iterator[tuple[PairRequest, PairResult]]:
         for request in requests:
@@ -86,7 +83,7 @@ def simulate(pairs: SimulatedPairs, limit: float, rules: Rules = Rules()) -> lis
     """One run of the real scheduler. Returns each benchmark's times."""
     settings = Settings(limit=limit, limits=dict.fromkeys(metrics.BY_NAME))
     tests = map(str, range(len(pairs.noise)))
-    states = [BenchmarkState(Arm("base", t), Arm("head", t), settings, rules=rules) for t in tests]
+    states = [BenchmarkState(test, settings, rules=rules, expected=_REACHED) for test in tests]
     Scheduler(replace(pairs, _biases={}), states, rules).run()
     return [state.metrics.time for state in states]
 

@@ -1,14 +1,42 @@
-"""The verdict table: from what each side did to a verdict and an exit code."""
+"""The verdict table: from what each side did to a situation, its verdict and its exit code."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any, NamedTuple
 
-from perfsuite.judge.output_check import UNVERIFIED
-from perfsuite.results.gate_result import Benchmark, ExitCode, Metric, Verdict
+from perfsuite.protocol import Outcome
+from perfsuite.results.gate_result import Benchmark, ExitCode, Metric, Situation, Verdict
 from perfsuite.settings import Acceptance
-from perfsuite.worker.protocol import Outcome
 
-ONLY_ON_HEAD = "only on head"
+
+class Ruling(NamedTuple):
+    verdict: Verdict
+    exit_code: ExitCode
+    strict_exit_code: ExitCode
+
+
+TABLE: Mapping[Situation, Ruling] = {
+    Situation.CLEARED: Ruling("passed", 0, 0),
+    Situation.UNCHANGED: Ruling("passed", 0, 0),
+    Situation.IMPROVED: Ruling("improved", 0, 0),
+    Situation.ACCEPTED: Ruling("accepted", 0, 0),
+    Situation.REGRESSED: Ruling("regressed", 1, 1),
+    Situation.OUTPUT_CHANGED: Ruling("broken", 1, 1),
+    Situation.FAILS_ON_HEAD: Ruling("broken", 1, 1),
+    Situation.NEAR_THE_LIMIT: Ruling("inconclusive", 0, 3),
+    Situation.UNDECIDED: Ruling("inconclusive", 2, 2),
+    Situation.NOT_MEASURED: Ruling("inconclusive", 2, 2),
+    Situation.LAZY: Ruling("inconclusive", 2, 2),
+    Situation.LAZY_AND_UNCHANGED: Ruling("inconclusive", 0, 3),
+    Situation.UNLIKE_PYTEST: Ruling("inconclusive", 2, 2),
+    Situation.FAILS_ON_BOTH: Ruling("skipped", 0, 3),
+    Situation.SKIPPED_ON_HEAD: Ruling("skipped", 0, 3),
+    Situation.UNUSABLE_ON_BASE: Ruling("skipped", 0, 3),
+    Situation.NEVER_RUNS: Ruling("skipped", 0, 0),
+    Situation.NEW: Ruling("new", 0, 0),
+    Situation.REMOVED: Ruling("removed", 0, 3),
+}
+
 NOTHING_COMPARED = (
     "No benchmark was measured on both sides, so nothing was checked. Select tests that use the "
     "`perf` or `benchmark` fixture or the `benchmark` marker. Name the project's interpreter with "
@@ -25,36 +53,39 @@ def told(outcome: Outcome, side: str) -> str:
     return f"{words}: {outcome.reason}" if outcome.reason else words
 
 
-def _uncompared(test_id: str, base: Outcome, head: Outcome, *, strict: bool) -> Benchmark | None:
-    unchecked: ExitCode = 3 if strict else 0
+def ruled(benchmark: Benchmark, situation: Situation, *, strict: bool, **fields: Any) -> Benchmark:
+    """Every benchmark gets its verdict and its exit code here."""
+    verdict, usual, when_strict = TABLE[situation]
+    code = when_strict if strict else usual
+    return replace(benchmark, situation=situation, verdict=verdict, exit_code=code, **fields)
 
-    def found(verdict: Verdict, code: ExitCode, reason: str, detail: str = "") -> Benchmark:
-        return Benchmark(test_id, verdict, exit_code=code, reason=reason, detail=detail)
 
+def _uncompared(base: Outcome, head: Outcome) -> tuple[Situation, str, str] | None:
+    """With the reason, and what pytest printed."""
     match base.status, head.status:
         case "failed", "failed":
-            return found("skipped", unchecked, told(head, "both sides"), head.detail)
+            return Situation.FAILS_ON_BOTH, told(head, "both sides"), head.detail
         case "unknown", "failed":
-            return found("inconclusive", 2, f"{told(head, 'head')}; base was not run", head.detail)
+            return Situation.NOT_MEASURED, f"{told(head, 'head')}; base was not run", head.detail
         case _, "failed":
-            return found("broken", 1, told(head, "head"), head.detail)
+            return Situation.FAILS_ON_HEAD, told(head, "head"), head.detail
+        case "skipped" | "absent", "skipped":
+            where = "both sides" if base.status == "skipped" else "head"
+            return Situation.NEVER_RUNS, told(head, where), ""
         case _, "skipped":
-            code = 0 if base.status in ("skipped", "absent") else unchecked
-            return found(
-                "skipped", code, told(head, "both sides" if base.status == "skipped" else "head")
-            )
+            return Situation.SKIPPED_ON_HEAD, told(head, "head"), ""
         case _, "absent":
-            return found("removed", unchecked, head.reason or "only on base")
-        case _, "unknown":
-            return found("inconclusive", 2, "never measured")
+            return Situation.REMOVED, head.reason or "only on base", ""
+        case (_, "unknown") | ("unknown", "measured"):
+            return Situation.NOT_MEASURED, "never measured", ""
         case "measured", "passed":
-            return found("removed", unchecked, told(head, "head"))
+            return Situation.REMOVED, told(head, "head"), ""
         case "absent", "measured":
-            return found("new", 0, base.reason or ONLY_ON_HEAD)
+            return Situation.NEW, base.reason or "only on head", ""
         case "failed" | "skipped", "measured":
-            return found("skipped", unchecked, told(base, "base"), base.detail)
+            return Situation.UNUSABLE_ON_BASE, told(base, "base"), base.detail
         case "passed", "measured":
-            return found("new", 0, told(base, "base"), base.detail)
+            return Situation.NEW, told(base, "base"), base.detail
     return None
 
 
@@ -68,20 +99,37 @@ def _accepted(name: str, metric: Metric, covering: Sequence[Acceptance]) -> Metr
     return replace(metric, reason=f"more than the accepted {widest.ratio:g}x")
 
 
-def _is_alarming(metric: Metric) -> bool:
-    if metric.verdict != "inconclusive" or metric.base is None or metric.head is None:
-        return metric.verdict == "inconclusive"
+def _may_be_large(name: str, metric: Metric) -> bool:
+    """Whether an undecided metric may hide more than a change near its limit."""
+    if metric.verdict != "inconclusive":
+        return False
+    if metric.base is None or metric.head is None or (name == "time" and not metric.ruled_out):
+        return True
     return metric.head - metric.base > 2 * max((metric.limit or 0) * metric.base, metric.floor)
 
 
-def _required_output(output: Metric, covering: Sequence[Acceptance]) -> Metric | None:
-    """What an output that must stay the same adds to the gated metrics."""
+def _required_output(output: Metric, covering: Sequence[Acceptance]) -> Metric:
+    """An output that must stay the same is gated like the other metrics."""
     accepted = [one for one in covering if one.metric == "output"]
-    if output.verdict == "changed" and accepted:
+    if output.verdict in ("changed", "inconclusive") and accepted:
         return Metric("accepted", reason=accepted[0].reason)
-    if output.reason.endswith(UNVERIFIED) and not accepted:
-        return Metric("inconclusive", reason=output.reason)
-    return output if output.verdict == "changed" else None
+    return output
+
+
+def _compared(gated: Mapping[str, Metric]) -> tuple[Situation, str]:
+    if (output := gated.get("output")) and output.verdict == "changed":
+        return Situation.OUTPUT_CHANGED, f"its output must stay the same, and {output.reason}"
+    worst = next(v for v in _WORST_FIRST if any(metric.verdict == v for metric in gated.values()))
+    is_open = any(_may_be_large(name, metric) for name, metric in gated.items())
+    situation = {
+        "regressed": Situation.REGRESSED,
+        "inconclusive": Situation.UNDECIDED if is_open else Situation.NEAR_THE_LIMIT,
+        "accepted": Situation.ACCEPTED,
+        "improved": Situation.IMPROVED,
+        "passed": Situation.CLEARED,
+    }[worst]
+    reasons = (metric.reason for metric in gated.values() if metric.verdict == worst)
+    return situation, "; ".join(dict.fromkeys(filter(None, reasons)))
 
 
 def judge(
@@ -94,62 +142,50 @@ def judge(
     strict: bool = False,
     same_output: bool = False,
 ) -> Benchmark:
-    if found := _uncompared(test_id, base, head, strict=strict):
-        return found
+    blank = Benchmark(test_id, "inconclusive")
+    if uncompared := _uncompared(base, head):
+        situation, reason, detail = uncompared
+        return ruled(blank, situation, strict=strict, reason=reason, detail=detail)
     if head.status == "passed":
-        return Benchmark(test_id, "passed")
+        return ruled(blank, Situation.CLEARED, strict=strict)
+    if not metrics:
+        return ruled(blank, Situation.NOT_MEASURED, strict=strict, reason="never measured")
     covering = [acceptance for acceptance in acceptances if acceptance.covers(test_id)]
     judged = {name: _accepted(name, metric, covering) for name, metric in metrics.items()}
-    gated = [metric for metric in judged.values() if metric.limit is not None]
-    if (
-        same_output
-        and "output" in judged
-        and (output := _required_output(judged["output"], covering))
-    ):
-        if output.verdict == "changed":
-            reason = f"its output must stay the same, and {output.reason}"
-            return Benchmark(test_id, "broken", judged, exit_code=1, reason=reason)
-        gated.append(output)
-    verdict = next(one for one in _WORST_FIRST if any(metric.verdict == one for metric in gated))
-    reason = "; ".join(dict.fromkeys(m.reason for m in gated if m.verdict == verdict and m.reason))
-    code: ExitCode = 1 if verdict == "regressed" else 0
-    if verdict == "inconclusive":
-        code = 2 if any(map(_is_alarming, gated)) else 3 if strict else 0
-    return Benchmark(test_id, verdict, judged, exit_code=code, reason=reason)
+    gated = {name: metric for name, metric in judged.items() if metric.limit is not None}
+    if same_output and "output" in judged:
+        gated["output"] = _required_output(judged["output"], covering)
+    situation, reason = _compared(gated)
+    return ruled(blank, situation, strict=strict, metrics=judged, reason=reason)
 
 
 def worst_exit(codes: Iterable[ExitCode]) -> ExitCode:
     return min((*codes, 0), key=_EXIT_ORDER.index)
 
 
-def unmeasurable(benchmark: Benchmark, reason: str, code: ExitCode) -> Benchmark:
+def unmeasurable(
+    benchmark: Benchmark, situation: Situation, reason: str, *, strict: bool
+) -> Benchmark:
     """For times that say nothing about the benchmark's work. A regression in them still stands."""
-    if benchmark.exit_code == 1 or (benchmark.reached and "time" not in benchmark.metrics):
+    if benchmark.exit_code == 1 or (benchmark.exit_code == 2 and not TABLE[situation].exit_code):
         return benchmark
-    time = replace(
-        benchmark.metrics.get("time") or Metric("skipped", "s"), verdict="skipped", reason=reason
-    )
-    metrics, code = benchmark.metrics | {"time": time}, worst_exit([code, benchmark.exit_code])
-    return replace(
-        benchmark,
-        verdict="inconclusive",
-        metrics=metrics,
-        reason=reason,
-        exit_code=code,
-        reached=True,
-    )
+    time = benchmark.metrics.get("time") or Metric("skipped", "s")
+    time = replace(time, verdict="skipped", reason=reason, ruled_out=None)
+    metrics = benchmark.metrics | {"time": time}
+    return ruled(benchmark, situation, strict=strict, metrics=metrics, reason=reason)
 
 
 def was_checked(benchmark: Benchmark) -> bool:
-    """Whether its time was compared, or the change was shown not to reach it."""
-    time = benchmark.metrics.get("time")
-    return not benchmark.reached or bool(time and time.samples and time.verdict != "skipped")
+    """Whether its time was compared, or there was proof that it had no need to be."""
+    if time := benchmark.metrics.get("time"):
+        return bool(time.samples) and time.verdict != "skipped"
+    return not benchmark.reached and benchmark.verdict == "passed"
 
 
 def problems_of_whole_run(listed: Sequence[Benchmark]) -> list[str]:
-    """A project's first benchmarks have nothing to be compared with, and that is no fault."""
+    """A project's first benchmarks may have nothing to be compared with, and that is no fault."""
     benchmarks = [one for one in listed if one.is_benchmark]
-    first = bool(benchmarks) and all(one.reason == ONLY_ON_HEAD for one in benchmarks)
+    first = bool(benchmarks) and all(one.verdict == "new" for one in benchmarks)
     already_fails = any(one.exit_code in (1, 2) for one in listed)
     return [] if first or already_fails or any(map(was_checked, benchmarks)) else [NOTHING_COMPARED]
 

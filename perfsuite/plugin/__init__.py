@@ -30,6 +30,7 @@ __all__ = [
     "perf_segmenter",
     "perf_triples",
     "perf_volumes",
+    "prepare_findings",
     "suite_findings",
 ]
 
@@ -46,17 +47,10 @@ def suite_findings(config: pytest.Config) -> list[str]:
     )
 
 
-def pytest_collection_finish(session: pytest.Session) -> None:
-    """The suite's conftest.py, and any copy of it, is known by its import of `suite_findings`."""
-    manager = session.config.pluginmanager
-    importers = [
-        one
-        for one in manager.get_plugins()
-        if getattr(one, "__dict__", {}).get("suite_findings") is suite_findings
-    ]
-    if len(importers) > 1 and not (
-        manager.has_plugin("perfsuite-worker") or manager.has_plugin(alternating.NAME)
-    ):
+def prepare_findings(config: pytest.Config) -> None:
+    """Have the calls that `suite_findings` compares timed again after the last test, in turn."""
+    manager = config.pluginmanager
+    if not (manager.has_plugin("perfsuite-worker") or manager.has_plugin(alternating.NAME)):
         manager.register(Alternating(), alternating.NAME)
 
 
@@ -81,7 +75,12 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
     group.addoption(
         "--perf-all",
         action="store_true",
-        help="With --benchmark-compare: also measure what the change does not reach.",
+        help="With --benchmark-compare: hold every benchmark to the limit, reached or not.",
+    )
+    group.addoption(
+        "--perf-debug",
+        action="store_true",
+        help="With --benchmark-compare: log what was reached, each pair and each decision.",
     )
     config: Any = pluginmanager.get_plugin("pytestconfig")
     config.stash[startup.PARSER] = parser

@@ -11,7 +11,7 @@ import pytest
 
 from perfsuite.plugin import bridge
 from perfsuite.results.saved_run import Measurement
-from perfsuite.worker.warmup import timed
+from perfsuite.runtime.warmup import timed
 
 NAME = "perfsuite-alternating"
 FEWEST_ROUNDS, MOST_ROUNDS = 5, 12

@@ -1,7 +1,6 @@
 """Every use that the plugin makes of pytest's and pytest-benchmark's (4.0 and 5.x) internals."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -58,44 +57,8 @@ def _fixture(item: pytest.Item) -> Any:
 
 
 def measurement_of(item: pytest.Item) -> Measurement | None:
-    return measured_by(_fixture(item))
-
-
-def measured_by(fixture: Any) -> Measurement | None:
+    fixture = _fixture(item)
     return _convert(fixture.stats) if fixture and fixture.stats else None
-
-
-@contextmanager
-def around_timing(wrap: Callable[[Any, Any, Callable[[], Any]], Any]) -> Iterator[None]:
-    """`wrap` gets the fixture, a call that it may make, and the usual timing."""
-    from pytest_benchmark.fixture import BenchmarkFixture
-
-    from perfsuite.worker.timed_call import PedanticCall, TimedCall
-
-    raw, raw_pedantic = BenchmarkFixture._raw, BenchmarkFixture._raw_pedantic
-
-    def plain(fixture: Any, target: Any, /, *args: Any, **kwargs: Any) -> Any:
-        call = TimedCall(target, args, kwargs, fixture._timer, fixture._disable_gc)
-        return wrap(fixture, call, lambda: raw(fixture, target, *args, **kwargs))
-
-    def pedantic(fixture: Any, target: Any, args: Any = (), kwargs: Any = None, **plan: Any) -> Any:
-        """Its target may not bear one call more, so `wrap` can only take over the warm-up."""
-        call, timing = None, (fixture._timer, fixture._disable_gc)
-        if rounds := plan.get("warmup_rounds"):
-            warm_up = plan | {"rounds": rounds, "warmup_rounds": 0}
-            call = PedanticCall(target, args, kwargs or {}, *timing, **warm_up)
-
-        def time_it() -> Any:
-            rest = plan | {"warmup_rounds": 0} if call and call.calls else plan
-            return raw_pedantic(fixture, target, args, kwargs, **rest)
-
-        return wrap(fixture, call, time_it)
-
-    BenchmarkFixture._raw, BenchmarkFixture._raw_pedantic = plain, pedantic
-    try:
-        yield
-    finally:
-        BenchmarkFixture._raw, BenchmarkFixture._raw_pedantic = raw, raw_pedantic
 
 
 def run_without_reporting(

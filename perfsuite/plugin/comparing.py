@@ -17,7 +17,7 @@ from perfsuite.plugin.usage import usage_errors
 from perfsuite.report import text
 from perfsuite.report.unpaired import breach_table
 from perfsuite.results.saved_run import Measurement, SavedRun
-from perfsuite.worker import environment
+from perfsuite.runtime import environment
 
 NOT_COMPARED = 2
 NOTHING_MATCHED = (
@@ -50,7 +50,7 @@ class Comparing:
         self.measured: dict[str, Measurement] = {}
         self.deselected: set[str] = set()
         self.notes: list[str] = []
-        self.pairing = Pairing(self.rules)
+        self.pairing = Pairing(self.rules, self.measured)
         self.source: dict[str, str] = {}
         self.exit_code = 0
         """In place of pytest's 1, when what failed is that something could not be checked."""
@@ -154,7 +154,7 @@ class Comparing:
         if self.rules and runs and not session.testsfailed:
             saved, measured = self._ids()
             code, message = self.pairing.unreported()
-            if not saved & measured:
+            if not (saved & measured or self.pairing.checked):
                 code, message = NOT_COMPARED, NOTHING_MATCHED
             if code:
                 self._fail_comparison(code, message)
@@ -197,7 +197,7 @@ class Comparing:
                 lines.append("That run records no device, threads or library versions.")
         if self.baselines:
             for title, ids in (
-                ("Not in the baseline, so not checked", measured - saved),
+                ("Not in the baseline, so not checked", measured - saved - self.pairing.checked),
                 ("In the baseline, but not measured now", saved - measured - self.deselected),
             ):
                 lines += text.listing(title, sorted(ids), everything=everything)

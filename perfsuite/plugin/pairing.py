@@ -1,6 +1,6 @@
 """The paired verdict within one pytest session, or the reason why there is none."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -10,7 +10,7 @@ import pytest
 from perfsuite.errors import PerfsuiteError
 from perfsuite.judge.unpaired import Rule
 from perfsuite.report.text import printable
-from perfsuite.results.saved_run import SavedRun
+from perfsuite.results.saved_run import Measurement, SavedRun
 
 if TYPE_CHECKING:
     from perfsuite.plugin.replay import Replay
@@ -20,8 +20,9 @@ if TYPE_CHECKING:
 class Pairing:
     """Imports the gate only when it is needed, because every pytest run loads this plugin."""
 
-    def __init__(self, rules: Sequence[Rule]) -> None:
-        self._rules = rules
+    def __init__(self, rules: Sequence[Rule], measured: Mapping[str, Measurement]) -> None:
+        """`measured` fills as pytest runs the tests."""
+        self._rules, self._measured = rules, measured
         self._limit = min((rule.limit for rule in rules if rule.can_be_paired), default=None)
         self._replay: Replay | None = None
         self._result: Result | None = None
@@ -34,7 +35,7 @@ class Pairing:
     def around_tests(
         self, session: pytest.Session, baselines: Sequence[SavedRun]
     ) -> Iterator[None]:
-        """pytest's own run shows what the change reaches, and the pairs are measured after it."""
+        """The pairs are measured after pytest's own run."""
         from perfsuite.plugin import replay
 
         with ExitStack() as stack:
@@ -54,18 +55,18 @@ class Pairing:
                 raise
             finished, self._replay = self._replay, None
             try:
-                if finished:
-                    self._take(finished.finish(), baselines[0].path.name, finished.measured)
+                if finished and self._measured:
+                    self._take(finished.finish(self._measured), baselines[0].path.name)
             except PerfsuiteError as error:
                 self._why_not = str(error)
 
-    def _take(self, result: "Result", name: str, measured: Collection[str]) -> None:
+    def _take(self, result: "Result", name: str) -> None:
         from perfsuite.judge import verdicts
 
         listed = {one.id: one for one in result.benchmarks}
-        for test in measured:
+        for test in self._measured:
             one = listed.get(test)
-            if one and (one.metrics or not one.reached or one.reason == verdicts.ONLY_ON_HEAD):
+            if one and (one.metrics or verdicts.was_checked(one) or one.verdict == "new"):
                 self._paired[test] = one
             else:
                 self._unpaired[test] = one.reason if one else "the gate did not find it"
@@ -84,7 +85,12 @@ class Pairing:
 
     def is_pending(self, test_id: str) -> bool:
         """Whether the test has run, and its verdict has yet to be measured."""
-        return self._replay is not None and self._replay.will_measure(test_id)
+        return bool(self._replay and self._replay.will_measure and test_id in self._measured)
+
+    @property
+    def checked(self) -> set[str]:
+        """With those that the baseline lacks, if its source can run them."""
+        return {test for test, benchmark in self._paired.items() if benchmark.metrics}
 
     @property
     def regressed(self) -> bool:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 
 from perfsuite.errors import PerfsuiteError
-from perfsuite.worker import device
+from perfsuite.runtime import device
 
 
 def select_device(name: str | None) -> None:

@@ -2,10 +2,8 @@
 
 import os
 import sys
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -16,17 +14,15 @@ from perfsuite.checkout.git import Repository
 from perfsuite.errors import PerfsuiteError
 from perfsuite.gate import compare
 from perfsuite.gate.processes.signals import interruptible
-from perfsuite.gate.request import Request
+from perfsuite.gate.request import Execution, Judging, Request, Subject
 from perfsuite.judge import environment_diff
-from perfsuite.plugin import bridge, stale_bytecode, startup
-from perfsuite.plugin.plain_run import PlainRun
+from perfsuite.plugin import stale_bytecode, startup
 from perfsuite.plugin.usage import usage_errors
-from perfsuite.report import text
+from perfsuite.report import debug_log, text
 from perfsuite.report.progress import Progress, Step
 from perfsuite.results.gate_result import Result
-from perfsuite.results.saved_run import SavedRun
-from perfsuite.worker import arguments, clock, device, environment
-from perfsuite.worker.recording import Recorder
+from perfsuite.results.saved_run import Measurement, SavedRun
+from perfsuite.runtime import arguments, device, environment
 
 
 def _repository(config: pytest.Config) -> Repository:
@@ -96,49 +92,45 @@ def _request(config: pytest.Config, baselines: Sequence[SavedRun], limit: float 
     base_python, head_python = _pythons(config, baselines[0])
     # pytest-benchmark 4 empties its JSON file as it parses the flag, too early for a worker.
     words = arguments.words_of(
-        options, without=("--benchmark-json", "--benchmark-compare", "--perf-all")
+        options, without=("--benchmark-json", "--benchmark-compare", "--perf-all", "--perf-debug")
     )
-    return Request(
-        folder=folder,
-        base=commit,
+    execution = Execution(
         python=sys.executable,
         base_python=base_python,
         head_python=head_python,
         pins=False,
-        limit=limit,
-        all=config.option.perf_all,
-        pytest_args=tuple(words),
-        paths=paths,
         variables=config.stash.get(startup.VARIABLES, None),
+    )
+    return Request(
+        Subject(folder=folder, base=commit, pytest_args=tuple(words), paths=paths),
+        execution,
+        Judging(limit=limit, all=config.option.perf_all, plain={}),
     )
 
 
 class Replay:
-    def __init__(self, comparison: compare.Comparison, plain: PlainRun, *, watched: bool) -> None:
-        """Unless pytest's own run is `watched`, the gate runs head's tests again."""
-        self._comparison, self._plain, self._watched = comparison, plain, watched
-        self._started = time.monotonic()
+    """pytest's own run stays plain. The gate's driver runs after it, and is told its times."""
 
-    @property
-    def measured(self) -> list[str]:
-        return [test for test, run in self._plain.runs.items() if run.call]
+    def __init__(self, driver: compare.Driver, request: Request, progress: Progress) -> None:
+        self._driver, self._request, self._progress = driver, request, progress
+        self.will_measure = driver.has_work
+        self._tests_done = 0
 
-    def will_measure(self, test: str) -> bool:
-        run = self._plain.runs.get(test)
-        due = not self._watched or self._comparison.settings.all or self._plain.refusal
-        return bool(run and run.call and (due or run.reach.reasons or run.call.lazy))
+    def pytest_runtest_teardown(self, item: pytest.Item) -> None:
+        """While the benchmarks' reports are held back, pytest shows no progress of its own."""
+        self._tests_done += 1
+        self._progress(Step("pytest's own run", self._tests_done, len(item.session.items)))
 
-    def finish(self) -> Result:
-        if self._plain.refusal:
-            raise self._plain.refusal
-        comparison, runs = self._comparison, self._plain.runs
+    def finish(self, measured: Mapping[str, Measurement]) -> Result:
+        plain = {
+            test: (times.stats["min"], max(times.median, times.stats["mean"]))
+            for test, times in measured.items()
+        }
         with interruptible():
-            comparison.extend_budget(time.monotonic() - self._started)
-            comparison.take_plain_runs(
-                {test: runs[test] for test in self.measured}, watched=self._watched
-            )
-            comparison.measure()
-        return comparison.result()
+            result = self._driver.run(self._request.about(only=set(plain)).judged_by(plain=plain))
+        if result.interrupted:
+            raise KeyboardInterrupt
+        return result
 
 
 @contextmanager
@@ -146,41 +138,21 @@ def opened(
     session: pytest.Session, baselines: Sequence[SavedRun], limit: float | None
 ) -> Iterator[Replay]:
     """Both sides are made before pytest runs the tests, which may write to the checkout."""
-    config, children = session.config, clock.children()
+    config, debug = session.config, session.config.option.perf_debug
     with ExitStack() as stack:
-        progress = stack.enter_context(Progress(sys.stderr, own_line=True))
-        request = replace(_request(config, baselines, limit), show=progress)
+        progress = stack.enter_context(Progress(None if debug else sys.stderr, own_line=True))
+        stack.enter_context(debug_log.shown(debug))
+        request = _request(config, baselines, limit).run_with(show=progress)
         with interruptible():
-            comparison = stack.enter_context(compare.opened(request))
-            # An unpaired comparison would time the old code as well, so this ends the run.
-            with usage_errors():
-                stale_bytecode.refuse(
-                    comparison.sources.repository.root, comparison.sources.changed
-                )
-            if not comparison.has_nothing_to_measure:
-                comparison.collect()
+            driver = stack.enter_context(compare.prepared(request))
+        # An unpaired comparison would time the old code as well, so this ends the run.
+        with usage_errors():
+            stale_bytecode.refuse(driver.sources.repository.root, driver.sources.changed)
         progress.clear()
-        recorder, root = None, str(comparison.sources.repository.root)
-        # A coverage tool or a debugger has the one tracer that Python allows.
-        if (watch := comparison.watch_for_checkout()) and not sys.gettrace():
-            recorder = Recorder(root, watch, clock.children() - children)
-            stack.callback(recorder.close)
-        plain = PlainRun(
-            recorder, comparison.trackers.get("head"), comparison.project_modules(), root
-        )
-        watched = bool(recorder) or not comparison.watches
-        if limit and (comparison.settings.all or not watched):
-            # Every benchmark's report is held back, so pytest shows no progress of its own.
-            plain.on_test = lambda done: progress(Step("testing", done, len(session.items)))
-        known = comparison.benchmarks | baselines[0].measurements.keys()
-        plain.last_benchmark = next(
-            (i.nodeid for i in session.items[::-1] if i.nodeid in known), None
-        )
-        for name, plugin in {"perfsuite-recorder": recorder, "perfsuite-plain-run": plain}.items():
-            if plugin:
-                config.pluginmanager.register(plugin, name)
-                stack.callback(config.pluginmanager.unregister, name=name)
-        stack.enter_context(bridge.around_timing(plain.around_timing))
+        replay = Replay(driver, request, progress)
+        if limit and replay.will_measure:
+            config.pluginmanager.register(replay)
+            stack.callback(config.pluginmanager.unregister, replay)
         # The workers will need some of the GPU's memory while this process still holds its own.
         os.environ.update(device.SHARE_THE_GPU | os.environ)
-        yield Replay(comparison, plain, watched=watched)
+        yield replay

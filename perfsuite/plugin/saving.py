@@ -11,7 +11,7 @@ from perfsuite.errors import PerfsuiteError
 from perfsuite.files import write_text
 from perfsuite.plugin import baselines, bridge
 from perfsuite.results import saved_run
-from perfsuite.worker import environment
+from perfsuite.runtime import environment
 
 _OPENCV_WHEELS = [
     f"opencv-{contrib}python{headless}"

@@ -6,7 +6,7 @@ import pytest
 
 from perfsuite import settings
 from perfsuite.plugin.usage import usage_errors
-from perfsuite.worker import codspeed
+from perfsuite.runtime import markers
 
 
 def marker_options(item: pytest.Item) -> dict[str, Any]:
@@ -28,7 +28,7 @@ def _owns_marker(config: pytest.Config) -> bool:
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     if not config.getoption("codspeed", False):
-        codspeed.drop_foreign_arguments(items)
+        markers.drop_foreign_arguments(items)
     with usage_errors():
         everywhere = _owns_marker(config)
         left_out = [

@@ -12,8 +12,8 @@ from perfsuite.errors import PerfsuiteError
 from perfsuite.plugin import alternating, placement
 from perfsuite.plugin.selection import marker_options
 from perfsuite.plugin.usage import failures
-from perfsuite.worker import device
-from perfsuite.worker.warmup import timed, warm_up
+from perfsuite.runtime import device
+from perfsuite.runtime.warmup import timed, warm_up
 
 Result = TypeVar("Result")
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from perfsuite.worker.environment import cores
+from perfsuite.runtime.environment import cores
 
 Item = TypeVar("Item")
 Made = TypeVar("Made")

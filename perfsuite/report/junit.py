@@ -20,14 +20,14 @@ def _case(suite: ElementTree.Element, benchmark: Benchmark) -> None:
         ElementTree.SubElement(case, "skipped", message=message)
     else:
         ElementTree.SubElement(case, "system-out").text = (
-            lines if benchmark.reached else "not reached"
+            lines if benchmark.metrics else "unchanged"
         )
 
 
 def render(result: Result) -> str:
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name="perfsuite")
-    for benchmark in (*rows.ordered(result), *rows.not_reached(result)):
+    for benchmark in (*rows.ordered(result), *rows.untimed(result)):
         _case(suite, benchmark)
     for number, problem in enumerate(result.problems, 1):
         case = ElementTree.SubElement(suite, "testcase", classname="perfsuite", name=f"run{number}")

@@ -36,17 +36,23 @@ def _worst_ratio(benchmark: Benchmark) -> float:
     return max((one.growth or math.inf for one in deciding), default=0.0)
 
 
-def not_reached(result: Result) -> list[Benchmark]:
-    return [one for one in result.benchmarks if not one.reached]
+def _is_quiet(benchmark: Benchmark) -> bool:
+    return (
+        not benchmark.reached and benchmark.verdict == "passed" and not needs_attention(benchmark)
+    )
+
+
+def untimed(result: Result) -> list[Benchmark]:
+    return [one for one in result.benchmarks if _is_quiet(one) and not one.metrics]
 
 
 def ordered(result: Result) -> list[Benchmark]:
-    """Regressions first, the worst at the top. Those that were not reached are left out."""
+    """Regressions first, the worst at the top. Those that needed no timing are left out."""
     return sorted(
-        (one for one in result.benchmarks if one.reached),
+        (one for one in result.benchmarks if one.metrics or not _is_quiet(one)),
         key=lambda one: (
             ORDER.index(one.verdict),
-            -_worst_ratio(one) if one.verdict != "passed" else 0,
+            -_worst_ratio(one) if one.verdict != "passed" else _is_quiet(one),
         ),
     )
 
@@ -56,6 +62,7 @@ def _row(benchmark: Benchmark, name: str, metric: Metric) -> Row:
     # Two values that do not know their own errors bound almost nothing.
     too_few = len(metric.samples) == 2 and metric.samples[0].error is None
     low, high = (None, None) if below_floor or too_few else (metric.low, metric.high)
+    limit = metric.limit if benchmark.reached else metric.ruled_out or metric.limit
     return Row(
         metric.verdict if metric.verdict != "changed" else "(changed)",
         name,
@@ -63,7 +70,7 @@ def _row(benchmark: Benchmark, name: str, metric: Metric) -> Row:
         text.amount(metric.head, metric.unit),
         "" if metric.ratio is None or below_floor else text.change(metric.ratio),
         "" if low is None or high is None else f"{text.change(low)} to {text.change(high)}",
-        "" if metric.limit is None else text.percent(metric.limit),
+        "" if limit is None else text.percent(limit),
         benchmark.id + (" (edited)" if benchmark.edited else ""),
     )
 
@@ -112,10 +119,10 @@ def sides(result: Result) -> str:
 
 
 def tally(result: Result) -> str:
-    counts = Counter(one.verdict for one in result.benchmarks if one.reached)
+    counts = Counter(one.verdict for one in ordered(result))
     parts = [f"{counts[verdict]} {verdict}" for verdict in ORDER if counts[verdict]]
-    if unreached := not_reached(result):
-        parts.append(f"{len(unreached)} not reached")
+    if unchanged := untimed(result):
+        parts.append(f"{len(unchanged)} unchanged")
     if result.tests_passed:
         parts.append(f"{text.plural(result.tests_passed, 'other test')} passed")
     return f"{', '.join(parts) or 'no benchmarks'} in {text.span(result.seconds)}"
@@ -184,16 +191,36 @@ def reach(benchmark: Benchmark) -> str:
 
 
 def reach_summary(result: Result) -> list[str]:
-    """Why the benchmarks that need no attention were measured, each reason once."""
+    """Why those that need no attention were held to the limit, each reason once."""
     reasons = Counter(
         one.reached_by[0]
         for one in result.benchmarks
         if one.reached_by and not needs_attention(one)
     )
     return [
-        f"Measured {text.plural(count, 'benchmark')} because {reason}."
+        f"Reached {text.plural(count, 'benchmark')}: {reason}."
         for reason, count in reasons.most_common(text.MAX_LISTED)
     ]
+
+
+def ruled_out(result: Result) -> list[str]:
+    """What the passes mean."""
+    bounds = Counter(
+        (time.ruled_out, benchmark.reached)
+        for benchmark in result.benchmarks
+        if benchmark.verdict in ("passed", "improved", "inconclusive")
+        and (time := benchmark.metrics.get("time"))
+        and time.ruled_out
+    )
+    lines = [
+        f"A slowdown of {text.percent(bound)} is ruled out for {text.plural(count, 'benchmark')}"
+        + ("." if reached else " that the change does not reach.")
+        for (bound, reached), count in sorted(bounds.items())
+    ]
+    if unchanged := untimed(result):
+        count = text.plural(len(unchanged), "benchmark")
+        lines.append(f"{count} needed no timing: nothing that the tests run or read differs.")
+    return lines
 
 
 def differences(result: Result) -> list[str]:

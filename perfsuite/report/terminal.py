@@ -70,7 +70,7 @@ def _rest(result: Result, unlisted: Sequence[Benchmark]) -> list[str]:
     ends = dict.fromkeys(map(text.change, (min(ratios), max(ratios)) if ratios else ()))
     spread = f" Those that passed changed by {' to '.join(ends)}." if ratios else ""
     counts = Counter(one.verdict for one in unlisted) + Counter(
-        {"not reached": len(rows.not_reached(result))}
+        {"unchanged": len(rows.untimed(result))}
     )
     listed = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
     return [f"The rest: {listed}.{spread}"] if counts else []
@@ -88,13 +88,13 @@ def render(result: Result, *, verbose: bool = False, flag: str = "--verbose") ->
     listed = [one for one in benchmarks if id(one) in shown]
     unlisted = [one for one in benchmarks if id(one) not in shown]
     if verbose:
-        rest = [f"not reached: {one.id}" for one in rows.not_reached(result)]
+        rest = [f"unchanged: {one.id}" for one in rows.untimed(result)]
     else:
         rest = [
             *_uncompared(unlisted),
             *(f"{one} {flag} lists all." for one in _rest(result, unlisted)),
         ]
-    about = rows.reach_summary(result)[: None if verbose else 2]
+    about = rows.ruled_out(result) + rows.reach_summary(result)[: None if verbose else 2]
     about += rows.coverage(result, checked=verbose)
     verdict = f"{result.verdict.upper()}: {rows.tally(result)}"
     opening = [verdict, *filter(None, [text.printable(rows.sides(result))])]

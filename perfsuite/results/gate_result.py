@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass, field, replace
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -32,6 +33,30 @@ ExitCode = Literal[0, 1, 2, 3]
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e30)]
 
 
+class Situation(StrEnum):
+    """What became of a test. `judge/verdicts.py` gives each its verdict and exit code."""
+
+    CLEARED = "cleared"
+    UNCHANGED = "unchanged"
+    IMPROVED = "improved"
+    ACCEPTED = "accepted"
+    REGRESSED = "regressed"
+    OUTPUT_CHANGED = "output_changed"
+    NEAR_THE_LIMIT = "near_the_limit"
+    UNDECIDED = "undecided"
+    NOT_MEASURED = "not_measured"
+    LAZY = "lazy"
+    LAZY_AND_UNCHANGED = "lazy_and_unchanged"
+    UNLIKE_PYTEST = "unlike_pytest"
+    FAILS_ON_HEAD = "fails_on_head"
+    FAILS_ON_BOTH = "fails_on_both"
+    SKIPPED_ON_HEAD = "skipped_on_head"
+    NEVER_RUNS = "never_runs"
+    UNUSABLE_ON_BASE = "unusable_on_base"
+    NEW = "new"
+    REMOVED = "removed"
+
+
 @dataclass(frozen=True)
 class Sample:
     """One pair's values. For time they are seconds a call, averaged over `calls`."""
@@ -51,6 +76,8 @@ class Sample:
     """Head's processor time over base's, in the usual batch."""
     generation: int = 0
     """Pairs of one generation were forked from the same interpreters."""
+    in_order: bool = False
+    """Taken after all the earlier tests, as plain pytest would."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +94,8 @@ class Metric:
     samples: tuple[Sample, ...] = ()
     floor: Amount = 0.0
     """A smaller difference never counts."""
+    ruled_out: Amount | None = None
+    """The smallest slowdown that the pairs rule out, as a share of base's time."""
 
     @property
     def growth(self) -> float | None:
@@ -103,8 +132,10 @@ class Benchmark:
     is_benchmark: bool = True
     """False for a plain test, which is listed only if it did not pass."""
     reached: bool = True
-    """False if it ran and read nothing that differs between the sides, and so was not timed."""
+    """False if it was not seen to run or read the change, and so was held to a wider bound."""
     reached_by: tuple[str, ...] = ()
+    situation: Situation | None = None
+    """Results that were saved without it have None."""
 
 
 @dataclass(frozen=True)
@@ -155,6 +186,7 @@ class Result:
     settings: dict[str, Any] = field(default_factory=dict)
     shard: Shard | None = None
     calibration: Calibration | None = None
+    interrupted: bool = False
 
 
 def dumps(result: Result) -> str:

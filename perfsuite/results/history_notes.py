@@ -6,6 +6,8 @@ from typing import Annotated
 import msgspec
 
 FORMAT = 1
+GONE = "it is gone"
+"""What `missing` holds for a benchmark that the commit removed."""
 
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1e30)]
 CommitId = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{40,64}$")]
@@ -34,6 +36,8 @@ class Visit(_Record, frozen=True, tag="visit"):
     readings: dict[str, Reading] = {}
     missing: dict[str, str] = {}
     """The benchmarks that have no point here, and why."""
+    skipped_tests: list[str] = []
+    """Those of them that the tests themselves skip."""
     skipped: str = ""
     machine: str = ""
     environment: str = ""
@@ -60,6 +64,10 @@ def decode(line: str) -> Visit | Check:
         document = json.loads(line)
         if (found := document["format"]) != FORMAT:
             raise ValueError(f"it has format {found!r:.20}; upgrade perfsuite")
+        if isinstance(missing := document.get("missing"), dict):
+            # A note without this field has the same fact in its reasons.
+            skips = [test for test, why in missing.items() if str(why).startswith("is skipped")]
+            document.setdefault("skipped_tests", skips)
         record: Visit | Check = msgspec.convert(document, Visit | Check)
     except (
         msgspec.ValidationError,

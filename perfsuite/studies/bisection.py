@@ -10,12 +10,13 @@ from perfsuite.checkout import commits
 from perfsuite.checkout.commits import Commit
 from perfsuite.checkout.git import Repository
 from perfsuite.errors import PerfsuiteError
-from perfsuite.gate.processes.signals import INTERRUPTED, interruptible
+from perfsuite.gate.processes.signals import interruptible
 from perfsuite.gate.request import Request
 from perfsuite.judge import verdicts
 from perfsuite.judge.bisecting import Effect, Effects, Search, Symptom
+from perfsuite.judge.shards import INTERRUPTED
 from perfsuite.results.bisection import Bisection, Culprit, Range, Skipped
-from perfsuite.results.gate_result import Benchmark, Metric, Result
+from perfsuite.results.gate_result import Benchmark, Metric, Result, Situation
 from perfsuite.studies.revisions import Comparer
 
 MOST_PAIRS = 7
@@ -191,19 +192,18 @@ class _Bisector:
         newer = [
             one
             for one in first.benchmarks
-            if one.verdict == "new" or (one.verdict == "skipped" and " on base" in one.reason)
+            if one.situation in (Situation.NEW, Situation.UNUSABLE_ON_BASE)
         ]
         self.problems += [
             f"{one.id} cannot be bisected: {_why(one)}."
             for one in first.benchmarks
-            if one.is_benchmark
-            and (one.exit_code == 2 or (one.verdict == "broken" and not one.metrics))
+            if one.is_benchmark and (one.exit_code == 2 or one.situation is Situation.FAILS_ON_HEAD)
         ]
         self.problems += [] if newer else first.problems
         self.notes += [
             f"{one.id} was not compared: it {one.reason}."
             for one in first.benchmarks
-            if one.verdict == "skipped" and one.reason.startswith("fails on both")
+            if one.situation is Situation.FAILS_ON_BOTH
         ]
         if newer:
             is_all = not any(map(verdicts.was_checked, first.benchmarks))
@@ -212,7 +212,7 @@ class _Bisector:
 
 
 def bisect(request: Request, good: str, bad: str) -> Bisection:
-    began, repository = time.monotonic(), Repository.around(request.folder)
+    began, repository = time.monotonic(), Repository.around(request.subject.folder)
     chain = commits.first_parents(repository, good, bad)
     if len(chain) < 2:
         raise PerfsuiteError(f"{good} and {bad} are the same commit; name an older one as good")

@@ -7,9 +7,8 @@ from dataclasses import replace
 
 from perfsuite.errors import PerfsuiteError
 from perfsuite.gate.compare import compare
-from perfsuite.gate.processes.signals import INTERRUPTED
 from perfsuite.gate.request import Request
-from perfsuite.judge import simulation, verdicts
+from perfsuite.judge import shards, simulation, verdicts
 from perfsuite.results.gate_result import Benchmark, Calibration, Result, Sample, Sensitivity
 
 
@@ -33,18 +32,18 @@ def _sensitivity(seen: Sequence[Benchmark], slowed: Benchmark | None) -> Sensiti
 
 def calibrate(request: Request, runs: int) -> Result:
     """The worst of `runs` comparisons of the working tree with itself, with what all showed."""
-    request = replace(request, base_is_head=True, all=True)
+    request = request.about(base_is_head=True).judged_by(all=True)
     results: list[Result] = []
     for number in range(1, runs + 2):
         label = f"unchanged {number} of {runs}" if number <= runs else "slowed"
-        results.append(compare(replace(request, slowed=number > runs).labelled(label)))
-        if INTERRUPTED in results[-1].problems:
+        results.append(compare(request.run_with(slowed=number > runs).labelled(label)))
+        if results[-1].interrupted:
             break
         if not _by_id(results[0]):
             why = [*results[0].problems, *(f"{b.id} {b.reason}" for b in results[0].benchmarks)]
             raise PerfsuiteError(f"there is nothing to calibrate. {' '.join(why[:3])}")
-        request = replace(request, only=_by_id(results[0]).keys())
-    unchanged = [one for one in results[:runs] if INTERRUPTED not in one.problems]
+        request = request.about(only=_by_id(results[0]).keys())
+    unchanged = [one for one in results[:runs] if not one.interrupted]
     if not unchanged:
         return results[-1]
     found, slowed = (
@@ -60,7 +59,7 @@ def calibrate(request: Request, runs: int) -> Result:
             for test_id in found[0]
         ),
     )
-    interrupted = (INTERRUPTED,) if INTERRUPTED in results[-1].problems else ()
+    interrupted = (shards.INTERRUPTED,) if results[-1].interrupted else ()
     code = verdicts.worst_exit(one.exit_code for one in unchanged)
     worst = next(one for one in unchanged if one.exit_code == code)
     return replace(

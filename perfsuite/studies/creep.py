@@ -1,4 +1,4 @@
-"""The gate, and then the benchmarks that it measured against a fixed reference."""
+"""The gate, and then the benchmarks that the change reached against a fixed reference."""
 
 from dataclasses import replace
 
@@ -7,10 +7,9 @@ from perfsuite.checkout import commits
 from perfsuite.checkout.git import Repository
 from perfsuite.errors import PerfsuiteError
 from perfsuite.gate.compare import compare
-from perfsuite.gate.processes.signals import INTERRUPTED
 from perfsuite.gate.request import Request
 from perfsuite.judge import shards, verdicts
-from perfsuite.results.gate_result import CREEP, Benchmark, Metric, Result
+from perfsuite.results.gate_result import CREEP, Benchmark, Metric, Result, Situation
 
 
 def _reference(repository: Repository, name: str) -> str:
@@ -39,7 +38,7 @@ def _metric(then: Benchmark, reference: str, limit: float) -> Metric:
 
 
 def _with_creep(now: Benchmark, then: Benchmark | None, reference: str, limit: float) -> Benchmark:
-    if not (then and then.reached):
+    if not then or then.situation is Situation.UNCHANGED:
         return now
     metric = _metric(then, reference, limit)
     now = replace(now, metrics=now.metrics | {CREEP: metric})
@@ -49,32 +48,32 @@ def _with_creep(now: Benchmark, then: Benchmark | None, reference: str, limit: f
         or not then.exit_code
     ):
         return now
-    code = verdicts.worst_exit([now.exit_code, then.exit_code])
+    worst = then if verdicts.worst_exit([now.exit_code, then.exit_code]) == then.exit_code else now
     return replace(
-        now, verdict=then.verdict, exit_code=code, reason=metric.reason, causes=then.causes
+        now,
+        verdict=worst.verdict,
+        exit_code=worst.exit_code,
+        situation=worst.situation,
+        reason=metric.reason,
+        causes=then.causes,
     )
 
 
 def gate(request: Request) -> Result:
     """A change that reaches no benchmark is not failed for what others did before it."""
-    repository = Repository.around(request.folder)
-    if not request.head and (
-        creep := (settings.load(request.folder.resolve()) or settings.Settings()).creep
+    repository = Repository.around(request.subject.folder)
+    if not request.subject.head and (
+        creep := (settings.load(request.subject.folder.resolve()) or settings.Settings()).creep
     ):
         _reference(repository, creep.reference)
     result = compare(request)
     measured = {one.id for one in result.benchmarks if one.reached and verdicts.was_checked(one)}
-    if (
-        not (chosen := result.settings.get("creep"))
-        or not measured
-        or INTERRUPTED in result.problems
-    ):
+    if not (chosen := result.settings.get("creep")) or not measured or result.interrupted:
         return result
     try:
         reference, limit = _reference(repository, chosen["reference"]), chosen["limit"]
-        changes = replace(
-            request, base=reference, only=measured, limit=limit, shard=None, time_only=True
-        )
+        changes = request.about(base=reference, only=measured, shard=None, borrows=False)
+        changes = changes.judged_by(limit=limit, time_only=True)
         since = compare(changes.labelled(f"against {reference}"))
     except PerfsuiteError as error:
         return shards.with_problem(result, f"Creep was not checked: {error}")
@@ -82,7 +81,7 @@ def gate(request: Request) -> Result:
     judged = tuple(
         _with_creep(one, then.get(one.id), reference, limit) for one in result.benchmarks
     )
-    problems = result.problems + (INTERRUPTED,) * (INTERRUPTED in since.problems)
+    problems = result.problems + (shards.INTERRUPTED,) * since.interrupted
     verdict, code = verdicts.overall(judged, problems)
     seconds = result.seconds + since.seconds
     return replace(
@@ -92,4 +91,5 @@ def gate(request: Request) -> Result:
         exit_code=code,
         problems=problems,
         seconds=seconds,
+        interrupted=since.interrupted,
     )

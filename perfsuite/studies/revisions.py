@@ -1,35 +1,34 @@
 """Many comparisons of commits, for `bisect` and `history`."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
+from perfsuite.checkout.borrowed_tests import BorrowedTests
 from perfsuite.checkout.git import Repository
-from perfsuite.checkout.trees import BorrowedTests
 from perfsuite.gate import compare
-from perfsuite.gate.processes.signals import INTERRUPTED
 from perfsuite.gate.request import Request
 from perfsuite.results.gate_result import Result
 
 
 class Comparer:
     def __init__(self, request: Request, repository: Repository) -> None:
-        self._request, self.repository = request, repository
+        # A study looks for the first commit that can run a benchmark by itself.
+        self._request, self.repository = request.about(borrows=False), repository
         self.count = 0
         self.label = ""
 
     def use_tests_of(self, commit: str, files: Collection[PurePosixPath]) -> None:
-        self._request = replace(self._request, tests_from=BorrowedTests(commit, files))
+        self._request = self._request.about(tests_from=BorrowedTests(commit, files))
 
-    def request(self, base: str, head: str, **changes: Any) -> Request:
-        self.count += 1
-        request = replace(self._request, base=base, head=head, **changes)
-        return request.labelled(f"{self.label}{base[:9]}..{head[:9]}")
-
-    def compare(self, base: str, head: str, **changes: Any) -> Result:
+    def compare(
+        self, base: str, head: str, *, only: Collection[str] | None = None, **judging: Any
+    ) -> Result:
         """An interruption ends the whole study, and not just this comparison."""
-        result = compare.compare(self.request(base, head, **changes))
-        if INTERRUPTED in result.problems:
+        self.count += 1
+        request = self._request.about(base=base, head=head, base_is_head=base == head, only=only)
+        label = f"{self.label}{base[:9]}..{head[:9]}"
+        result = compare.compare(request.judged_by(**judging).labelled(label))
+        if result.interrupted:
             raise KeyboardInterrupt
         return result

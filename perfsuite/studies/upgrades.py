@@ -12,7 +12,7 @@ from perfsuite.checkout import environments, git, interpreters
 from perfsuite.checkout.environments import Moves, Origin
 from perfsuite.errors import PerfsuiteError
 from perfsuite.gate.compare import compare
-from perfsuite.gate.processes.signals import INTERRUPTED, interruptible
+from perfsuite.gate.processes.signals import interruptible
 from perfsuite.gate.request import Request
 from perfsuite.judge import delta_debugging
 from perfsuite.judge.delta_debugging import Group
@@ -69,11 +69,13 @@ class _Bisection:
     def __init__(self, request: Request, origin: Origin, moves: Moves, result: Result) -> None:
         self._origin, self._moves = origin, moves
         guilty = {one.id for one in result.benchmarks if _symptoms(one)}
-        self._request = replace(request, only=guilty, confirm=False)
+        self._request = request.about(only=guilty).judged_by(confirm=False)
         self._deadline = time.monotonic() + result.settings["budget"]
         self._seen: dict[Group, dict[str, set[str]]] = {}
+        execution = request.execution
         self._old, self._new = (
-            environments.installed(str(one)) for one in (request.base_python, request.head_python)
+            environments.installed(str(one))
+            for one in (execution.base_python, execution.head_python)
         )
         self._needs = _needs(frozenset(moves), self._old, self._new)
         self._cut_short = False
@@ -86,8 +88,8 @@ class _Bisection:
             try:
                 with interruptible():
                     python = self._origin.build({name: self._moves[name] for name in group})
-                result = compare(replace(request, head_python=python))
-                self._cut_short = INTERRUPTED in result.problems
+                result = compare(request.run_with(head_python=python))
+                self._cut_short = result.interrupted
                 self._seen[group] = {
                     one.id: _symptoms(one)
                     for one in result.benchmarks
@@ -128,10 +130,10 @@ class _Bisection:
 
 def upgrade(request: Request, requirements: Sequence[str], python: str | None) -> Result:
     began, wanted = time.monotonic(), [_requirement(one) for one in requirements]
-    root = git.Repository.around(request.folder).root
-    chosen, notes = interpreters.choose(python, request.folder, root)
-    origin = Origin.of(chosen, request.folder)
-    request.show(Step("building environments", 0, 0))
+    root = git.Repository.around(request.subject.folder).root
+    chosen, notes = interpreters.choose(python, request.subject.folder, root)
+    origin = Origin.of(chosen, request.subject.folder)
+    request.execution.show(Step("building environments", 0, 0))
     with interruptible():
         moves = origin.resolve(requirements, newest=[one.name for one in wanted])
         if not moves:
@@ -139,16 +141,11 @@ def upgrade(request: Request, requirements: Sequence[str], python: str | None) -
                 f"{' '.join(requirements)} is installed already, so there is nothing to compare; "
                 "name another version, or another environment with --python"
             )
-        request = replace(
-            request,
-            base_is_head=True,
-            all=True,
-            base_python=origin.build({}),
-            head_python=origin.build(moves),
-            command=("upgrade", *requirements, *(("--python", python) if python else ())),
-        )
+        request = request.run_with(base_python=origin.build({}), head_python=origin.build(moves))
+    command = ("upgrade", *requirements, *(("--python", python) if python else ()))
+    request = request.about(base_is_head=True, command=command).judged_by(all=True)
     result = compare(request)
-    if INTERRUPTED not in result.problems:
+    if not result.interrupted:
         blame = _Bisection(request, origin, moves, result).blame
         result = replace(result, benchmarks=tuple(map(blame, result.benchmarks)))
     return replace(

@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from perfsuite.errors import PerfsuiteError
 from perfsuite.readers import datasets
-from perfsuite.worker import device
-from perfsuite.worker.warmup import timed, warm_up
+from perfsuite.runtime import device
+from perfsuite.runtime.warmup import timed, warm_up
 from perfsuite.workloads import inference
 
 GROUP = 8

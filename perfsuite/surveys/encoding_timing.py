@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from perfsuite.readers import image_files, image_formats
 from perfsuite.readers.bad_images import BadImageError
-from perfsuite.worker.environment import cores
+from perfsuite.runtime.environment import cores
 from perfsuite.workloads import codecs, records
 from perfsuite.workloads.codecs import CODECS
 from perfsuite.workloads.images import Array

@@ -15,9 +15,9 @@ from perfsuite.readers import model_files, model_inputs
 from perfsuite.readers.loaded_model import Loaded, briefly
 from perfsuite.results.finding import Finding, Tick
 from perfsuite.results.survey import ModelSurvey, Timing
+from perfsuite.runtime import allocator, device, gauges
+from perfsuite.runtime.warmup import timed
 from perfsuite.surveys import recommendation
-from perfsuite.worker import allocator, device, gauges
-from perfsuite.worker.warmup import timed
 from perfsuite.workloads import inference
 
 MAX_CALLS = 200

@@ -18,9 +18,9 @@ from perfsuite.readers import model_files, model_inputs
 from perfsuite.readers.loaded_model import Loaded, briefly
 from perfsuite.results.finding import Finding, Tick
 from perfsuite.results.survey import Difference, ModelComparison, ModelFile, ModelRank
+from perfsuite.runtime.warmup import timed
 from perfsuite.surveys.model import MAX_CALLS, SECONDS_A_BATCH_SIZE
 from perfsuite.surveys.recommendation import LIMIT
-from perfsuite.worker.warmup import timed
 from perfsuite.workloads import inference
 
 _NEVER_FASTEST = ("call", "predict")

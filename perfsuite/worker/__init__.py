@@ -1,5 +1,5 @@
-"""Code that runs inside the measured interpreter.
+"""The program that runs in each side's interpreter. No other part of perfsuite imports it.
 
-It needs only the standard library, pytest and pytest-benchmark, on Python 3.9 or later, and uses
-relative imports. It looks at a framework only once the tests have imported it.
+It needs only `protocol`, `runtime`, the standard library, pytest and pytest-benchmark, on Python
+3.9 or later, and uses relative imports.
 """

@@ -1,4 +1,4 @@
-"""Run by path, as `python boot.py JOB.json ...`: loads this package under a private name.
+"""Run by path, as `python boot.py JOB.json ...`: loads perfsuite under a private name.
 
 The tests may import a `perfsuite` of another version, or there may be none.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 if __name__ == "__main__":
     folder = Path(__file__).resolve().parent
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != folder]
-    spec = importlib.util.spec_from_file_location("_perfsuite_worker", folder / "__init__.py")
+    spec = importlib.util.spec_from_file_location("_perfsuite", folder.parent / "__init__.py")
     assert spec is not None
     sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    importlib.import_module(f"{spec.name}.main").main(sys.argv[1:])
+    importlib.import_module(f"{spec.name}.worker.main").main(sys.argv[1:])

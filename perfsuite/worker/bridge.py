@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -36,8 +37,13 @@ def intercept(serve: Callable[[TimedCall, Any], None]) -> None:
     module.BenchmarkFixture.perfsuite_protocol = PROTOCOL
 
 
-def max_time(fixture: Any) -> float:
-    return float(fixture._max_time)
+def plain_calls(fixture: Any, call: TimedCall) -> int:
+    """How many calls pytest-benchmark's own loop would make after the first."""
+    if isinstance(call, PedanticCall):
+        return call.plain_rounds
+    seconds = max(call.warm or call.cost, 1e-8)
+    rounds = max(fixture._min_rounds, math.ceil(float(fixture._max_time) / seconds))
+    return int(rounds * (2 if fixture._warmup else 1))
 
 
 def fixtures_used(item: Any) -> list[str]:

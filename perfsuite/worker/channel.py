@@ -7,7 +7,7 @@ import signal
 from os import read, write
 from typing import NoReturn
 
-from . import protocol
+from .. import protocol
 
 
 class Channel:

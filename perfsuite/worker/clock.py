@@ -4,16 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
-from contextlib import suppress
-from pathlib import Path
 from time import process_time
 from typing import NamedTuple
 
 if sys.platform == "linux":
     from resource import RUSAGE_CHILDREN, RUSAGE_SELF, RUSAGE_THREAD, getrusage
-
-
-UNKNOWN = "unknown"
 
 
 class Usage(NamedTuple):
@@ -43,17 +38,6 @@ def has_children() -> bool:
         except ChildProcessError:
             return False
     return True
-
-
-def children() -> set[str]:
-    """Their ids. Where they cannot be listed, there is taken to be an unknown one."""
-    if not has_children():
-        return set()
-    listed: set[str] = set()
-    for path in Path("/proc/self/task").glob("*/children"):
-        with suppress(OSError):
-            listed.update(path.read_text().split())
-    return listed or {UNKNOWN}
 
 
 def work_of_ended_children() -> int:

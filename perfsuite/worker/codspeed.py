@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator
 from time import perf_counter
 from typing import Any
 
 import pytest
 
+from ..runtime import markers
 from . import bridge
 from .timed_call import PedanticCall, TimedCall
 
@@ -28,15 +29,6 @@ def uses_fixture(item: Any) -> bool:
     return not _FIXTURES.isdisjoint(getattr(item, "fixturenames", ()))
 
 
-def drop_foreign_arguments(items: Sequence[Any]) -> None:
-    """pytest-benchmark refuses CodSpeed's `max_rounds` on the marker that they share."""
-    for node in {node for item in items for node in item.listchain()}:
-        for index, mark in enumerate(node.own_markers):
-            if mark.name == "benchmark" and "max_rounds" in mark.kwargs:
-                kept = {key: value for key, value in mark.kwargs.items() if key != "max_rounds"}
-                node.own_markers[index] = pytest.mark.benchmark(**kept).mark
-
-
 class Fixture:
     """What CodSpeed's fixture offers a test."""
 
@@ -46,6 +38,7 @@ class Fixture:
         self.extra_info: dict[str, Any] = {}
         self.group = options.get("group")
         self._max_time = options.get("max_time") or 1.0
+        self._min_rounds, self._warmup = 5, False
         self._timing = options.get("timer", perf_counter), options.get("disable_gc", False)
         self._serve, self._used = serve, False
 
@@ -108,7 +101,7 @@ class CodSpeed:
         return is_codspeeds and marker.kwargs.keys() <= _MARKER_ARGUMENTS
 
     def pytest_itemcollected(self, item: Any) -> None:
-        drop_foreign_arguments([item])
+        markers.drop_foreign_arguments([item])
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> Generator[None, None, None]:

@@ -14,8 +14,8 @@ from typing import Any
 
 import pytest
 
+from ..protocol import CollectedTest, Job
 from . import codspeed
-from .protocol import CollectedTest, Job
 
 _VALUES = pytest.StashKey[dict[str, list[int]]]()
 
@@ -28,13 +28,6 @@ def _fingerprint(function: Any) -> str:
     except (OSError, TypeError, SyntaxError):
         return ""
     return hashlib.sha256(source.encode("utf-8", "replace")).hexdigest()[:16]
-
-
-def portable(text: str, job: Job) -> str:
-    """Name the user's checkout where `text` names this side's copy of it."""
-    for spell in (str, lambda path: path.encode("unicode_escape").decode()):
-        text = text.replace(spell(job.tree), spell(job.repository))
-    return text
 
 
 def _label(value: Any) -> str | None:
@@ -61,20 +54,24 @@ def _parameters(item: Any) -> dict[str, str]:
     return labels
 
 
+def is_benchmark(item: Any) -> bool:
+    whole_tests = item.config.pluginmanager.get_plugin(codspeed.NAME).whole_tests
+    return codspeed.uses_fixture(item) or item in whole_tests
+
+
 def describe(item: Any, job: Job) -> CollectedTest:
     options: dict[str, Any] = {}
     for marker in item.iter_markers("perf"):
         options = {**marker.kwargs, **options}
-    whole_tests = item.config.pluginmanager.get_plugin(codspeed.NAME).whole_tests
-    is_benchmark = codspeed.uses_fixture(item) or item in whole_tests
+    is_timed = is_benchmark(item)
     return CollectedTest(
-        portable(item.nodeid, job),
-        is_benchmark,
+        job.portable(item.nodeid),
+        is_timed,
         options,
-        _fingerprint(getattr(item, "function", None)) if is_benchmark else "",
+        _fingerprint(getattr(item, "function", None)) if is_timed else "",
         Path(os.path.relpath(item.path, job.tree)).as_posix(),
         (item.location[1] or 0) + 1,
-        _parameters(item) if is_benchmark else {},
+        _parameters(item) if is_timed else {},
     )
 
 
@@ -82,8 +79,8 @@ def matches(item: Any, argument: str, job: Job) -> bool:
     """Whether a command-line path or test id selects `item`."""
     path, _, wanted = argument.partition("::")
     place = _resolved(path)
-    name = portable(item.nodeid, job).partition("::")[2]
-    wanted = portable(wanted, job)
+    name = job.portable(item.nodeid).partition("::")[2]
+    wanted = job.portable(wanted)
     return (place == item.path or place in item.path.parents) and (
         not wanted or name == wanted or name.startswith((f"{wanted}[", f"{wanted}::"))
     )

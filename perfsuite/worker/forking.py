@@ -16,7 +16,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from . import frameworks, gauges, protocol
+from .. import protocol
+from ..runtime import frameworks, gauges
 from .channel import Channel
 
 _SET_CHILD_SUBREAPER = 36

@@ -10,7 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from . import origins, protocol
+from .. import protocol
+from ..runtime import origins
 
 _PYTESTS_OWN = ("PYTEST_CURRENT_TEST", "PYTEST_VERSION")
 

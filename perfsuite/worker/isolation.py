@@ -9,8 +9,8 @@ from typing import Any
 
 import pytest
 
+from ..protocol import Job
 from . import codspeed
-from .protocol import Job
 
 _OVERRIDES: dict[str, Any] = {
     # pytest-benchmark

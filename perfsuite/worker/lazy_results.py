@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
-from . import frameworks
+from ..runtime import frameworks
 
 T = TypeVar("T")
 

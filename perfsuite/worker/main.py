@@ -11,7 +11,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from . import forking, imports, origins, protocol
+from .. import protocol
+from ..runtime import origins
+from . import forking, imports
 from .channel import Channel
 
 
@@ -30,7 +32,7 @@ def _session(job: protocol.Job, channel: Channel) -> NoReturn:
     recorder = Recorder(job.tree, job.watch) if job.watch else None
     session = Session(job, channel, imports.ImportLog(job), recorder)
     if recorder:
-        recorder.start_imports()
+        recorder.set_tracing(True)
     sys.argv = ["pytest", *job.args]
     preloaded = ["-Wignore::pytest.PytestAssertRewriteWarning"] if job.preload else []
     forking.exit_now(pytest.main([*preloaded, *job.args], plugins=[Isolation(job), session]))
@@ -65,7 +67,8 @@ def main(arguments: Sequence[str]) -> NoReturn:
     try:
         from . import recording  # noqa: F401
     except ImportError as error:
-        sys.exit(f"{sys.executable} has no {error.name}; install pytest there")
+        print(f"{sys.executable} has no {error.name}; install pytest there", file=sys.stderr)
+        forking.exit_now(protocol.NO_PYTEST)
     try:
         if job.preload is None:
             forking.adopt_orphans()

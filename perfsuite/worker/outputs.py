@@ -14,8 +14,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from . import device, frameworks
-from .protocol import Floats, Output, OutputPart
+from ..protocol import Floats, Output, OutputPart
+from ..runtime import device, frameworks
 
 MAX_OBJECTS = 200_000
 MAX_DEPTH = 50

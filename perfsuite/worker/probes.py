@@ -10,12 +10,12 @@ import functools
 import gc
 import mmap
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from time import perf_counter
 
-from . import allocator, device, frameworks, gauges
-from .graph_work import recording, why_uncounted
-from .protocol import Probe, Readings
+from ..protocol import Probe, Readings
+from ..runtime import allocator, device, frameworks, gauges
+from ..runtime.graph_work import recording, why_uncounted
 from .timed_call import TimedCall
 
 STRETCH_SECONDS = 0.03
@@ -31,9 +31,13 @@ Marks = list[tuple[int, dict[str, int]]]
 """Calls so far, and each gauge's reading then."""
 
 
-def _reading() -> dict[str, int]:
-    gc.collect()
+def _free_memory(command: Probe) -> None:
+    gc.collect(1 if command.quick else 2)
     gauges.release_free_memory()
+
+
+def _reading(command: Probe) -> dict[str, int]:
+    _free_memory(command)
     return {
         "allocated": gauges.allocated(),
         "resident": gauges.resident(),
@@ -67,19 +71,25 @@ def _is_level(marks: Marks, floor: float) -> bool:
     return calm and found.pop("leak") < floor / 2 and not any(found.values())
 
 
-def _is_long_enough(marks: Marks, seconds: float, soak: float) -> bool:
-    if not soak:
-        return len(marks) > 3 and seconds > SHORT_SECONDS
+def _is_long_enough(marks: Marks, seconds: float, command: Probe) -> bool:
+    if not (soak := command.soak):
+        return len(marks) > 3 and (command.quick or seconds > SHORT_SECONDS)
     least, most = SOAK_CALLS
     calls = marks[-1][0]
     return calls >= most or seconds > soak or (calls >= least and seconds > SOAK_SECONDS)
 
 
-def _watch_growth(call: TimedCall, floor: float, soak: float) -> Marks:
-    marks: Marks = [(0, _reading())]
+def _calls(call: TimedCall, command: Probe, *, most: int) -> int:
+    """Those of one stretch."""
+    least = 1 if call.cost > 0.25 or command.quick else 2
+    seconds = STRETCH_SECONDS / (3 if command.quick else 1)
+    return max(least, min(most, round(seconds / max(call.cost, 1e-9))))
+
+
+def _watch_growth(call: TimedCall, command: Probe) -> Marks:
+    marks: Marks = [(0, _reading(command))]
     room, started = gauges.Room(), perf_counter()
-    least = 1 if call.cost > 0.25 else 2
-    usual = max(least, min(1000, round(STRETCH_SECONDS / max(call.cost, 1e-9))))
+    usual = _calls(call, command, most=1000)
     while True:
         made = marks[-1][0]
         # Short stretches at first, so that three of them fit before a fast leak fills the room.
@@ -89,9 +99,10 @@ def _watch_growth(call: TimedCall, floor: float, soak: float) -> Marks:
         if calls < 1 and len(marks) > 2:
             return marks
         call.batch(max(1, calls))
-        marks.append((made + max(1, calls), _reading()))
+        marks.append((made + max(1, calls), _reading(command)))
         if len(marks) > 2 and (
-            _is_level(marks, floor) or _is_long_enough(marks, perf_counter() - started, soak)
+            _is_level(marks, command.leak_floor)
+            or _is_long_enough(marks, perf_counter() - started, command)
         ):
             return marks
 
@@ -113,7 +124,7 @@ def leaks(call: TimedCall, command: Probe) -> Readings:
         return {"leak": "it is measured only on Linux, through /proc"}
     if call.rounds is not None and call.rounds < FEWEST_ROUNDS:
         return {"leak": f"pedantic needs {FEWEST_ROUNDS} rounds after warm-up to show one"}
-    return _growth(_watch_growth(call, command.leak_floor, command.soak))
+    return _growth(_watch_growth(call, command))
 
 
 def peaks(call: TimedCall, command: Probe) -> Readings:
@@ -124,8 +135,7 @@ def peaks(call: TimedCall, command: Probe) -> Readings:
 
     @contextmanager
     def watched() -> Iterator[None]:
-        gc.collect()
-        gauges.release_free_memory()
+        _free_memory(command)
         on_device, works, before = device.reset_peak(), gauges.reset_peak(), gauges.peak()
         yield
         if works and "peak" not in blind:
@@ -134,7 +144,7 @@ def peaks(call: TimedCall, command: Probe) -> Readings:
             seen["device_memory"].append(max(0, device.peak() - on_device))
 
     with call.each_batch_in(watched):
-        for _ in range(1 if call.cost > 0.25 else 2):
+        for _ in range(_calls(call, command, most=2)):
             if call.can_repeat:
                 call.batch(1)
     found = {name: min(values) for name, values in seen.items() if values}
@@ -147,7 +157,7 @@ def graph_work(call: TimedCall, command: Probe) -> Readings:
         return {"traces": 0, "graph_nodes": 0}
     before = call.calls
     with recording("traces") as traces, recording("graph_nodes") as nodes:
-        for _ in range(max(2, min(10, int(STRETCH_SECONDS / max(call.cost, 1e-9))))):
+        for _ in range(max(2 - command.quick, _calls(call, command, most=10))):
             if call.can_repeat:
                 call.batch(1)
     if not (calls := call.calls - before):
@@ -157,7 +167,7 @@ def graph_work(call: TimedCall, command: Probe) -> Readings:
 
 
 @contextmanager
-def _quick_collections() -> Iterator[None]:
+def _frozen_heap() -> Iterator[None]:
     """Each reading collects garbage, and a pass over TensorFlow's objects takes 0.1 s."""
     if gc.get_freeze_count() > 5000:  # The project has frozen them, and they must stay so.
         yield
@@ -173,7 +183,10 @@ def _quick_collections() -> Iterator[None]:
 
 def run(call: TimedCall, command: Probe) -> Readings:
     readings: dict[str, float | str] = {}
-    with call.untimed(), allocator.returning_freed_memory(), _quick_collections():
+    with call.untimed(), ExitStack() as stack:
+        if not command.quick:
+            stack.enter_context(allocator.returning_freed_memory())
+            stack.enter_context(_frozen_heap())
         for name in command.probes:
             readings.update(globals()[name](call, command))
     return readings

@@ -17,15 +17,15 @@ from time import perf_counter, process_time, sleep
 from types import CodeType
 from typing import Any
 
-from . import allocator, device, frameworks, gauges, graph_work
-from .origins import is_installed
-from .protocol import Place, Profile
+from ..protocol import Place, Profile
+from ..runtime import allocator, device, frameworks, gauges, graph_work
+from ..runtime.origins import is_installed
 from .sampling import Sampler
 from .timed_call import TimedCall
 
 Table = dict[str, Place]
 
-_WORKER = str(Path(__file__).parent)
+_WORKER = tuple(str(Path(__file__).parents[1] / name) for name in ("worker", "runtime"))
 _GAUGES: dict[str, Callable[[], int]] = {
     "peak_memory": gauges.peak,
     "device_memory": device.peak,

@@ -13,30 +13,21 @@ from typing import Any
 
 import pytest
 
-from . import (
-    allocator,
-    bridge,
-    codspeed,
-    collection,
-    environment,
-    forking,
-    gauges,
-    outputs,
-    probes,
-    processors,
-    profiling,
-    protocol,
-)
+from .. import protocol
+from ..protocol import Outcome
+from ..runtime import allocator, environment, gauges
+from . import bridge, codspeed, collection, forking, outputs, probes, processors, profiling
 from .channel import Channel
 from .imports import ImportLog
-from .protocol import Outcome
 from .recording import Recorder
 from .timed_call import WARM_SECONDS, TimedCall
 
 MAX_DETAIL = 4000
+WATCHED_SECONDS = 0.02
+"""Of calls that are traced after the timing, since later calls may take other branches."""
 
 
-def outcome_of(reports: list[Any]) -> Outcome:
+def _outcome_of(reports: list[Any]) -> Outcome:
     for report in reports:
         if report.failed:
             crash = getattr(report.longrepr, "reprcrash", None)
@@ -53,7 +44,12 @@ def outcome_of(reports: list[Any]) -> Outcome:
 
 class Runner:
     def __init__(
-        self, job: protocol.Job, channel: Channel, items: Mapping[str, Any], log: ImportLog
+        self,
+        job: protocol.Job,
+        channel: Channel,
+        items: Mapping[str, Any],
+        log: ImportLog,
+        recorder: Recorder | None,
     ) -> None:
         self._job, self._channel, self._items, self._log = job, channel, items, log
         self._command = protocol.Run("", None)
@@ -62,6 +58,7 @@ class Runner:
         self._is_measuring = False
         self._call: protocol.Call | None = None
         self._imported_by_call: set[str] = set()
+        self._sessions_recorder = recorder
         self._recorder: Recorder | None = None
 
     def pytest_runtest_logreport(self, report: Any) -> None:
@@ -81,15 +78,17 @@ class Runner:
             with suppress(Exception):
                 bridge.tear_down(session)
 
-    def _prepare(self, session: Any, command: protocol.Run) -> None:
+    def _prepare(self, session: Any, item: Any, command: protocol.Run) -> None:
         self._command, self._reports, self._call = command, [], None
         if command.pause:
             forking.copy_objects()
         if command.steady_allocator:
             allocator.keep_freed_memory()
-        if command.watch and self._job.watch and not self._recorder:
-            self._recorder = Recorder(self._job.tree, self._job.watch)
+        if command.watch and self._sessions_recorder and not self._recorder:
+            self._recorder = self._sessions_recorder
             session.config.pluginmanager.register(self._recorder)
+        if self._recorder:
+            self._recorder.begin(item, is_benchmark=command.pause and collection.is_benchmark(item))
 
     def _run(self, session: Any, command: protocol.Run) -> protocol.Done:
         if command.test not in self._items:
@@ -97,12 +96,13 @@ class Runner:
         item, following = self._items[command.test], self._items.get(command.following or "")
         # With itself to follow, pytest would keep even the test's own fixtures.
         following = None if following is item else following
-        self._prepare(session, command)
-        threads, room = threading.active_count(), gauges.Room() if command.pause else None
+        self._prepare(session, item, command)
+        threads = threading.active_count()
+        room = gauges.Room() if command.pause and not command.in_order else None
         try:
             bridge.tear_down(session, item)
             item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
-            outcome = outcome_of(self._reports)
+            outcome = _outcome_of(self._reports)
             started_threads = threading.active_count() > threads
             spoiled = room is not None and (
                 room.used() > 0.5 or (started_threads and profiling.is_busy())
@@ -115,20 +115,20 @@ class Runner:
             params, extra_info = self._fixture.params or {}, self._fixture.extra_info
             call = replace(
                 call,
-                params=plain(params),
-                extra_info=plain(extra_info),
+                params=_plain(params),
+                extra_info=_plain(extra_info),
                 group=str(self._fixture.group or ""),
             )
         return protocol.Done(
             Outcome(
                 "measured" if call and outcome.status == "passed" else outcome.status,
-                collection.portable(outcome.reason, self._job)[:300],
-                collection.portable(outcome.detail, self._job),
+                self._job.portable(outcome.reason)[:300],
+                self._job.portable(outcome.detail),
             ),
             call,
             spoiled,
             self._log.report(without=self._imported_by_call),
-            self._recorder.trace if self._recorder else None,
+            self._recorder.trace() if self._recorder else None,
         )
 
     def _measure(self, call: TimedCall, fixture: Any) -> None:
@@ -142,37 +142,55 @@ class Runner:
         finally:
             self._is_measuring = False
 
+    def _warm_up(self, call: TimedCall) -> protocol.Output | None:
+        """The first call's result is recorded. It is traced unless plain pytest would time it."""
+        command, recorder, recorded = self._command, self._recorder, []
+
+        def on_first_result(result: Any) -> None:
+            if recorder:
+                recorder.set_tracing(False)
+            if command.output:
+                path = Path(self._job.folder, f"output-{uuid.uuid4().hex}")
+                recorded.append(outputs.record(result, path, self._job.folder))
+
+        call.on_first_result = on_first_result
+        if recorder and command.pause:
+            recorder.set_tracing(not call.times_first_call)
+            if call.times_first_call:
+                recorder.incomplete = "pedantic has no warm-up round in which to watch it"
+        call.warm_up(
+            WARM_SECONDS if command.pause or command.as_plain else WARM_SECONDS / 20,
+            tracing_is_timed="perf" not in bridge.fixtures_used(self._items[command.test]),
+        )
+        return recorded[0] if recorded else None
+
     def _serve_call(self, call: TimedCall, fixture: Any) -> None:
-        command, before, recorded = self._command, set(sys.modules), []
+        command, before = self._command, set(sys.modules)
         call.slowdown = command.slowdown
-        if command.output:
-            path = Path(self._job.folder, f"output-{uuid.uuid4().hex}")
-            call.on_first_result = lambda result: recorded.append(
-                outputs.record(result, path, self._job.folder)
-            )
-        # A first run needs only a rough time.
-        warm_seconds = WARM_SECONDS if command.pause else WARM_SECONDS / 20
-        if self._recorder:
-            self._recorder.watch_call(call, bridge.max_time(fixture))
-        if not self._recorder:
-            call.warm_up(warm_seconds)
-        elif call.rounds is None:
-            with self._recorder.paused():
-                call.warm_up(warm_seconds)
+        output = self._warm_up(call)
         if command.pause:
-            self._wait_at(call)
+            self._wait_at(call, bridge.plain_calls(fixture, call))
+            self._watch_later_calls(call)
+        elif command.as_plain:
+            call.run_on(bridge.plain_calls(fixture, call))
         call.finish(all_rounds=command.all_rounds)
         self._fixture = fixture
-        self._call = protocol.Call(
-            call.first, call.warm, call.lazy, call.awaited, recorded[0] if recorded else None
-        )
+        self._call = protocol.Call(call.first, call.warm, call.lazy, call.awaited, output)
         self._imported_by_call |= sys.modules.keys() - before
 
-    def _wait_at(self, call: TimedCall) -> None:
+    def _watch_later_calls(self, call: TimedCall) -> None:
+        if self._recorder and self._job.watch and self._job.watch.traced and call.rounds is None:
+            calls = int(min(WATCHED_SECONDS / max(call.cost, 1e-5), call.room // 16))
+            self._recorder.set_tracing(True)
+            with call.untimed():
+                call.batch(max(1, calls))
+            self._recorder.set_tracing(False)
+
+    def _wait_at(self, call: TimedCall, plain_calls: int) -> None:
         room, warm = gauges.Room(), call.calls
-        self._channel.send(
-            protocol.Ready(call.cost, call.rounds, call.room, call.waits_on_background)
-        )
+        trace = self._recorder.trace() if self._recorder else None
+        pace = call.cost, call.rounds, call.room, call.waits_on_background
+        self._channel.send(protocol.Ready(*pace, plain_calls, call.early, trace))
         while True:
             command = self._channel.receive()
             if isinstance(command, protocol.Batch):
@@ -191,12 +209,12 @@ class Runner:
                 return
 
 
-def plain(values: Mapping[Any, Any], depth: int = 2) -> dict[str, Any]:
+def _plain(values: Mapping[Any, Any], depth: int = 2) -> dict[str, Any]:
     """Numbers and short text only: a parameter may be a whole array."""
     kept: dict[str, Any] = {}
     for key, value in values.items():
         if isinstance(value, dict) and depth > 1:
-            kept[str(key)] = plain(value, depth - 1)
+            kept[str(key)] = _plain(value, depth - 1)
         elif (isinstance(value, (int, float)) and abs(value) < 1e18) or (
             isinstance(value, str) and len(value) <= 200
         ):

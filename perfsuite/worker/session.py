@@ -9,7 +9,9 @@ from typing import Any
 
 import pytest
 
-from . import arguments, collection, forking, imports, protocol
+from .. import protocol
+from ..runtime import arguments
+from . import collection, forking, imports
 from .channel import Channel
 from .recording import Recorder
 from .runner import MAX_DETAIL, Runner
@@ -31,7 +33,7 @@ class Session:
         """As it loads, pytest-benchmark runs `git describe --dirty`, which reads every file."""
         if self._recorder:
             is_benchmark = getattr(plugin, "__name__", "") == "pytest_benchmark.plugin"
-            self._recorder.take_stock(forget=is_benchmark)
+            self._recorder.note_reads(forget=is_benchmark)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: Any) -> bool | None:
@@ -59,7 +61,7 @@ class Session:
     def pytest_collectreport(self, report: Any) -> None:
         if report.passed:
             return
-        detail = collection.portable(report.longreprtext, self._job)[-MAX_DETAIL:]
+        detail = self._job.portable(report.longreprtext)[-MAX_DETAIL:]
         lines = detail.strip().splitlines()
         errors = [line[1:].strip() for line in lines if line.startswith("E  ")]
         reason = str(report.longrepr[-1]) if report.skipped else (errors or lines)[-1]
@@ -67,16 +69,15 @@ class Session:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
-        trace = self._recorder.end_imports() if self._recorder else None
-        self._recorder = None
-        items = {collection.portable(item.nodeid, self._job): item for item in session.items}
+        trace = self._recorder.trace() if self._recorder else None
+        items = {self._job.portable(item.nodeid): item for item in session.items}
         options, _ = arguments.split(self._parser, self._job.args)
         words = arguments.words_of(options, without=("--benchmark-compare",))
         collected = protocol.Collected(
             [collection.describe(item, self._job) for item in session.items],
             self._problems,
-            [collection.portable(word, self._job) for word in words],
-            [collection.portable(argument, self._job) for argument in self._unmatched],
+            [self._job.portable(word) for word in words],
+            [self._job.portable(argument) for argument in self._unmatched],
             forking.hazard(),
             self._log.report(),
             trace,
@@ -97,4 +98,4 @@ class Session:
 
     def _serve(self, session: Any, items: Mapping[str, Any]) -> None:
         forking.volunteer_for_oom_kill()
-        Runner(self._job, self._channel, items, self._log).serve(session)
+        Runner(self._job, self._channel, items, self._log, self._recorder).serve(session)

@@ -6,13 +6,15 @@ import gc
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
-from . import clock, device, gauges, lazy_results
+from ..protocol import Timed
+from ..runtime import device, gauges
+from ..runtime.warmup import warm_up
+from . import clock, lazy_results
 from .event_loops import EventLoop
-from .protocol import Timed
-from .warmup import warm_up
 
 WARM_SECONDS = 0.005
 SLOWEST_REPEATED = 5.0
@@ -21,6 +23,8 @@ SLOWEST_REPEATED = 5.0
 class TimedCall:
     rounds: int | None = None
     """How many more calls the test allows; None for any number."""
+    times_first_call = False
+    """Whether plain pytest would."""
 
     def __init__(
         self, target: Any, args: Any, kwargs: Any, timer: Callable[[], float], disable_gc: bool
@@ -37,6 +41,8 @@ class TimedCall:
         self.cost = 0.0
         """What a call takes on the test's timer or on the wall, whichever is more."""
         self.warm = 0.0
+        self.early: list[Timed] = []
+        """The batches of the warm-up whose calls plain pytest would have timed."""
         self.room = 10**9
         """How many calls fit before a leak could do harm, at the pace seen in warm-up."""
         self._around: Callable[[], AbstractContextManager[Any]] = nullcontext
@@ -140,7 +146,8 @@ class TimedCall:
     def _report(self, seconds: float, used: clock.Usage, calls: int) -> Timed:
         accounted = self.timer is perf_counter and not clock.has_children()
         cpu = used.cpu / calls if accounted else None
-        return Timed(seconds, self.cost, self.room, cpu, used.waits > 0, used.page_faults / calls)
+        faults = used.page_faults / calls
+        return Timed(seconds, self.cost, self.room, cpu, used.waits > 0, faults, calls)
 
     def batch(self, calls: int) -> Timed:
         start = perf_counter()
@@ -164,19 +171,34 @@ class TimedCall:
             while self.rounds is None and perf_counter() < end:
                 self.batch(1)
 
-    def warm_up(self, seconds: float = WARM_SECONDS) -> None:
-        """Until tracing stops, and a batch lasts `seconds`."""
-        kept = len(self.times)
-        warm_up(lambda: self.batch(1).seconds)
+    def warm_up(self, seconds: float, *, tracing_is_timed: bool) -> None:
+        """Until tracing stops, and a batch lasts `seconds`. `perf` keeps tracing out of times."""
+        batches: list[Timed] = []
+
+        def batch(calls: int = 1) -> float:
+            batches.append(self.batch(calls))
+            return batches[-1].seconds
+
+        warm_up(batch)
+        untimed = 1 if tracing_is_timed else len(batches) + 1
         if self.calls == 1 and self.cost < SLOWEST_REPEATED:
-            self.batch(1)  # The first call may have filled a cache.
+            batch()  # The first call may have filled a cache.
         calls, room, before = 1, gauges.Room(), self.calls
         while self.cost * calls < seconds and calls < min(10**6, self.room // 32):
             calls *= 4
-            self.batch(calls)
+            batch(calls)
             self.room = room.calls_left(self.calls - before)
-        self.warm = min(self.times[kept:])
+        self.warm, self.early = min(timed.seconds for timed in batches), batches[untimed:]
         del self.times[:-1]
+
+    def run_on(self, calls: int) -> None:
+        """Until so many calls have followed the first, or a leak could do harm."""
+        room, before = gauges.Room(), self.calls
+        while self.rounds is None and self.calls <= calls:
+            fit = min(self.room // 16, room.calls_left(self.calls - before), self.calls)
+            if fit < 1:
+                return
+            self.batch(min(fit, calls + 1 - self.calls))
 
     def finish(self, *, all_rounds: bool) -> None:
         """Leave as `result` what the test expects: from a coroutine function, a coroutine."""
@@ -213,7 +235,7 @@ class PedanticCall(TimedCall):
         # Left in, tracing in the first round would dilute a slowdown in all the others.
         self.warmup_rounds = warmup_rounds or int(rounds >= 3)
         self.rounds = rounds + warmup_rounds - self.warmup_rounds
-        self._counts_warm_up = not warmup_rounds
+        self.times_first_call, self.plain_rounds = not warmup_rounds, rounds
 
     def _round(self, iterations: int) -> float:
         args, kwargs = self.args, self.kwargs
@@ -236,14 +258,15 @@ class PedanticCall(TimedCall):
         self.cost = max(sum(times) * self.iterations, perf_counter() - start) / calls
         self._last_calls = 1
         used = clock.Usage(*map(sum, zip(*usages)))
-        return self._report(sum(times) / calls, used, calls * self.iterations)
+        return replace(self._report(sum(times) / calls, used, calls * self.iterations), calls=calls)
 
-    def warm_up(self, seconds: float = WARM_SECONDS) -> None:
+    def warm_up(self, seconds: float, *, tracing_is_timed: bool) -> None:
         rounds = self.rounds
-        for _ in range(self.warmup_rounds):
-            self.batch(1)
+        batches = [self.batch(1) for _ in range(self.warmup_rounds)]
         self.rounds = rounds
-        if not self._counts_warm_up:
+        if self.times_first_call:
+            self.early = batches
+        else:
             self.times.clear()
 
     def finish(self, *, all_rounds: bool) -> None:

@@ -4,7 +4,7 @@ import pytest
 
 from perfsuite import suite
 from perfsuite.cli.run import resolve
-from perfsuite.worker import arguments
+from perfsuite.runtime import arguments
 
 KERNELS = "tests/benchmarks/test_kernels.py"
 

@@ -11,7 +11,7 @@ from perfsuite.judge.pairs import Timing
 from perfsuite.judge.rules import Rules
 from perfsuite.judge.series import Series
 from perfsuite.metrics import BY_NAME
-from perfsuite.worker.protocol import Timed
+from perfsuite.protocol import Timed
 
 
 def pair(base, head, cost=0.05):

@@ -4,8 +4,8 @@ import math
 import random
 
 import pytest
-
 from perfsuite.gate.reach.benchmark_source import SourceHashes
+
 from perfsuite.judge import steps
 from perfsuite.judge.bisecting import Effect, Search
 from perfsuite.results.history import Point

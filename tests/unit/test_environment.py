@@ -1,6 +1,6 @@
 """Which packages count as installed."""
 
-from perfsuite.worker.environment import packages
+from perfsuite.runtime.environment import packages
 
 
 def test_a_librarys_vendored_copies_are_not_installed_packages(tmp_path, monkeypatch):

@@ -12,9 +12,9 @@ from perfsuite.judge.rules import Rules
 from perfsuite.judge.series import Series
 from perfsuite.judge.simulation import SimulatedPairs, simulate
 from perfsuite.metrics import BY_NAME
+from perfsuite.protocol import Outcome
 from perfsuite.results.gate_result import Benchmark, Metric, Result, Sample, Shard
 from perfsuite.settings import Acceptance
-from perfsuite.worker.protocol import Outcome
 
 
 @pytest.mark.parametrize("count", [3, 7, 14, 28])

@@ -6,10 +6,10 @@ import pytest
 import tensorflow as tf
 
 from perfsuite import testing
+from perfsuite.protocol import Probe
+from perfsuite.runtime.frameworks import tensorflow as framework
+from perfsuite.runtime.frameworks import tensorflow_ops
 from perfsuite.worker import probes
-from perfsuite.worker.frameworks import tensorflow as framework
-from perfsuite.worker.frameworks import tensorflow_ops
-from perfsuite.worker.protocol import Probe
 from perfsuite.worker.timed_call import TimedCall
 
 

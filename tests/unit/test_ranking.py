@@ -10,9 +10,9 @@ from perfsuite.judge import student
 from perfsuite.judge.contest_plan import ContestPlan
 from perfsuite.judge.pairs import ArmResult, PairResult
 from perfsuite.judge.ranking import Contest
+from perfsuite.protocol import Outcome
 from perfsuite.results.gate_result import Sample
 from perfsuite.studies.rank.rounds import Rounds
-from perfsuite.worker.protocol import Outcome
 
 
 @pytest.mark.parametrize("degrees", [1, 2, 3, 8, 57, 600])

@@ -6,7 +6,7 @@ import pytest
 
 from perfsuite.gate.reach import change
 from perfsuite.gate.reach.tracking import Tracker
-from perfsuite.worker.protocol import Trace
+from perfsuite.protocol import Trace
 
 LIBRARY = """\
 import os

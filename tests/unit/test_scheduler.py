@@ -9,9 +9,9 @@ from perfsuite import metrics
 from perfsuite.judge.benchmark_state import BenchmarkState, Expectation
 from perfsuite.judge.pairs import Arm, ArmResult, OutputComparison, PairResult
 from perfsuite.judge.scheduler import Scheduler
+from perfsuite.protocol import Call, Outcome
 from perfsuite.results.gate_result import Sample
 from perfsuite.settings import Settings
-from perfsuite.worker.protocol import Call, Outcome
 
 MEASURED = ArmResult(Outcome("measured"))
 FAILED = ArmResult(Outcome("failed", "no luck"))

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from perfsuite.worker.warmup import MAX_CALLS, warm_up
+from perfsuite.runtime.warmup import MAX_CALLS, warm_up
 
 
 @pytest.fixture

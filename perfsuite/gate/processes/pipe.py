@@ -16,20 +16,19 @@ from typing import IO
 
 import psutil
 
-from perfsuite import worker
+from perfsuite import protocol
 from perfsuite.gate.processes.reaper import Reaper
-from perfsuite.worker import protocol
 
-BOOT = Path(worker.__file__).with_name("boot.py")
+BOOT = Path(protocol.__file__).with_name("worker") / "boot.py"
 _START_OF_MESSAGE = b'{"%s"' % protocol.TAG.encode()
 
 
 class LostError(Exception):
     """The newest process died or hung. `detail` is the last it printed."""
 
-    def __init__(self, reason: str, detail: str) -> None:
+    def __init__(self, reason: str, detail: str, status: int | None = None) -> None:
         super().__init__(reason)
-        self.reason, self.detail = reason, detail
+        self.reason, self.detail, self.status = reason, detail, status
 
 
 def _death(status: int) -> str:
@@ -66,9 +65,7 @@ class Pipe:
         self._suspended = False
         self._asked_at, self._log_start = time.monotonic(), 0
         self._replies: queue.SimpleQueue[protocol.Reply | None] = queue.SimpleQueue()
-        threading.Thread(
-            target=self._read, args=[replies], name=protocol.GATES_THREAD, daemon=True
-        ).start()
+        threading.Thread(target=self._read, args=[replies], daemon=True).start()
 
     @classmethod
     def start(
@@ -173,14 +170,16 @@ class Pipe:
             with suppress(subprocess.TimeoutExpired):
                 self._popen and self._popen.wait(2)
             self.kill()
-            raise LostError(_death(self._popen.returncode if self._popen else 1), self._printed())
+            status = self._popen.returncode if self._popen else 1
+            raise LostError(_death(status), self._printed(), status)
         return reply
 
     def _printed(self) -> str:
         with self._log.open("rb") as log:
             log.seek(max(self._log_start, self._log.stat().st_size - 64_000))
             text = log.read().decode("utf-8", "replace")
-        noise = r"(?m)^(Extension modules:|  File .*[/\\](_pytest|pluggy|worker)[/\\]).*\n?"
+        ours = "_pytest|pluggy|perfsuite.worker|perfsuite.runtime"
+        noise = rf"(?m)^(Extension modules:|  File .*[/\\]({ours})[/\\]).*\n?"
         return re.sub(noise, "", text).strip()[-4000:]
 
     def _where(self) -> str:

@@ -7,10 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from perfsuite import protocol
 from perfsuite.gate.processes.pipe import Launch, LostError, Pipe
 from perfsuite.gate.processes.reaper import Reaper
-from perfsuite.worker import protocol
-from perfsuite.worker.collection import portable
 
 IMPORT_TIMEOUT = 120.0
 """The least time allowed for imports, however short the timeout for a test."""
@@ -32,7 +31,7 @@ class Side:
         self.name, self.launch, self._reaper, self._on_strays = name, launch, reaper, on_strays
         self.seed = 0
         self.watch: protocol.Watch | None = None
-        """Set until the tests have had their first run."""
+        """Set until the pass has ended."""
         self.hazard: str | None = None
         self.environment: dict[str, Any] = {}
         self.order: list[str] = []
@@ -172,16 +171,17 @@ class Side:
         self.tell(command)
 
     def _lose(self, lost: LostError) -> None:
-        detail = portable(lost.detail, self.launch.job)
+        detail = self.launch.job.portable(lost.detail)
         self._done = protocol.Done(protocol.Outcome("failed", lost.reason, detail))
 
     def tell(self, command: protocol.Command) -> None:
         """Ignored once the test has ended."""
         if self._done is None:
             self._send(command)
-            tunes = isinstance(command, protocol.Run) and command.steady_allocator
-            self.allocator_is_tuned |= tunes or isinstance(
-                command, protocol.Probe | protocol.Profile
+            self.allocator_is_tuned |= (
+                (isinstance(command, protocol.Run) and command.steady_allocator)
+                or (isinstance(command, protocol.Probe) and not command.quick)
+                or isinstance(command, protocol.Profile)
             )
 
     def answer(self, kind: type[Expected]) -> Expected:

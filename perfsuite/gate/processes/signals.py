@@ -5,8 +5,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-INTERRUPTED = "The run was interrupted, so the results are incomplete."
-
 
 @contextmanager
 def interruptible() -> Iterator[None]:

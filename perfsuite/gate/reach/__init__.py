@@ -1,1 +1,1 @@
-"""Which benchmarks a change can affect. In doubt, a benchmark is reached. See docs/reach.md."""
+"""Which benchmarks a change reaches. That sets their precision, never whether they are timed."""

@@ -2,21 +2,22 @@
 
 import math
 import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from perfsuite import settings
 from perfsuite.checkout import commits
 from perfsuite.checkout.git import Repository
 from perfsuite.errors import PerfsuiteError
-from perfsuite.gate.processes.signals import INTERRUPTED, interruptible
+from perfsuite.gate.processes.signals import interruptible
 from perfsuite.gate.request import Request
 from perfsuite.judge import steps, verdicts
+from perfsuite.judge.shards import INTERRUPTED
 from perfsuite.judge.steps import Span
 from perfsuite.results.bisection import Skipped
 from perfsuite.results.gate_result import Benchmark
 from perfsuite.results.history import Change, History, Point, Track
-from perfsuite.results.history_notes import Check
+from perfsuite.results.history_notes import GONE, Check, Visit
 from perfsuite.studies.history import visiting
 from perfsuite.studies.history.store import Store
 from perfsuite.studies.history.tracks import Tracks
@@ -102,16 +103,17 @@ class _Study:
             else:
                 tracks.add(commit, visit)
                 since = commit
-                self._note_gaps(commit, visit.missing, is_last=commit == chain[-1])
+                self._note_gaps(commit, visit, is_last=commit == chain[-1])
         if chain[1:] and tracks.known and since == chain[0]:
             self.problems.append(f"No commit after the reference could be run. {RETRY}")
 
-    def _note_gaps(self, commit: str, missing: Mapping[str, str], *, is_last: bool) -> None:
-        for test, why in missing.items():
-            if why != visiting.GONE:
+    def _note_gaps(self, commit: str, visit: Visit, *, is_last: bool) -> None:
+        skipped = visit.skipped_tests
+        for test, why in visit.missing.items():
+            if why != GONE:
                 words = f"{test} has no point at {commit[:12]}: {why}. {RETRY}"
                 self.gaps.setdefault(test, words)
-                self.problems += [words] if is_last and not why.startswith("is skipped") else []
+                self.problems += [words] if is_last and test not in skipped else []
 
     def _compare(self, span: Span, tests: Collection[str], *, slower: bool) -> None:
         """The gate confirms only slowdowns, so a gain is confirmed with the sides swapped."""
@@ -179,16 +181,16 @@ def parse_range(words: str) -> tuple[str, str]:
 
 
 def history(request: Request, span: str, options: Options) -> History:
-    began, repository = time.monotonic(), Repository.around(request.folder)
+    began, repository = time.monotonic(), Repository.around(request.subject.folder)
     shown = commits.first_parents(repository, *parse_range(span))
     reference = repository.resolve(options.reference) if options.reference else shown[0].commit
     subjects = {one.commit: one.subject.encode(errors="replace").decode() for one in shown}
     chain = [reference, *(commit for commit in subjects if commit != reference)]
-    folder = request.folder.resolve().relative_to(repository.root).as_posix()
+    folder = request.subject.folder.resolve().relative_to(repository.root).as_posix()
     store = Store(
-        repository, visiting.digest([reference, folder, list(request.pytest_args)]), chain
+        repository, visiting.digest([reference, folder, list(request.subject.pytest_args)]), chain
     )
-    limit = request.override(settings.load_readable(request.folder.resolve())).limit
+    limit = request.override(settings.load_readable(request.subject.folder.resolve())).limit
     study = _Study(comparer := Comparer(request, repository), store, options, limit)
     with interruptible():
         study.walk(chain)

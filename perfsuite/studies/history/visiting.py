@@ -1,24 +1,31 @@
-"""Measuring one commit: the benchmarks that it reaches, each against its own reference."""
+"""Measuring one commit: the benchmarks that it may have changed, each against its own reference."""
 
 import hashlib
 import platform
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from perfsuite.errors import NothingSelectedError, PerfsuiteError
-from perfsuite.gate import compare
-from perfsuite.gate.reach.benchmark_source import SourceHashes
 from perfsuite.judge import verdicts
-from perfsuite.results.gate_result import Benchmark, Result
-from perfsuite.results.history_notes import Reading, Visit
+from perfsuite.results.gate_result import Benchmark, Situation
+from perfsuite.results.history_notes import GONE, Reading, Visit
+from perfsuite.runtime import environment
+from perfsuite.studies.history.benchmark_source import SourceHashes
 from perfsuite.studies.revisions import Comparer
-from perfsuite.worker import environment
 
 MOST_PAIRS = 5
-GONE = "it is gone"
+_NOT_RUN = (
+    Situation.FAILS_ON_HEAD,
+    Situation.FAILS_ON_BOTH,
+    Situation.SKIPPED_ON_HEAD,
+    Situation.NEVER_RUNS,
+    Situation.REMOVED,
+    Situation.NOT_MEASURED,
+    Situation.LAZY,
+    Situation.LAZY_AND_UNCHANGED,
+)
 
 
 def digest(value: object) -> str:
@@ -32,37 +39,14 @@ def _machine() -> str:
     return f"{platform.system()}, {name or platform.machine()}, {environment.cores()} cores"
 
 
-@dataclass(frozen=True)
-class _Look:
-    sources: Mapping[str, str]
-    """Of the benchmarks that ran."""
-    reached: set[str]
-    result: Result
-
-
-def _look(comparer: Comparer, since: str, commit: str) -> _Look:
-    """The commit's tests run once, and nothing is timed."""
-    with compare.opened(
-        comparer.request(since, commit, base_is_head=since == commit)
-    ) as comparison:
-        comparison.collect()
-        comparison.run_tests()
-        result, runs = comparison.result(), comparison.heads_runs
-        hashes = SourceHashes(comparison.sources.tree("head"))
-        ran = (
-            one
-            for one in result.benchmarks
-            if one.id in runs and runs[one.id].outcome.status == "measured"
-        )
-        sources = {one.id: hashes.of(one.path, one.line) for one in ran if not one.metrics}
-        return _Look(sources, comparison.reached(), result)
+def _is_cleared(benchmark: Benchmark) -> bool:
+    """Only then does it keep its last point. Reach alone is no ground for that."""
+    return benchmark.verdict == "passed" and not benchmark.reached
 
 
 def _reading(benchmark: Benchmark | None, earlier: Reading) -> Reading | str:
     if not benchmark:
         return "it was not found"
-    if not benchmark.reached:
-        return Reading(earlier.source, earlier.reference)
     time = benchmark.metrics.get("time")
     if not (time and time.ratio and verdicts.was_checked(benchmark)):
         return benchmark.reason or "it was not measured"
@@ -78,7 +62,13 @@ def _measure(
         only = [test for test, one in due.items() if one.reference == reference]
         try:
             result = comparer.compare(
-                reference, commit, only=only, confirm=False, time_only=True, most_pairs=MOST_PAIRS
+                reference,
+                commit,
+                only=only,
+                all=True,
+                confirm=False,
+                time_only=True,
+                most_pairs=MOST_PAIRS,
             )
         except PerfsuiteError as error:
             found |= dict.fromkeys(only, str(error).splitlines()[0][:300])
@@ -98,40 +88,37 @@ def visit(
 ) -> Visit:
     """`known` are the latest readings. The benchmarks in `present` have a point at `since`."""
     try:
-        look = _look(comparer, since, commit)
+        look = comparer.compare(since, commit, confirm=False, time_only=True, most_pairs=1)
     except PerfsuiteError as error:
         if since == commit and not isinstance(error, NothingSelectedError):
             raise
         return Visit(series=series, since=since, skipped=str(error).splitlines()[0][:300])
-    reasons = {one.id: one.reason for one in look.result.benchmarks if one.verdict != "removed"}
-    if (
-        not look.sources
-        and (present or since != commit)
-        and any(b.verdict in ("broken", "skipped") for b in look.result.benchmarks)
-    ):
-        return Visit(
-            series=series, since=since, skipped=next(filter(None, reasons.values()), "nothing ran")
-        )
+    ran = {b.id: b for b in look.benchmarks if b.is_benchmark and b.situation not in _NOT_RUN}
+    reasons = {b.id: b.reason for b in look.benchmarks if b.situation is not Situation.REMOVED}
+    is_broken = any(benchmark.verdict in ("broken", "skipped") for benchmark in look.benchmarks)
+    if not ran and (present or since != commit) and is_broken:
+        why = next(filter(None, reasons.values()), "nothing ran")
+        return Visit(series=series, since=since, skipped=why)
+    hashes = SourceHashes(comparer.repository)
+    sources = {test: hashes.of(commit, ran[test].path, test) for test in ran}
     same = {
         test
-        for test, source in look.sources.items()
-        if test in known and known[test].source == source
+        for test in ran.keys() & known.keys()
+        if hashes.of(known[test].reference, ran[test].path, test) == sources[test]
     }
-    due = {
-        test: known[test] for test in sorted(same) if test in look.reached or test not in present
-    }
+    due = {t: known[t] for t in sorted(same) if not (t in present and _is_cleared(ran[t]))}
     found = _measure(comparer, commit, due)
-    found |= {
-        test: Reading(source, commit) for test, source in look.sources.items() if test not in same
-    }
-    lapsed = (present | (known.keys() & reasons.keys())) - look.sources.keys()
+    found |= {test: Reading(source, commit) for test, source in sources.items() if test not in same}
+    lapsed = (present | (known.keys() & reasons.keys())) - ran.keys()
     found |= {test: reasons.get(test) or GONE for test in lapsed}
-    described = look.result.head.environment
+    skips = (Situation.SKIPPED_ON_HEAD, Situation.NEVER_RUNS)
+    described = look.head.environment
     return Visit(
         series=series,
         since=since,
         readings={test: one for test, one in found.items() if isinstance(one, Reading)},
         missing={test: one for test, one in found.items() if isinstance(one, str)},
+        skipped_tests=[b.id for b in look.benchmarks if b.id in lapsed and b.situation in skips],
         machine=_machine(),
         environment=digest(
             [described.get(key) for key in ("python", "packages", "device", "gpus")]

@@ -3,11 +3,11 @@
 import itertools
 import random
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from perfsuite.judge import contest_plan
 from perfsuite.judge.contest_plan import ContestPlan, Link
-from perfsuite.judge.pairs import Arm, Conditions, PairRequest, PairSource, Timing
+from perfsuite.judge.pairs import Conditions, PairRequest, PairSource, Timing
 from perfsuite.judge.rules import Rules
 from perfsuite.report.progress import Step
 from perfsuite.results.ranking import Unranked
@@ -18,7 +18,7 @@ LONGEST_WATCHED = 0.025
 _WAYS_TO_RUN = (
     Conditions(),
     Conditions(exclusive=True, shared_imports=False),
-    Conditions(exclusive=True, shared_imports=False, after_all=True),
+    Conditions(exclusive=True, shared_imports=False, in_order=True),
 )
 
 
@@ -45,8 +45,7 @@ class Rounds:
         long = max(self.costs[test] for test in link) < LONGEST_WATCHED
         timing = Timing(self.limit, PAIR_SECONDS + 0.05 * number, long)
         generation = Rules().generation(number) - 1
-        request = PairRequest(Arm("base", base), Arm("head", head), generation, conditions)
-        return replace(request, timing=timing)
+        return PairRequest(base, head, generation, generation > 0, conditions, timing)
 
     def _note_failure(self, plan: ContestPlan, test: str, reason: str) -> None:
         self.attempts[test] = self.attempts.get(test, 0) + 1
@@ -67,7 +66,7 @@ class Rounds:
         failures: dict[str, tuple[ContestPlan, str]] = {}
         stage = f"round {number + 1} of {contest_plan.LOOKS[0]} to {contest_plan.LOOKS[-1]}"
         for done, (request, result) in enumerate(self.source.measure(list(requests)), 1):
-            link, tests = requests[request], (request.base.test, request.head.test)
+            link, tests = requests[request], (request.base, request.head)
             plan = owners[link]
             for test, arm in zip(tests, (result.base, result.head), strict=True):
                 if arm.outcome.status != "measured":

@@ -8,10 +8,11 @@ from dataclasses import replace
 from perfsuite import settings
 from perfsuite.gate import in_place, output_files
 from perfsuite.gate.pair_runner import PairRunner
-from perfsuite.gate.processes.signals import INTERRUPTED, interruptible
+from perfsuite.gate.processes.signals import interruptible
 from perfsuite.gate.request import Request
 from perfsuite.judge import contest_plan
 from perfsuite.judge.contest_plan import ContestPlan
+from perfsuite.judge.shards import INTERRUPTED
 from perfsuite.results.ranking import Group, Ranking, Unranked, Way
 from perfsuite.settings import Settings
 from perfsuite.studies.rank import ways
@@ -84,7 +85,7 @@ class _Study:
         ways.require_parameters(collected.tests, self._parameters)
         for place, outcome in collected.problems.items():
             self._unranked.append(Unranked(place, outcome.reason, outcome.status == "failed"))
-        for found in ways.first_runs(runner.head, collected.tests, self._request.show):
+        for found in ways.first_runs(runner.head, collected.tests, self._request.execution.show):
             if isinstance(found, Unranked):
                 self._unranked.append(found)
             else:
@@ -105,7 +106,7 @@ class _Study:
             items,
             self._settings.limit,
             lambda: deadline - time.monotonic(),
-            self._request.show,
+            self._request.execution.show,
             {one.test.id: 1 for one in everyone if self._is_exclusive(one)},
             self._unranked,
             self._notes,
@@ -140,7 +141,7 @@ class _Study:
 
 def rank(request: Request, parameters: Sequence[str]) -> Ranking:
     began, problems = time.monotonic(), []
-    chosen = request.override(settings.load(request.folder) or Settings())
+    chosen = request.override(settings.load(request.subject.folder) or Settings())
     study = _Study(request, chosen, parameters)
     with interruptible(), in_place.opened(request, chosen) as (runner, notes):
         try:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from perfsuite import protocol
 from perfsuite.errors import PerfsuiteError
 from perfsuite.gate.processes.side import EndedError, Side
 from perfsuite.report.progress import Step
 from perfsuite.results.ranking import Unranked
-from perfsuite.worker import protocol
 
 
 @dataclass(frozen=True)

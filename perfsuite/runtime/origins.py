@@ -129,7 +129,7 @@ def module_files(names: Iterable[str]) -> dict[str, str]:
         # Asking a lazy module for an attribute would load it.
         with suppress(AttributeError, KeyError):
             file = object.__getattribute__(sys.modules[name], "__dict__")["__file__"]
-            if isinstance(file, str) and not name.startswith((__package__, "__m")):
+            if isinstance(file, str) and not name.startswith(("_perfsuite.", "__m")):
                 found[name] = file
     return found
 

@@ -13,14 +13,12 @@ from json import dumps, loads
 from typing import Any, Literal, Union
 
 TAG = "__message__"
-GATES_THREAD = "perfsuite-pipe"
-"""The name of the threads in which the gate reads replies."""
+NO_PYTEST = 69
+"""The exit status of a worker whose interpreter cannot import pytest."""
 
 Status = Literal["measured", "passed", "failed", "skipped", "absent", "unknown"]
 Readings = Mapping[str, Union[float, str]]
 """By metric, its value or the reason why there is none."""
-Ranges = Mapping[str, Sequence[Sequence[int]]]
-"""By path, the first and last line of some functions."""
 
 
 @dataclass(frozen=True)
@@ -44,14 +42,10 @@ class Imports:
 class Watch:
     """What to look out for while tests run. Paths are relative to the side's tree."""
 
-    changed: Ranges
-    branching: Ranges
-    """Functions from which a branch that is seldom taken could lead to the change."""
-    files: Sequence[str]
-    folders: Sequence[str]
-    """Those that have gained or lost a file."""
-    harmless: Ranges = field(default_factory=dict)
-    """Closures within `branching` that have no way to the change."""
+    traced: Sequence[str] = ()
+    """The Python files whose functions are noted when they run."""
+    files: Sequence[str] = ()
+    """The files that are noted when they are opened."""
 
 
 @dataclass(frozen=True)
@@ -59,25 +53,10 @@ class Trace:
     """What a test, or the import of the tests, ran and read."""
 
     functions: Sequence[tuple[str, int]] = ()
-    """The path and first line of each. Line 0 stands for the module's own code."""
-    callers: Sequence[tuple[str, int]] = ()
-    """The functions through which changed code was called."""
+    """The path and first line of each."""
     opened: Sequence[str] = ()
-    """Watched paths, and files that were written by a test that touched the change."""
-    written: Sequence[str] = ()
-    parameters: Sequence[str] = ()
-    timer: Sequence[tuple[str, int]] = ()
-    """The benchmark's timer, if it is one of the project's functions."""
-    child_processes: bool = False
-    native_threads: bool = False
-    """A thread that no tracer sees may have run Python code."""
-    compiler: bool = False
-    """One is loaded, and may run a function that it compiled earlier."""
-    lasting: Sequence[tuple[str, int]] = ()
-    """Those of `functions` that were run by fixtures which outlive the test."""
-    too_few_calls: bool = False
     incomplete: str = ""
-    """Why part of the test could not be watched."""
+    """Why it may have run other functions too."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +78,12 @@ class Job:
     preload: Sequence[Imports] | None = None
     """With this, the interpreter imports these, splits in two, and forks pytest sessions."""
     project_modules: Sequence[str] = ()
+
+    def portable(self, text: str) -> str:
+        """Name the user's checkout where `text` names this side's copy of it."""
+        for spell in (str, lambda path: path.encode("unicode_escape").decode()):
+            text = text.replace(spell(self.tree), spell(self.repository))
+        return text
 
 
 # Commands to an idle interpreter or session.
@@ -139,6 +124,10 @@ class Run:
     """pytest keeps the fixtures that this test shares."""
     pause: bool = False
     """Answer `Ready` at the benchmark call, and wait there."""
+    as_plain: bool = False
+    """Make as many calls as plain pytest would, for the state that they leave behind."""
+    in_order: bool = False
+    """Later tests must find what this one leaves, even busy threads."""
     watch: bool = False
     all_rounds: bool = True
     output: bool = False
@@ -163,6 +152,8 @@ class Probe:
     leak_floor: float
     soak: float
     """Seconds for a long run that shows whether growth levels off, or 0."""
+    quick: bool = False
+    """Leave the allocator and the collector as they are, for the tests that follow."""
 
 
 @dataclass(frozen=True)
@@ -247,6 +238,12 @@ class Ready:
     room: int
     """How many calls fit before a leak could do harm."""
     waits_on_background: bool = False
+    plain_calls: int = 0
+    """How many calls plain pytest would time."""
+    early: Sequence[Timed] = ()
+    """The batches of the warm-up whose calls plain pytest would have timed."""
+    trace: Trace | None = None
+    """Of the test so far."""
 
 
 @dataclass(frozen=True)
@@ -262,6 +259,7 @@ class Timed:
     waited: bool = True
     """Whether the calling thread ever gave up its processor."""
     page_faults: float = 0.0
+    calls: int = 1
 
 
 @dataclass(frozen=True)

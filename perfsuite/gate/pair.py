@@ -1,0 +1,124 @@
+"""Measuring one pair of arms: side by side, or each by itself."""
+
+import logging
+import random
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from perfsuite import protocol
+from perfsuite.gate import batching
+from perfsuite.gate.arms import Arm
+from perfsuite.gate.batching import Pace
+from perfsuite.gate.output_files import OutputFiles
+from perfsuite.gate.processes.side import EndedError
+from perfsuite.judge.pairs import ArmResult, PairRequest, PairResult
+
+_log = logging.getLogger(__name__)
+
+MAX_SOAK_SECONDS = 40.0
+
+
+@dataclass(frozen=True)
+class Solo:
+    """One arm's run, while the other is not alive."""
+
+    result: ArmResult
+    run: batching.SoloRun | None = None
+    seconds: float = 0.0
+
+
+def stop(arms: Sequence[Arm]) -> list[ArmResult]:
+    ended = [wait() for wait in [arm.stop() for arm in arms]]
+    return [ArmResult(one.outcome, one.call or protocol.Call(), trace=one.trace) for one in ended]
+
+
+def _batch(arm: Arm, pace: Pace, scale: int, processor: int) -> batching.Batch:
+    def run(calls: int) -> protocol.Timed:
+        timed = arm.batch(protocol.Batch(calls * scale, processor, pace.lead_in))
+        return replace(timed, cost=timed.cost * scale, room=timed.room // scale, calls=calls)
+
+    return run
+
+
+class Pairs:
+    def __init__(self, timeout: float) -> None:
+        self._soak = min(MAX_SOAK_SECONDS, timeout / 3)
+        self._outputs = OutputFiles()
+        self._rng = random.Random()
+        self._solo_processor = self._rng.randrange(2**16)
+        self.is_coarse: Callable[[protocol.Trace | None], bool] | None = None
+        """In the pass, only head's way to its call shows how precise the pair must be."""
+
+    def start(self, arms: Sequence[Arm], request: PairRequest) -> list[protocol.Ready] | None:
+        """Bring the arms to their call: at once, unless first calls are judged."""
+        ready, shuffled = {}, self._rng.sample(range(len(arms)), len(arms))
+        for group in [[index] for index in shuffled] if request.first_calls_apart else [shuffled]:
+            for index, wait in [(index, arms[index].start()) for index in group]:
+                ready[index] = wait()
+        answers = [answer for index in range(len(arms)) if (answer := ready[index])]
+        return answers if len(answers) == len(arms) else None
+
+    def _probe(self, arms: Sequence[Arm], request: PairRequest) -> list[protocol.Readings | None]:
+        """All at once, since nothing is timed."""
+        soak, quick = self._soak * request.soak, request.conditions.in_order
+        command = protocol.Probe(request.probes, request.leak_floor, soak, quick)
+        answers = [wait() for wait in [arm.probe(command) for arm in arms]]
+        return [answer.readings if answer else None for answer in answers]
+
+    def _result(
+        self,
+        request: PairRequest,
+        arms: Sequence[ArmResult],
+        batches: batching.Batches | None,
+        seconds: float,
+    ) -> PairResult:
+        (base, head), output, tolerance = arms, None, request.output_tolerance
+        if batches:
+            base = replace(base, page_faults=batches.base_faults)
+            head = replace(head, page_faults=batches.head_faults, fastest=batches.heads_fastest)
+            _log.debug("%s: %s", request.head, batching.describe(request, batches, seconds))
+        if tolerance is not None and base.call.output and head.call.output:
+            output = self._outputs.compare(
+                request.base, base.call.output, head.call.output, tolerance
+            )
+        return PairResult(base, head, batches.sample if batches else None, output, False, seconds)
+
+    def together(self, arms: Sequence[Arm], request: PairRequest) -> PairResult:
+        started, batches = time.monotonic(), None
+        readings: list[protocol.Readings | None] = [None, None]
+        if ready := self.start(arms, request):
+            pace = Pace.of(ready) if request.base == request.head else Pace.of(ready).evened(ready)
+            timing, probes = batching.plan(request, pace)
+            if timing and self.is_coarse:
+                timing = replace(timing, coarse=self.is_coarse(ready[1].trace))
+            with suppress(EndedError):
+                if timing:
+                    processor = self._rng.randrange(2**16)
+                    base, head = (
+                        _batch(arm, pace, scale, processor)
+                        for arm, scale in zip(arms, pace.scales, strict=True)
+                    )
+                    batches = batching.alternate(base, head, pace, timing, self._rng)
+                readings = self._probe(arms, request) if probes else readings
+        results = [replace(arm, readings=r) for arm, r in zip(stop(arms), readings, strict=True)]
+        return self._result(request, results, batches, time.monotonic() - started)
+
+    def solo(self, arm: Arm, request: PairRequest) -> Solo:
+        started, run, readings = time.monotonic(), None, None
+        if ready := self.start([arm], request):
+            pace = Pace.of(ready)
+            pace = pace if request.base == request.head else pace.for_ranking()
+            timing, probes = batching.plan(request, pace)
+            with suppress(EndedError):
+                if timing:
+                    run = batching.solo(_batch(arm, pace, 1, self._solo_processor), pace, timing)
+                readings = self._probe([arm], request)[0] if probes else None
+        (result,) = stop([arm])
+        return Solo(replace(result, readings=readings), run, time.monotonic() - started)
+
+    def joined(self, request: PairRequest, base: Solo, head: Solo) -> PairResult:
+        batches = batching.joined(base.run, head.run) if base.run and head.run else None
+        arms = base.result, head.result
+        return self._result(request, arms, batches, base.seconds + head.seconds)

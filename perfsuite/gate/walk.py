@@ -1,0 +1,113 @@
+"""Both sides' tests in pytest's order, meeting at the benchmarks that are asked for."""
+
+import difflib
+import itertools
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from perfsuite import protocol
+from perfsuite.gate.arms import PytestArm
+from perfsuite.gate.pair import Pairs, Solo
+from perfsuite.gate.processes.side import Side
+from perfsuite.judge.pairs import ArmResult, PairRequest, PairResult
+
+Step = tuple[str | None, str | None]
+"""The test that base runs, and the one that head runs at the same time."""
+
+
+def up_to_last(order: Sequence[str], wanted: Collection[str]) -> Sequence[str]:
+    """Any test may depend on all those before it."""
+    return order[: max((i + 1 for i, test in enumerate(order) if test in wanted), default=0)]
+
+
+def side_by_side(base: Sequence[str], head: Sequence[str]) -> list[Step]:
+    """Each side keeps its own order. It never waits for a test that the other lacks or moved."""
+    if base == head:
+        return list(zip(base, head, strict=True))
+    steps: list[Step] = []
+    for tag, low, high, start, end in difflib.SequenceMatcher(
+        None, base, head, False
+    ).get_opcodes():
+        old, new = base[low:high], head[start:end]
+        steps += zip(old, new, strict=True) if tag == "equal" else apart(old, new)
+    return steps
+
+
+def apart(base: Sequence[str], head: Sequence[str]) -> list[Step]:
+    return [*((test, None) for test in base), *((None, test) for test in head)]
+
+
+def arm(side: Side, request: PairRequest, following: str | None) -> PytestArm:
+    conditions, is_head = request.conditions, side.name == "head"
+    run = protocol.Run(
+        request.head if is_head else request.base,
+        following,
+        pause=True,
+        in_order=conditions.in_order,
+        watch=side.watch is not None,
+        all_rounds=conditions.exclusive or conditions.in_order,
+        output=request.output_tolerance is not None,
+        steady_allocator=conditions.steady_allocator,
+        slowdown=request.timing.slowdown if request.timing and is_head else 0.0,
+    )
+    return PytestArm(side, run)
+
+
+@dataclass
+class Walk:
+    """The other tests run as they would under plain pytest, for the state that they leave."""
+
+    sides: Sequence[Side]
+    pairs: Pairs
+    requests: Sequence[PairRequest]
+    proceed: Callable[[int, int], bool]
+    """Is told how many steps are done, of how many."""
+    others: tuple[dict[str, ArmResult], dict[str, ArmResult]] = field(
+        default_factory=lambda: ({}, {})
+    )
+    """By side, how the tests that were not paired ended."""
+
+    def _unpaired(self, step: Step, following: Sequence[Mapping[str, str]]) -> None:
+        present = [(index, test) for index, test in enumerate(step) if test]
+        for index, test in present:
+            side, after = self.sides[index], following[index].get(test)
+            side.begin(protocol.Run(test, after, as_plain=True, watch=side.watch is not None))
+        for index, test in present:
+            done = self.sides[index].done()
+            call = done.call or protocol.Call()
+            self.others[index][test] = ArmResult(done.outcome, call, trace=done.trace)
+
+    def lead_up_to(self, test: str, sides: Collection[Side]) -> None:
+        """Run the tests before it on these sides, and leave their runners as they then are."""
+        orders = [up_to_last(side.order, {test}) if side in sides else [] for side in self.sides]
+        following = [dict(itertools.pairwise(order)) for order in orders]
+        for step in side_by_side(orders[0][:-1], orders[1][:-1]):
+            self._unpaired(step, following)
+
+    def run(self, steps: Sequence[Step]) -> Iterator[tuple[PairRequest, PairResult]]:
+        """A side's runner ends with its last test, so that it holds nothing from then on."""
+        asked = [{r.base: r for r in self.requests}, {r.head: r for r in self.requests}]
+        orders = [[test for step in steps if (test := step[index])] for index in (0, 1)]
+        following = [dict(itertools.pairwise(order)) for order in orders]
+        solos: dict[PairRequest, dict[int, Solo]] = {}
+        for number, step in enumerate(steps):
+            if not self.proceed(number, len(steps)):
+                break
+            present = {index: test for index, test in enumerate(step) if test}
+            request = next((asked[i][t] for i, t in present.items() if t in asked[i]), None)
+            if request is None:
+                self._unpaired(step, following)
+            else:
+                arms = [
+                    arm(self.sides[i], request, following[i].get(t)) for i, t in present.items()
+                ]
+                if len(arms) == 2:
+                    yield request, self.pairs.together(arms, request)
+                else:
+                    halves = solos.setdefault(request, {})
+                    halves[min(present)] = self.pairs.solo(arms[0], request)
+                    if len(halves) == 2:
+                        yield request, self.pairs.joined(request, halves[0], halves[1])
+            for index in (i for i, test in present.items() if test not in following[i]):
+                self.sides[index].describe()
+                self.sides[index].end_runner()
