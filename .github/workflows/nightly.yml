@@ -32,7 +32,7 @@ jobs:
           name: full-tier
           path: run.*
 
-  # Pull requests time only what they reach. This times everything, against the day before.
+  # Pull requests hold only what they reach to the limit. This holds everything, against the day before.
   everything:
     runs-on: ubuntu-latest
     timeout-minutes: 60

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from perfsuite.judge.pairs import PairRequest, Timing
+from perfsuite.judge.rules import Rules
 from perfsuite.protocol import Ready, Timed
 from perfsuite.results.gate_result import Sample
 
@@ -19,8 +20,8 @@ MAX_LONG_SECONDS = 5.0
 """Calls too slow for LONG_CALLS of them to fit in this are not watched for stalls."""
 EXCESS = 1.2
 """The mean of all calls over the usual one, past which some calls are taken to stall."""
-COARSE_LIMIT, COARSE_ERROR, COARSE_SECONDS = 0.125, 0.05, 1.5
-"""A coarse pair ends once it is three errors under the first, and its error is under the second."""
+COARSE_SECONDS = 5.0
+"""A coarse pair goes on while it is in doubt, since a second one costs new processes."""
 
 Batch = Callable[[int], Timed]
 
@@ -133,15 +134,21 @@ def _is_precise(base: Sequence[float], head: Sequence[float], timing: Timing) ->
     """A large change needs less precision. The rule for a precise pair favours neither side."""
     totals, error = (sum(base), sum(head)), _error(base, head)
     change = 1 - min(totals) / (max(totals) or 1.0)
-    is_small = _ratio(*totals) - 1 + 3 * error < max(COARSE_LIMIT, timing.limit)
-    if timing.coarse and is_small and error < COARSE_ERROR:
-        return True
+    if timing.coarse:
+        # With a little to spare, so that the judge agrees.
+        growth = abs(_ratio(*totals) - 1)
+        is_small = growth < max(Rules.coarse_estimate, timing.limit) - 0.01
+        is_clear = growth + 2.5 * error < max(Rules.coarse_bound, 2 * timing.limit) - 0.03
+        return (is_small and is_clear) or error < max(0.03, (change - timing.limit) / 6)
     return error < max(timing.precision, (change - timing.limit) / 4)
 
 
 def _has_spike(times: Sequence[float], pace: Pace, timing: Timing) -> bool:
     """Whether the slowest batch alone would put a long pair past twice the limit."""
-    usual, limit = statistics.median_low(times), max(timing.limit, COARSE_LIMIT * timing.coarse)
+    usual, limit = (
+        statistics.median_low(times),
+        max(timing.limit, Rules.coarse_bound / 2 * timing.coarse),
+    )
     batches = max(pace.long_batches(timing), min(len(times), LONG_CALLS))
     return max(times) - usual > 2 * limit * batches * usual
 

@@ -114,11 +114,12 @@ class BenchmarkState:
         return Timing(self._settings.limit, seconds, long, watch, time.coarse, self._slowdown)
 
     def wants_new_interpreters(self, *, fresh: bool) -> bool:
-        """Forks will do to make a suspect of a benchmark that already looks slower."""
+        """Where they are slow to start, forks will do for a benchmark that looks slower."""
         time = self.metrics.time
         if not (time.wants(fresh=fresh) and time.samples):
             return False
-        if interpreters.disagree(time):
+        is_cheap = self.expected.interpreters > Rules.fewest_interpreters
+        if interpreters.disagree(time) or (is_cheap and time.estimate > order.NOTABLE):
             return True
         return not fresh and interpreters.missing(time) > 0 and time.estimate <= time.bound(3)
 

@@ -74,9 +74,11 @@ class Rules:
     unknown_error: float = 0.1
     """Stands in for the standard error of a pair that has too few batches to know its own."""
 
+    fewest_interpreters: int = 2
+
     def interpreters(self, start_seconds: float) -> int:
         """How many a reached benchmark passes on. Five miss a slowdown in half of them 1 in 32."""
-        return max(2, min(5, int(10 / max(start_seconds, 1e-3))))
+        return max(self.fewest_interpreters, min(5, int(10 / max(start_seconds, 1e-3))))
 
     def pair_seconds(self, earlier_pairs: int, *, fresh: bool) -> float:
         """The most that a pair times, for both arms together."""

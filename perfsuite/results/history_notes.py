@@ -55,7 +55,10 @@ class Check(_Record, frozen=True, tag="check"):
 
 
 def encode(record: Visit | Check) -> str:
-    return json.dumps(msgspec.to_builtins(record), separators=(",", ":"), sort_keys=True)
+    fields = msgspec.to_builtins(record)
+    if not fields.get("skipped_tests"):
+        fields.pop("skipped_tests", None)
+    return json.dumps(fields, separators=(",", ":"), sort_keys=True)
 
 
 def decode(line: str) -> Visit | Check:

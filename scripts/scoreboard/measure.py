@@ -3,7 +3,7 @@
 python scripts/scoreboard/measure.py LOG.jsonl TOOL CHANGE [--runs N] [--load quiet|hog|shared]
 
 `hog` starts a bursty process beside the gate. `shared` only labels runs made beside other work.
-The change `comment` is gated with --all, because it reaches nothing.
+The change `comment` is gated with --all, because otherwise nothing is timed.
 """
 
 import argparse
@@ -98,7 +98,7 @@ def perfsuite(tree, options):
     )
     done = run(tree, sys.executable, "-m", "perfsuite", "gate", "HEAD~1", *flags, check=False)
     found = json.loads(output.read_text())["benchmarks"]
-    named = {one["id"].partition("[")[2].rstrip("]"): one for one in found if one["reached"]}
+    named = {one["id"].partition("[")[2].rstrip("]"): one for one in found if one["metrics"]}
     metrics = {name: one["metrics"] for name, one in named.items()}
     return {
         "failed": done.returncode != 0,

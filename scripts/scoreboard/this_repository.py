@@ -1,6 +1,6 @@
 """`pytest --benchmark-compare` on a clone of this repository, against its first run.
 
-python scripts/scoreboard/this_repository.py [unchanged] [docs] [kernel] [all]
+python scripts/scoreboard/this_repository.py [unchanged] [docs] [harmless] [kernel] [all]
 
 It prints each run's findings too, which must not contradict each other.
 """
@@ -17,11 +17,13 @@ from perfsuite.gate.steal_time import StealTime
 
 ROOT = Path(__file__).parents[2]
 GATE = "--benchmark-compare-fail=median:5%"
+KERNELS = "perfsuite/workloads/kernels.py"
 CONVOLVE = "    whole = ndimage.convolve(image, flipped)\n"
 CASES = {
     "unchanged": ("README.md", "", "", [GATE]),
     "docs": ("README.md", "# perfsuite", "# Perfsuite", [GATE]),
-    "kernel": ("perfsuite/workloads/kernels.py", CONVOLVE, 2 * CONVOLVE, [GATE]),
+    "harmless": (KERNELS, CONVOLVE, CONVOLVE.replace("flipped", "flipped, None"), [GATE]),
+    "kernel": (KERNELS, CONVOLVE, 2 * CONVOLVE, [GATE]),
     "all": ("README.md", "", "", [GATE, "--perf-all"]),
 }
 

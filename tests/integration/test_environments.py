@@ -11,7 +11,7 @@ from uv import find_uv_bin
 
 from perfsuite.checkout.environments import Origin
 from perfsuite.errors import PerfsuiteError
-from perfsuite.gate.request import Request
+from perfsuite.gate.request import Request, Subject
 from perfsuite.studies import upgrades
 
 # Only alpha and beta together slow `joint`. gamma 2 cannot be installed without delta 2.
@@ -157,7 +157,7 @@ def test_bisecting_clears_no_package_whose_environment_cannot_be_built(
         return build(origin, moves)
 
     monkeypatch.setattr(Origin, "build", fail_for_beta_alone)
-    request = Request(folder=project.root, pytest_args=("-k", "single"))
+    request = Request(Subject(folder=project.root, pytest_args=("-k", "single")))
 
     (benchmark,) = upgrades.upgrade(request, ["alpha==2", "beta==2"], python).benchmarks
 

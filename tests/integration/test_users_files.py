@@ -7,7 +7,7 @@ import pytest
 
 from perfsuite.checkout import overlay, untracked_data
 from perfsuite.gate.compare import compare
-from perfsuite.gate.request import Request
+from perfsuite.gate.request import Request, Subject
 
 DESTRUCTIVE = """
 import glob, shutil
@@ -38,7 +38,7 @@ def test_a_test_that_clears_large_data_clears_only_its_own_side(with_data, monke
     mounted, mount = [], overlay.mount if way == "overlay" else lambda *arguments: None
     monkeypatch.setattr(overlay, "mount", lambda *args: mounted.append(mount(*args)) or mounted[0])
 
-    (benchmark,) = compare(Request(folder=with_data.root, all=True)).benchmarks
+    (benchmark,) = compare(Request(Subject(folder=with_data.root)).judged_by(all=True)).benchmarks
 
     assert (benchmark.verdict, round(benchmark.metrics["time"].base)) == ("passed", 2)
     assert {(with_data.root / name).read_text() for name in ("data/1.jpg", "out/kept")} == {"1"}
@@ -51,10 +51,10 @@ def test_without_copy_on_write_too_much_data_is_refused_until_it_is_omitted(with
     monkeypatch.setattr(untracked_data, "_clone", lambda *paths: False)
     with_data.write("pyproject.toml", "[tool.perfsuite]\nmax_copy = '2B'")
     with pytest.raises(ValueError, match=r"most of it in data.*`omit`"):
-        compare(Request(folder=with_data.root))
+        compare(Request(Subject(folder=with_data.root)))
     with_data.write("pyproject.toml", "[tool.perfsuite]\nmax_copy = '2B'\nomit = ['out/']")
 
-    assert compare(Request(folder=with_data.root)).exit_code == 0
+    assert compare(Request(Subject(folder=with_data.root))).exit_code == 0
 
 
 def test_streams_that_are_closed_full_or_appended_to(project, tmp_path):

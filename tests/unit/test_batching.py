@@ -14,16 +14,16 @@ from perfsuite.metrics import BY_NAME
 from perfsuite.protocol import Timed
 
 
-def pair(base, head, cost=0.05):
+def pair(base, head, *, coarse=False, **pace):
     """Each side is a function from the number of its batch to that batch."""
 
     def side(batch):
         numbers = itertools.count()
         return lambda calls: batch(next(numbers))
 
-    timing = Timing(0.05, 1.0, watch=True)
+    timing = Timing(0.05, 1.0, watch=True, coarse=coarse)
     return batching.alternate(
-        side(base), side(head), batching.Pace(cost), timing, random.Random(0)
+        side(base), side(head), batching.Pace(0.05, **pace), timing, random.Random(0)
     ).sample
 
 
@@ -62,6 +62,30 @@ def test_what_processor_time_cannot_see_is_not_passed(slowed):
     samples = tuple(pair(steady, slowed) for _ in range(2))
 
     assert screening.decide(Series(BY_NAME["time"], samples), Rules()) in ("screening", "suspect")
+
+
+def stalling(number):
+    return Timed(20, 20) if number == 150 else steady(number)
+
+
+@pytest.mark.parametrize(
+    ("base", "plain_calls", "ratio"),
+    [(steady, 200, 3), (stalling, 200, 1), (steady, 100, 1)],
+    ids=["new", "on_both_sides", "beyond_plain_pytest"],
+)
+def test_head_runs_on_to_meet_the_stalls_that_plain_pytest_would(base, plain_calls, ratio):
+    sample = pair(base, stalling, coarse=True, plain_calls=plain_calls)
+
+    assert (round(sample.head / sample.base), sample.calls) == (ratio, 4)
+
+
+def test_a_coarse_pair_goes_on_only_while_it_is_in_doubt():
+    def noisy(slowdown):
+        return lambda number: Timed(cost := 0.05 * slowdown * (0.9, 1.1)[number % 2], cost)
+
+    calls = [pair(steady, noisy(slowdown), coarse=True).calls for slowdown in (1, 1.2)]
+
+    assert calls[0] == 4 < calls[1]
 
 
 def test_a_call_that_waits_on_the_background_gets_long_batches_and_a_lead_in():

@@ -3,8 +3,10 @@
 import math
 import random
 
+from types import SimpleNamespace
+
 import pytest
-from perfsuite.gate.reach.benchmark_source import SourceHashes
+from perfsuite.studies.history.benchmark_source import SourceHashes
 
 from perfsuite.judge import steps
 from perfsuite.judge.bisecting import Effect, Search
@@ -93,9 +95,10 @@ def test_a_step_at_a_reference_in_the_middle():
 
 
 @pytest.mark.parametrize("runs", ["def setup_function():", "@fixture(autouse=True)\ndef data():"])
-def test_what_runs_unasked_is_part_of_a_benchmarks_source(tmp_path, runs):
+def test_what_runs_unasked_is_part_of_a_benchmarks_source(runs):
     def hashed(size):
-        (tmp_path / "test_a.py").write_text(f"def test_a(): pass\n{runs} make({size})\n")
-        return SourceHashes(tmp_path).of("test_a.py", 1)
+        source = f"def test_a(): pass\n{runs} make({size})\n"
+        repository = SimpleNamespace(ask=lambda *words: source)
+        return SourceHashes(repository).of("HEAD", "test_a.py", "test_a.py::test_a")
 
     assert hashed(1) == hashed(1) != hashed(2)

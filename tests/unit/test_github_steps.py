@@ -102,10 +102,10 @@ def test_the_comment_distrusts_its_artifact_and_never_fails(
     assert [words in one["body"] for one in github.comments] == ([True] if words else [])
 
 
-def test_a_gpu_job_may_reach_only_benchmarks_that_run_on_the_host():
+def test_a_gpu_job_must_use_the_gpu_unless_nothing_needed_timing():
     on_host = Benchmark("a", "passed", {"device_memory": Metric("passed", "B", 0, 0)})
 
     assert not measuring.used_the_gpu(Result("passed", (on_host,)))
     assert measuring.used_the_gpu(
-        Result("passed", (on_host, Benchmark("b", "passed", reached=False)))
+        Result("passed", (Benchmark("b", "passed", reached=False),))
     )

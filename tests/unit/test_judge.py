@@ -2,7 +2,9 @@
 
 import math
 import random
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from scipy import stats
@@ -13,7 +15,7 @@ from perfsuite.judge.series import Series
 from perfsuite.judge.simulation import SimulatedPairs, simulate
 from perfsuite.metrics import BY_NAME
 from perfsuite.protocol import Outcome
-from perfsuite.results.gate_result import Benchmark, Metric, Result, Sample, Shard
+from perfsuite.results.gate_result import Benchmark, Metric, Result, Sample, Shard, Situation
 from perfsuite.settings import Acceptance
 
 
@@ -66,8 +68,8 @@ def test_suspects_and_shards_share_one_false_alarm_budget():
     assert [fresh_pairs(1, 1), fresh_pairs(2, 1), fresh_pairs(2, 4)] == [8, 9, 11]
 
 
-def time(verdict, head):
-    return {"time": Metric(verdict, "s", 1.0, head, head, limit=0.05)}
+def time(verdict, head, ruled_out=0.25):
+    return {"time": Metric(verdict, "s", 1.0, head, head, limit=0.05, ruled_out=ruled_out)}
 
 
 @pytest.mark.parametrize(
@@ -83,6 +85,9 @@ def time(verdict, head):
         ("unknown", "absent", {}, "removed", (0, 3)),
         ("unknown", "unknown", {}, "inconclusive", (2, 2)),
         ("measured", "measured", time("inconclusive", 1.07), "inconclusive", (0, 3)),
+        ("measured", "measured", time("inconclusive", 1.0, None), "inconclusive", (2, 2)),
+        ("measured", "measured", {}, "inconclusive", (2, 2)),
+        ("unknown", "measured", {}, "inconclusive", (2, 2)),
         ("measured", "measured", time("inconclusive", 1.11), "inconclusive", (2, 2)),
         ("measured", "measured", time("regressed", 1.2), "accepted", (0, 0)),
         ("measured", "measured", time("regressed", 1.4), "regressed", (1, 1)),
@@ -98,11 +103,21 @@ def test_the_verdict_table(base, head, metrics, verdict, codes):
         assert (found.verdict, found.exit_code) == (verdict, code)
 
 
+def test_every_situation_has_a_ruling_and_the_manual_gives_the_same():
+    manual = (Path(__file__).parents[2] / "docs/gate.md").read_text(encoding="utf-8")
+    rows = re.findall(r"(?m)^\| `(\w+)` \| `(\w+)` \|.*\| (\d)(?:, or (\d))? \|$", manual)
+
+    assert verdicts.TABLE.keys() == set(Situation)
+    assert {name: (v, int(code), int(strict or code)) for v, name, code, strict in rows} == dict(
+        verdicts.TABLE
+    )
+
+
 def test_exit_1_wins_over_2_and_2_over_3():
     assert [verdicts.worst_exit(codes) for codes in ([3, 2, 1], [0, 3, 2], [])] == [1, 2, 0]
 
 
-FIRST = Benchmark("a", "new", reason=verdicts.ONLY_ON_HEAD)
+FIRST = Benchmark("a", "new", reason="only on head")
 SKIPPED_TEST = Benchmark("b", "skipped", is_benchmark=False)
 
 

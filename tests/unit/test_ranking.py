@@ -83,7 +83,7 @@ class Source:
 
     def measure(self, requests):
         for request in requests:
-            tests = request.base.test, request.head.test
+            tests = request.base, request.head
             ok = [self.works(test, request.conditions) for test in tests]
             arms = [ArmResult(Outcome("measured" if one else "failed", "no luck")) for one in ok]
             self.sides.add(tests)

@@ -1,11 +1,11 @@
-"""Which edits reach which tests, given what each test ran."""
+"""Which edits reach which benchmarks, given what each ran, and which need no timing at all."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from perfsuite.gate.reach import change
-from perfsuite.gate.reach.tracking import Tracker
+from perfsuite.gate.reach.tracking import Reach
 from perfsuite.protocol import Trace
 
 LIBRARY = """\
@@ -18,34 +18,46 @@ def other(): return 2
 class Model:
     rate = 1
     def call(self): return 3
+if SIZE:
+    def inner(): return 4
 """
 
 
 @pytest.fixture
-def tracker(tmp_path):
-    def make(before, after):
-        """Each side is its files by name. All of head's modules are imported."""
-        trees = tmp_path / "base", tmp_path / "head"
-        for tree, files in zip(trees, (before, after), strict=True):
-            for name, text in files.items():
-                (tree / name).parent.mkdir(parents=True, exist_ok=True)
-                (tree / name).write_bytes(text.encode())
-        changed = sorted(name for name in before | after if before.get(name) != after.get(name))
-        modules = [name for name in after if name.endswith(".py")]
-        tracker = Tracker(change.between(*trees, changed, modules, tmp_path.relative_to(tmp_path)))
-        tracker.add_imports(Trace(), modules)
-        return tracker
+def reach(tmp_path):
+    def make(before, after, *, at_import=Trace(), opened=(), python="python"):  # noqa: B008
+        """Each side is its files by name. All of their modules but unused.py are imported."""
+        sides = []
+        for name, files in (("base", before), ("head", after)):
+            for path, text in files.items():
+                (tmp_path / name / path).parent.mkdir(parents=True, exist_ok=True)
+                (tmp_path / name / path).write_bytes(text.encode())
+            modules = {path: path for path in files if path.endswith(".py") and path != "unused.py"}
+            sides.append(SimpleNamespace(name=name, project_modules=modules, strays={}))
+        space = SimpleNamespace(
+            sources=SimpleNamespace(tree=tmp_path.joinpath, project_path=Path()),
+            changed=sorted(path for path in before | after if before.get(path) != after.get(path)),
+            pythons={"base": "python", "head": python},
+            stale_builds=(),
+            refuse_stale_builds=lambda opened: None,
+        )
+        found = Reach(space)
+        found.watch(sides)
+        found.note_imports(Trace(opened=opened), at_import)
+        return found
 
     return make
 
 
-def line_of(text, name):
-    return "lib.py", next(n for n, line in enumerate(text.splitlines(), 1) if f"def {name}" in line)
+def running(text, name, path="lib.py"):
+    lines = enumerate(text.splitlines(), 1)
+    return Trace([(path, next(number for number, line in lines if f"def {name}" in line))])
 
 
-def reasons(tracker, after, **trace):
-    ran = Trace([line_of(after, "used")], **trace)
-    return tracker({"lib.py": LIBRARY}, {"lib.py": after}).add_test("a", ran).reasons
+def reasons(reach, after):
+    """Those of a benchmark that runs `used`, and those of one that runs nothing in the module."""
+    found = reach({"lib.py": LIBRARY}, {"lib.py": after})
+    return found.reasons(running(after, "used")), found.reasons(Trace())
 
 
 @pytest.mark.parametrize(
@@ -53,203 +65,120 @@ def reasons(tracker, after, **trace):
     [
         "# 주석\n\n\n" + LIBRARY.replace("return n", "return (n)  # why"),
         "\ufeff" + LIBRARY.replace("\n", "\r\n"),
-        LIBRARY.replace("What it does.", "Reworded."),
-        LIBRARY.replace("def other(): return 2\n", "") + "def other(): return 2\n",
-        LIBRARY.replace("SIZE = 1\n", "") + "SIZE = 1\n",
-        LIBRARY.replace("return 2", "return 5"),
-        LIBRARY.replace("return 3", "return 5"),
-        "import time\n" + LIBRARY.replace("return 2", "time.sleep(DELAY)") + "DELAY = 1\n",
+    ],
+)
+def test_comments_and_layout_need_no_timing(reach, after):
+    assert reach({"lib.py": LIBRARY}, {"lib.py": after}).proves_unchanged()
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("What it does.", "Reworded."),
+        ("return 2", "return 5"),
+        ("return 3", "return 5"),
+        ("4", "5"),
+    ],
+)
+def test_an_edit_to_what_it_does_not_run_does_not_reach_it_and_is_still_timed(reach, old, new):
+    after = LIBRARY.replace(old, new)
+
+    assert reasons(reach, after) == ((), ())
+    assert not reach({"lib.py": LIBRARY}, {"lib.py": after}).proves_unchanged()
+
+
+@pytest.mark.parametrize(("old", "new"), [("return n", "return n + 1"), ("n=1", "n=2")])
+def test_an_edit_to_a_function_reaches_those_that_run_it(reach, old, new):
+    assert reasons(reach, LIBRARY.replace(old, new)) == (("it runs lib.py:used",), ())
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
         LIBRARY + "def added(): pass\n",
-    ],
-    ids=[
-        *("comment", "saved_on_windows", "docstring", "moved_function", "moved_constant"),
-        *("other_function", "other_method", "new_names", "new_function"),
+        LIBRARY + "class Added:\n    size = 1\n",
+        LIBRARY.replace("import os", "import os, re"),
+        LIBRARY.replace("def other()", "def other(x: list = None)"),
     ],
 )
-def test_edits_that_do_not_reach(tracker, after):
-    assert reasons(tracker, after) == ()
+def test_a_new_definition_reaches_those_that_run_code_in_its_file(reach, after):
+    assert reasons(reach, after) == (("it runs code in lib.py, where definitions changed",), ())
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "reason"),
+    "after",
     [
-        ("return n", "return 2 * n", "it runs lib.py:used"),
-        ("n=1", "n=2", "it runs lib.py:used"),
-        ("SIZE = 1", "SIZE = 2", "top level"),
-        ("rate = 1", "rate = 2", "top level"),
-        ("rate = 1", "rate = 1\n    __slots__ = ()", "top level"),
-        ("def other", "@register\ndef other", "top level"),
-        ("other()", "other(n=build())", "top level"),
-        ("class Model", "class Model(Base)", "top level"),
-        ("    def call(self): return 3\n", "", "top level"),
-        ("SIZE = 1", "SIZE = 1\nos.environ['OMP_NUM_THREADS'] = '1'", "top level"),
-        ("SIZE = 1", "SIZE = 1\nDEBUG = True", "top level"),
-        ("import os", "import posix as os", "top level"),
-        ("SIZE = 1", "match SIZE:\n    case 1: import os\n    case _: os = None", "top level"),
-        ("import os", "import os, patches", "now imports patches"),
-        ("def other(): return 2", "def other(: return 2", "top level"),
+        LIBRARY.replace("SIZE = 1", "SIZE = 2"),
+        LIBRARY.replace("rate = 1", "rate = 2"),
+        LIBRARY.replace("class Model:", "class Model(dict):").replace("rate = 1", ""),
+        LIBRARY.replace("def other(): return 2\n", ""),
+        LIBRARY.replace("import os\n", "") + "import os\n",
+        LIBRARY + "os.nice(0)\n",
+        LIBRARY + "def broken(:\n",
     ],
 )
-def test_edits_that_reach(tracker, old, new, reason):
-    assert reason in " ".join(reasons(tracker, LIBRARY.replace(old, new)))
+def test_any_other_edit_to_an_imported_module_reaches_everything(reach, after):
+    assert reasons(reach, after)[1] == ("code at the top level of lib.py changed",)
+
+
+def test_a_function_that_runs_at_import_reaches_everything(reach):
+    after = LIBRARY.replace("return 2", "return 5")
+    found = reach({"lib.py": LIBRARY}, {"lib.py": after}, at_import=running(after, "other"))
+
+    assert found.reasons(Trace()) == ("importing the tests runs lib.py:other",)
+
+
+def test_tests_that_come_and_go_reach_no_other(reach):
+    kept, gone = "def test_kept(): pass\n", "def test_gone(): pass\n"
+    before = {"test_a.py": kept + gone, "test_b.py": "X = 1\n"}
+    found = reach(before, {"test_a.py": kept + "def test_new(): pass\n", "test_c.py": "Y = 1\n"})
+
+    assert found.reasons(running(kept, "test_kept", "test_a.py")) == ()
 
 
 @pytest.mark.parametrize(
-    "name", ["pyproject.toml", "tests/pytest.ini", "requirements.txt", "uv.lock", ".env"]
-)
-def test_settings_and_pins_reach_everything(tracker, name):
-    assert tracker({name: "a"}, {name: "b"}).everything == f"{name} changed"
-
-
-def test_a_removed_or_a_new_module_reaches_everything_but_a_test_file_does_not(tracker):
-    test = "import os, pytest\npytestmark = pytest.mark.slow\ndef test_new(): pass\n"
-    both = {"test_old.py": "import pytest"}
-
-    assert not tracker(both, both | {"test_new.py": test}).everything
-    assert "plugin.py" in tracker(both, both | {"plugin.py": ""}).everything
-    assert "was removed" in tracker(both | {"gone.py": ""}, both).everything
-
-
-def test_a_docstring_counts_where_the_project_reads_docstrings(tracker):
-    before = LIBRARY + "def grammar(): return used.__doc__\n"
-
-    assert tracker({"lib.py": before}, {"lib.py": before.replace("What", "How")}).everything
-
-
-def test_a_file_that_is_only_asked_for_reaches_the_function_that_names_it(tracker):
-    library = {"lib.py": LIBRARY.replace("return n", "return os.path.exists('flags/slow')")}
-    following = tracker(library, library | {"flags/slow": ""})
-
-    assert following.add_test("a", Trace([("lib.py", 3)])).reasons
-    assert not following.add_test("b", Trace([("lib.py", 6)])).reasons
-
-
-@pytest.mark.parametrize(
-    "doubt", [{"child_processes": True}, {"incomplete": "no tracer"}, {"too_few_calls": True}]
-)
-def test_in_doubt_a_test_is_reached(tracker, doubt):
-    assert reasons(tracker, LIBRARY.replace("return 2", "return 5"), **doubt)
-
-
-def test_native_threads_count_only_where_names_lead_to_the_change(tracker):
-    before = LIBRARY.replace("return n", "return pool.map(other)")
-    after = before.replace("return 2", "return 5")
-    following = tracker({"lib.py": before}, {"lib.py": after})
-
-    def reached(name, **trace):
-        return bool(following.add_test(name, Trace([line_of(after, name)], **trace)).reasons)
-
-    assert [reached("used"), reached("call", native_threads=True)] == [False, False]
-    assert reached("used", native_threads=True)
-
-
-STYLES = """\
-def fast(): return 1
-def slow(): return 1
-def pick(style):
-    return {
-        "fast": lambda: fast(),
-        "slow": lambda: slow(),
-    }[style]
-def through_a_variable(rare):
-    handlers = []
-    handlers.append(slow)
-    return lambda: handlers[rare]()
-def compiled_earlier(): return CACHE.get(slow)
-"""
-
-
-@pytest.mark.parametrize(
-    ("lines", "doubt", "reached"),
+    ("path", "opened", "reason"),
     [
-        ((3, 5, 1), {}, False),
-        ((3, 5, 1), {"native_threads": True}, True),
-        ((3, 5, 1), {"lasting": [("lib.py", 3)]}, True),
-        ((3, 5, 1), {"parameters": ["slow"]}, True),
-        ((3, 6), {}, True),
-        ((8,), {}, True),
-        ((12,), {}, True),
+        ("data.csv", ["data.csv"], "the tests read data.csv"),
+        ("unused.py", ["unused.py"], "the tests read unused.py"),
+        ("README.md", ["README.md"], "the tests read README.md"),
+        ("pytest.ini", [], "pytest.ini changed"),
+        ("requirements.txt", [], "requirements.txt changed"),
+        ("data.csv", [], None),
+        ("unused.py", [], None),
     ],
 )
-def test_a_closure_that_never_ran_was_not_compiled(tracker, lines, doubt, reached):
-    after = STYLES.replace("slow(): return 1", "slow(): return 2")
-    trace = Trace([("lib.py", line) for line in lines], compiler=True, **doubt)
+def test_files_reach_everything_once_either_side_opens_them(reach, path, opened, reason):
+    found = reach({path: "1"}, {path: "x"}, opened=opened)
 
-    found = tracker({"lib.py": STYLES}, {"lib.py": after}).add_test("a", trace)
-
-    assert bool(found.reasons) is reached
-
-
-def test_only_closures_with_no_way_to_the_change_need_no_search_for_rare_branches(tmp_path):
-    """A namesake that looks up computed names is in doubt only where it runs itself."""
-    for side, text in (("a", STYLES), ("b", STYLES.replace("slow(): return 1", "slow(): pass"))):
-        (tmp_path / side).mkdir()
-        (tmp_path / side / "lib.py").write_text(text)
-        (tmp_path / side / "other.py").write_text("def fast(name): return getattr(str, name)\n")
-
-    files = ["lib.py", "other.py"]
-    watch = change.between(tmp_path / "a", tmp_path / "b", ["lib.py"], files, Path()).watch()
-
-    assert watch.harmless == {"lib.py": [(5, 5)]}
-    assert watch.branching["other.py"] == [(1, 1)]
-
-
-def test_a_test_that_crashed_leaves_all_later_ones_in_doubt(tracker):
-    following = tracker({"lib.py": LIBRARY}, {"lib.py": LIBRARY + "# A comment."})
-
-    assert following.add_test("a", None).reasons
-    assert following.add_test("b", Trace()).reasons
-
-
-def test_a_changed_library_reaches_the_tests_after_the_one_that_loads_it(tracker):
-    following = tracker({"fast.so": "1"}, {"fast.so": "2"})
-
-    opened = ([], ["fast.so"], [])
-    assert [bool(following.add_test("a", Trace(opened=one)).reasons) for one in opened] == [
-        False,
-        True,
-        True,
-    ]
-
-
-def test_a_changed_extension_that_is_imported_with_the_tests_reaches_everything(tracker):
-    following = tracker({"fast.so": "1"}, {"fast.so": "2"})
-
-    following.add_imports(Trace(opened=["fast.so"]), ["fast.so"])
-
-    assert following.everything == "the tests import fast.so"
-
-
-SETUP = """\
-HOOKS, CALLS = [], []
-class Options:
-    def choose(self, mode): self.mode = mode
-OPTIONS = Options()
-def work(): return 1
-def register(): HOOKS.append(work)
-def count(): CALLS.append(1)
-def run_hooks(): HOOKS[0]()
-def by_mode(): OPTIONS.mode and work()
-"""
+    assert found.reasons(Trace()) == ((reason,) if reason else ())
+    assert not found.proves_unchanged()
 
 
 @pytest.mark.parametrize(
-    ("earlier", "later", "needs"),
+    ("before", "after", "proved"),
     [
-        ("register", ["run_hooks", "work"], ("0", "4", "5", "6", "7")),
-        ("choose", ["by_mode", "work"], ("0", "4", "5", "6", "7")),
-        ("register", ["by_mode", "work"], ()),
-        ("register", ["run_hooks"], ()),
-        ("count", ["count", "work"], ()),
+        ({"README.md": "a", "docs/a.rst": "a"}, {"README.md": "b", "docs/a.rst": "b"}, True),
+        ({}, {"docs/new.md": "b"}, False),
+        ({"corpus/a.md": "a"}, {"corpus/a.md": "b"}, False),
+        ({"NOTES.md": "a"}, {"NOTES.md": "b"}, False),
     ],
-    ids=["a_global", "an_attribute", "other_state", "not_reached", "its_own_counter"],
+    ids=["edited", "added", "data", "named"],
 )
-def test_a_reached_test_needs_those_that_set_up_what_it_reads(tracker, earlier, later, needs):
-    after = SETUP.replace("return 1", "return 2")
-    following = tracker({"lib.py": SETUP}, {"lib.py": after})
-    for number in range(8):
-        assert not following.add_test(str(number), Trace([line_of(after, earlier)])).reasons
+def test_only_edits_to_documents_that_no_module_names_need_no_timing(reach, before, after, proved):
+    module = {"lib.py": "import os\nSIZE = os.stat('NOTES.md').st_size  # See README.md.\n"}
 
-    found = following.add_test("last", Trace([line_of(after, name) for name in later]))
+    assert reach(module | before, module | after).proves_unchanged() is proved
 
-    assert found.needs == needs
+
+def test_what_could_not_be_watched_is_reached(reach):
+    found = reach({"lib.py": LIBRARY}, {"lib.py": LIBRARY.replace("return 2", "return 5")})
+
+    assert found.reasons(Trace(incomplete="it has children")) == ("it has children",)
+    assert found.reasons(None) == ("it was not watched",)
+
+
+def test_other_environments_reach_everything(reach):
+    found = reach({}, {}, python="other")
+
+    assert (found.proves_unchanged(), len(found.reasons(Trace()))) == (False, 1)

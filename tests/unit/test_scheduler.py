@@ -1,13 +1,14 @@
 """The scheduler and each benchmark's state, driven by an in-memory worker and a fake clock."""
 
 import itertools
+import random
 from dataclasses import replace
 
 import pytest
 
 from perfsuite import metrics
 from perfsuite.judge.benchmark_state import BenchmarkState, Expectation
-from perfsuite.judge.pairs import Arm, ArmResult, OutputComparison, PairResult
+from perfsuite.judge.pairs import ArmResult, OutputComparison, PairResult
 from perfsuite.judge.scheduler import Scheduler
 from perfsuite.protocol import Call, Outcome
 from perfsuite.results.gate_result import Sample
@@ -19,7 +20,7 @@ TIME_ONLY = Settings(limits=dict.fromkeys(metrics.BY_NAME))
 
 
 def timed(request, ratio, *, base=MEASURED, head=MEASURED, shared=False, error=0.01):
-    sample = Sample(1, ratio, request.fresh, error=error, generation=request.generation)
+    sample = Sample(1, ratio, error=error)
     output = None if request.output_tolerance is None else OutputComparison()
     return PairResult(base, head, sample if request.timing else None, output, shared, seconds=1)
 
@@ -29,12 +30,10 @@ class Worker:
 
     start_cost = 5
 
-    def __init__(self, benchmarks, *, budget=1e9, settings=TIME_ONLY, **state):
+    def __init__(self, benchmarks, *, budget=1e9, settings=TIME_ONLY, **expected):
         self.benchmarks, self.now, self.requests, self.forecasts = benchmarks, 0, [], []
-        self.states = {
-            name: BenchmarkState(Arm("base", name), Arm("head", name), settings, **state)
-            for name in benchmarks
-        }
+        known = Expectation(**{"interpreters": 2, "pairs_in_order": 1} | expected)
+        self.states = {name: BenchmarkState(name, settings, expected=known) for name in benchmarks}
         states = list(self.states.values())
         Scheduler(
             self, states, time_left=lambda: budget - self.now, show=self.forecasts.append
@@ -44,20 +43,20 @@ class Worker:
         for request in requests:
             self.now += 1
             self.requests.append(request)
-            answer = self.benchmarks[request.head.test]
+            answer = self.benchmarks[request.head]
             yield request, answer(request) if callable(answer) else timed(request, answer)
 
     def verdict(self, name="a", metric="time"):
         return self.states[name].metrics.report()[metric].verdict
 
     def generations(self, name="a"):
-        return [request.generation for request in self.requests if request.head.test == name]
+        return [request.generation for request in self.requests if request.head == name]
 
 
 def test_every_benchmark_gets_a_pair_before_any_gets_a_second():
     worker = Worker(dict.fromkeys("abcd", 1.0), budget=6)
 
-    assert "".join(request.head.test for request in worker.requests) == "abcdab"
+    assert "".join(request.head for request in worker.requests) == "abcdab"
     assert [worker.verdict(name) for name in "ac"] == ["passed", "inconclusive"]
 
 
@@ -70,12 +69,12 @@ def test_500_benchmarks_take_no_more_pairs_each_than_50():
 @pytest.mark.parametrize(
     ("ratio", "verdict", "generations"),
     [
-        (1.0, "passed", [0, 0]),
-        (0.5, "improved", [0, 0]),
-        (0.9, "improved", [0, 0, 0]),
+        (1.0, "passed", [0, 1]),
+        (0.5, "improved", [0, 1]),
+        (0.9, "improved", [0, 1, 1]),
         (3.0, "regressed", [0, 0, 1, 1, 2]),
         (1.25, "regressed", [0, 0, 1, 1, 2, 2, 3, 3]),
-        (1.1, "regressed", [0, 0, 0, 1, 1, 2, 2, 3, 3, 3, 3]),
+        (1.1, "regressed", [0, 1, 1, 2, 2, 3, 3, 4, 4, 4, 4]),
     ],
 )
 def test_the_pairs_and_interpreters_that_each_verdict_costs(ratio, verdict, generations):
@@ -102,11 +101,11 @@ def test_pairs_grow_only_where_the_noise_is_between_their_batches(error, longest
     assert max(request.timing.seconds for request in worker.requests) == longest
 
 
-@pytest.mark.parametrize(("error", "generation"), [(0.01, 1), (0.1, 0)])
-def test_three_pairs_that_agree_by_luck_are_no_suspect(error, generation):
+@pytest.mark.parametrize(("error", "fresh"), [(0.01, True), (0.1, False)])
+def test_three_pairs_that_agree_by_luck_are_no_suspect(error, fresh):
     worker = Worker({"a": lambda request: timed(request, 1.08, error=error)})
 
-    assert (worker.generations()[3], worker.verdict()) == (generation, "regressed")
+    assert (worker.requests[3].fresh, worker.verdict()) == (fresh, "regressed")
 
 
 def test_a_gain_that_turns_into_a_slowdown_is_not_passed():
@@ -127,18 +126,18 @@ def test_the_forecast_moves_with_every_pair_and_ends_at_the_truth():
     ("works", "conditions"),
     [
         (lambda c: c.exclusive, (True, False)),
-        (lambda c: c.after_all, (False, True)),
-        (lambda c: c.exclusive and c.after_all, (True, True)),
+        (lambda c: c.in_order, (False, True)),
+        (lambda c: c.exclusive and c.in_order, (True, True)),
     ],
 )
 def test_a_pair_that_fails_is_tried_alone_and_after_the_earlier_tests(works, conditions):
     def answer(request):
         return timed(request, 2, base=MEASURED if works(request.conditions) else FAILED)
 
-    worker = Worker({"a": answer}, expected=Expectation(has_earlier_tests=True))
+    worker = Worker({"a": answer})
 
     used = worker.states["a"].conditions
-    assert (worker.verdict(), (used.exclusive, used.after_all)) == ("regressed", conditions)
+    assert (worker.verdict(), (used.exclusive, used.in_order)) == ("regressed", conditions)
 
 
 def test_a_pair_that_fails_in_every_way_is_given_up():
@@ -147,21 +146,92 @@ def test_a_pair_that_fails_in_every_way_is_given_up():
     assert (worker.states["a"].comparable, len(worker.requests)) == (False, 2)
 
 
-@pytest.mark.parametrize("expected", [{"warm": 9.0}, {"plain": (9.0, 9.5)}])
-def test_a_benchmark_that_is_slow_only_after_earlier_tests_is_measured_after_them(expected):
-    def answer(request):
-        ratio = 9 if request.conditions.after_all else 1
-        return timed(request, ratio, head=replace(MEASURED, call=Call(warm=ratio), fastest=ratio))
-
-    worker = Worker({"a": answer}, expected=Expectation(has_earlier_tests=True, **expected))
+@pytest.mark.parametrize("reached", [True, False])
+def test_a_slowdown_that_shows_only_in_order_is_confirmed_in_order(reached):
+    worker = Worker({"a": lambda r: timed(r, 1.5 if r.conditions.in_order else 1)}, reached=reached)
 
     assert worker.verdict() == "regressed"
+    assert [request.conditions.in_order for request in worker.requests[:3]] == [True, False, True]
+    assert all(request.conditions.in_order for request in worker.requests if request.fresh)
+
+
+@pytest.mark.parametrize(("first", "rechecks"), [(1.15, 0), (1.3, 1), (2, 2)])
+def test_a_first_pair_that_was_only_noise_is_cleared_in_order(first, rechecks):
+    ratios = itertools.chain([first], itertools.repeat(1))
+
+    worker = Worker({"a": lambda request: timed(request, next(ratios))}, reached=False)
+
+    assert worker.verdict() == "passed"
+    assert sum(request.conditions.in_order for request in worker.requests) == 1 + rechecks
+
+
+def test_a_first_pair_that_knows_no_error_needs_a_second_in_order():
+    ratios = itertools.chain([1], itertools.repeat(1.6))
+
+    def answer(request):
+        return timed(request, next(ratios) if request.conditions.in_order else 1, error=None)
+
+    assert Worker({"a": answer}, reached=False).verdict() == "regressed"
+
+
+def test_a_benchmark_that_does_other_work_by_itself_is_measured_in_order():
+    def answer(request):
+        fastest, ratio = (9, 1.1) if request.conditions.in_order else (1, 1)
+        return timed(request, ratio, head=replace(MEASURED, fastest=fastest), error=0.03)
+
+    assert Worker({"a": answer}, interpreters=5).verdict() == "regressed"
+
+
+@pytest.mark.parametrize(
+    ("ratio", "error", "verdict", "is_one_pair", "ruled_out"),
+    [
+        (1.0, 0.05, "passed", True, 0.25),
+        (1.08, 0.01, "passed", True, 0.25),
+        (1.0, 0.15, "passed", False, 0.25),
+        (1.15, 0.01, "regressed", False, 0.25),
+        (1.5, 0.01, "regressed", False, None),
+    ],
+)
+def test_what_is_not_reached_must_rule_out_a_quarter(ratio, error, verdict, is_one_pair, ruled_out):
+    worker = Worker({"a": lambda request: timed(request, ratio, error=error)}, reached=False)
+
+    time = worker.states["a"].metrics.report()["time"]
+    assert (time.verdict, len(worker.requests) == 1) == (verdict, is_one_pair)
+    assert time.ruled_out == ruled_out
+
+
+@pytest.mark.parametrize("interpreters", [2, 5])
+def test_what_is_reached_passes_only_on_several_interpreters(interpreters):
+    enough, cut_short = (
+        Worker({"a": 1.0}, interpreters=interpreters, budget=budget)
+        for budget in (99, interpreters - 1)
+    )
+
+    assert (enough.verdict(), enough.generations()) == ("passed", list(range(interpreters)))
+    time = cut_short.states["a"].metrics.report()["time"]
+    assert (time.verdict, time.ruled_out) == ("inconclusive", None)
+
+
+def in_some_interpreters(seed, base_too):
+    """Each side is three times as slow in half of its interpreters, or only head is."""
+    rng = random.Random(seed)
+    ratios = [rng.choice((1, 3)) / rng.choice((1, 3 if base_too else 1)) for _ in range(200)]
+    return Worker({"a": lambda r: timed(r, ratios[r.generation])}, interpreters=5).verdict()
+
+
+def test_a_slowdown_in_half_of_heads_interpreters_is_found_and_shared_luck_is_not():
+    heads, shared = (
+        [in_some_interpreters(seed, base_too) for seed in range(200)] for base_too in (False, True)
+    )
+
+    assert heads.count("regressed") >= 185
+    assert shared.count("regressed") <= 2
 
 
 @pytest.mark.parametrize("awaited", [False, True])
 def test_only_a_wait_that_the_gate_adds_may_make_it_slower_than_pytest(awaited):
     head = replace(MEASURED, call=Call(awaited=awaited), fastest=9)
-    worker = Worker({"a": lambda r: timed(r, 1, head=head)}, expected=Expectation(plain=(1, 1)))
+    worker = Worker({"a": lambda r: timed(r, 1, head=head)}, plain=(1, 1))
 
     assert worker.states["a"].contradicts_plain is not awaited
 
@@ -174,16 +244,19 @@ def test_a_slowdown_that_shared_imports_hide_is_confirmed_without_them():
     assert Worker({"a": answer}).verdict() == "regressed"
 
 
-def faulting(request, on_head):
-    """Page faults that double the time, unless the allocator is held steady."""
-    if request.conditions.steady_allocator or not on_head:
+def faulting(request, side):
+    """Page faults that double a side's time, unless the allocator is held steady."""
+    if request.conditions.steady_allocator or not side:
         return timed(request, 1)
-    return timed(request, 2, head=replace(MEASURED, page_faults=1e5))
+    return timed(request, 2 if side == "head" else 0.5, **{side: replace(MEASURED, page_faults=1e5)})
 
 
 def test_page_faults_that_follow_the_side_are_measured_and_those_of_chance_are_not():
-    luck = iter([True, False, *[True] * 50])
-    worker = Worker({"a": lambda r: faulting(r, True), "b": lambda r: faulting(r, next(luck))})
+    heads = itertools.chain([None], itertools.cycle(["head", "head", None]))
+    luck = iter(["head", "base", *["head"] * 50])
+    worker = Worker(
+        {"a": lambda r: faulting(r, next(heads)), "b": lambda r: faulting(r, next(luck))}
+    )
 
     assert (worker.verdict("a"), worker.verdict("b")) == ("regressed", "passed")
     assert not worker.states["a"].conditions.steady_allocator
@@ -220,11 +293,3 @@ def test_growth_that_levels_off_in_a_long_run_is_no_leak():
     worker = probed({"leak": 0}, lambda request: {"leak": 0 if request.soak else 1e5})
 
     assert worker.verdict(metric="leak") == "passed"
-
-
-def test_two_tests_on_one_side_can_be_paired():
-    state = BenchmarkState(Arm("head", "plain"), Arm("head", "a"), TIME_ONLY)
-
-    Scheduler(Worker({"a": 0.5}), [state]).run()
-
-    assert state.metrics.report()["time"].ratio == pytest.approx(0.5)
