@@ -5,12 +5,14 @@ import functools
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from perfsuite import protocol
+from perfsuite.checkout.sources import NAMES, Sources
 from perfsuite.gate.arms import Arm
 from perfsuite.gate.batching import Pace
-from perfsuite.gate.pair_runner import PairRunner
+from perfsuite.gate.processes.side import EndedError
 from perfsuite.gate.reach.outline import Function
 from perfsuite.gate.reach.tracking import Reach
 from perfsuite.judge import causes
@@ -65,50 +67,58 @@ def _unseen(ran: Sequence[Function], tables: Iterable[causes.Table]) -> list[Cau
     ]
 
 
-def explain(
-    runner: PairRunner, state: BenchmarkState, reach: Reach, trace: protocol.Trace | None
-) -> list[Cause]:
-    """A changed function leads. Then come exact counts, which usually explain the time too."""
-    regressed = sorted(state.metrics.in_phase("regressed"), key=lambda one: not one.spec.exact)
-    wanted = [(series, profiler) for series in regressed for profiler in series.spec.profilers]
-    tables: dict[tuple[str, str, str], list[causes.Table]] = {}
+class Profiles:
+    """Both sides' profiles of one regression."""
 
-    def take(arms: Mapping[str, Arm], pace: Pace) -> None:
+    def __init__(self, state: BenchmarkState) -> None:
+        self.stalls = state.metrics.time.stalls
+        regressed = state.metrics.in_phase("regressed")
+        self.regressed = sorted(regressed, key=lambda series: not series.spec.exact)
+        conditions = state.conditions
+        conditions = conditions.as_pytest_runs_it() if state.needs_earlier_tests else conditions
+        self.request = PairRequest(state.test, state.test, conditions=conditions)
+        self.wanted = [
+            (series, name) for series in self.regressed for name in series.spec.profilers
+        ]
+        self.tables: dict[tuple[str, str, str], list[causes.Table]] = {}
+        """By metric, profiler and side."""
+
+    def take(self, arms: Mapping[str, Arm], pace: Pace) -> None:
         count = max(1, min(PROFILES, int(4 / max(pace.cost, 1e-9))))
         calls = min(1000, math.ceil(PROFILE_SECONDS / max(pace.cost, 1e-9)))
-        calls = max(calls, 3 if state.metrics.time.stalls else 1)
+        calls = max(calls, 3 if self.stalls else 1)
         if pace.rounds is not None:
-            calls = max(1, min(calls, pace.rounds // count // len(wanted)))
-        for series, profiler in wanted:
-            name, is_peak = series.spec.name, series.spec.unit == "B"
-            is_noisy = name in ("time", "leak") and profiler != "threads"
-            for turn in range(count if is_noisy else 1):
-                for side in list(arms)[:: 1 if turn % 2 else -1]:
-                    command = protocol.Profile(profiler, name, 1 if is_peak else calls)
-                    places = arms[side].profile(command)
-                    tables.setdefault((name, profiler, side), []).append(places)
+            calls = max(1, min(calls, pace.rounds // count // len(self.wanted)))
+        with suppress(EndedError):
+            for series, profiler in self.wanted:
+                name, is_peak = series.spec.name, series.spec.unit == "B"
+                is_noisy = name in ("time", "leak") and profiler != "threads"
+                command = protocol.Profile(profiler, name, 1 if is_peak else calls)
+                for turn in range(count if is_noisy else 1):
+                    for side in list(arms)[:: 1 if turn % 2 else -1]:
+                        places = arms[side].profile(command)
+                        self.tables.setdefault((name, profiler, side), []).append(places)
+
+
+def explain(
+    profiles: Profiles, sources: Sources, reach: Reach, trace: protocol.Trace | None
+) -> list[Cause]:
+    """A changed function leads. Then come exact counts, which usually explain the time too."""
+    regressed, tables = profiles.regressed, profiles.tables
 
     def touched(path: str, first: int, last: int) -> bool:
-        files = (Path(side.launch.job.tree, path) for side in runner.sides)
+        files = (sources.tree(name) / path for name in NAMES)
         edited = any(start <= last and first <= end for start, end in _edited_lines(*files))
         # An edit to a comment alone is no change to a function.
-        return edited and (
-            path in reach.change.modules
-            or bool(reach.changed_functions(protocol.Trace([(path, first)])))
-        )
+        is_changed = reach.changed_functions(protocol.Trace([(path, first)]))
+        return edited and (path in reach.change.modules or bool(is_changed))
 
     def rises(series: Series, profiler: str) -> list[causes.Rise]:
         metric = series.metric()
         gap = 0.0 if profiler == "threads" else (metric.head or 0) - (metric.base or 0)
-        base, head = (
-            tables.get((series.spec.name, profiler, side.name), []) for side in runner.sides
-        )
+        base, head = (tables.get((series.spec.name, profiler, side), []) for side in NAMES)
         return causes.rises(base, head, gap, touched)
 
-    if wanted:
-        conditions = state.conditions
-        conditions = conditions.as_pytest_runs_it() if state.needs_earlier_tests else conditions
-        runner.visit(PairRequest(state.test, state.test, conditions=conditions), take)
     found = [
         (rise, _cause(rise, series.spec.name, series.spec.unit))
         for series in regressed
@@ -118,8 +128,8 @@ def explain(
     ran = reach.changed_functions(trace)
     # With any other reason for its reach, the functions that it ran are only one suspect of many.
     is_only_reason = len(set(ran)) == len(reach.reasons(trace))
-    profiles = (table for each in tables.values() for table in each)
-    unseen = _unseen(ran, profiles) if is_only_reason and not changed else []
+    every_table = (table for each in tables.values() for table in each)
+    unseen = _unseen(ran, every_table) if is_only_reason and not changed else []
     # Of many changed functions that no profile tells apart, any one is only a guess.
     leading = changed[:1] or (unseen if len(unseen) <= MAX_UNSEEN else [])
     named = [*leading, *(cause for _, cause in found), *unseen]

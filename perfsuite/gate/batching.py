@@ -39,8 +39,8 @@ class Pace:
 
     scales: tuple[int, ...] = (1, 1)
     """By arm, how many calls it makes for each of the slower arm's."""
-    plain_calls: int = 0
-    """How many calls plain pytest would time."""
+    plain_calls: tuple[int, ...] = (0, 0)
+    """By arm, how many calls plain pytest would time."""
     early: tuple[Sequence[Timed], ...] = ((), ())
     """By arm, the calls of its warm-up that plain pytest would have timed."""
 
@@ -51,13 +51,13 @@ class Pace:
             min((arm.rounds for arm in arms if arm.rounds is not None), default=None),
             min(arm.room for arm in arms),
             any(arm.waits_on_background for arm in arms),
-            plain_calls=arms[-1].plain_calls,
+            plain_calls=tuple(arm.plain_calls for arm in arms),
             early=tuple(arm.early for arm in arms),
         )
 
     def for_ranking(self) -> "Pace":
         """Two different tests are compared warm, and in equal turns alone."""
-        return replace(self, plain_calls=0, early=((), ()))
+        return replace(self, plain_calls=(0, 0), early=((), ()))
 
     def evened(self, arms: Sequence[Ready]) -> "Pace":
         """For different tests. A batch of one fast call would mostly time a cold cache."""
@@ -81,12 +81,16 @@ class Pace:
         affordable = round(seconds / self.cost) if self.cost else 1
         return max(1, min(affordable, self.rounds // (2 * MIN_BATCHES)))
 
-    def long_batches(self, timing: Timing) -> int:
-        """Enough to meet the stalls that plain pytest would and, unless coarse, twenty calls."""
+    def long_calls(self, timing: Timing, plain: int) -> int:
+        """Enough to meet the stalls that `plain` calls would and, unless coarse, twenty calls."""
         least = max(LONG_CALLS, LONG_SECONDS / max(self.cost, 1e-9))
         is_affordable = not timing.coarse and (timing.long or least * self.cost <= MAX_LONG_SECONDS)
-        calls = max(self.plain_calls, least if is_affordable else 1)
-        return math.ceil(min(calls, self.rounds or calls) / self.size)
+        calls = math.ceil(max(plain, least if is_affordable else 1))
+        return min(calls, self.rounds or calls)
+
+    def long_batches(self, timing: Timing) -> int:
+        """Of equal turns. The faster arm runs on by itself."""
+        return math.ceil(self.long_calls(timing, min(self.plain_calls)) / self.size)
 
     def has_room(self, batches: int) -> bool:
         return self.rounds is None or batches * self.size <= self.rounds
@@ -143,14 +147,17 @@ def _is_precise(base: Sequence[float], head: Sequence[float], timing: Timing) ->
     return error < max(timing.precision, (change - timing.limit) / 4)
 
 
-def _has_spike(times: Sequence[float], pace: Pace, timing: Timing) -> bool:
+def _calls(batches: Sequence[Timed]) -> int:
+    return sum(batch.calls for batch in batches)
+
+
+def _has_spike(batches: Sequence[Timed], pace: Pace, timing: Timing) -> bool:
     """Whether the slowest batch alone would put a long pair past twice the limit."""
-    usual, limit = (
-        statistics.median_low(times),
-        max(timing.limit, Rules.coarse_bound / 2 * timing.coarse),
-    )
-    batches = max(pace.long_batches(timing), min(len(times), LONG_CALLS))
-    return max(times) - usual > 2 * limit * batches * usual
+    times, limit = _seconds(batches), max(timing.limit, Rules.coarse_bound / 2 * timing.coarse)
+    usual = statistics.median_low(times)
+    lost = max((time - usual) * batch.calls for time, batch in zip(times, batches, strict=True))
+    calls = max(pace.long_calls(timing, pace.plain_calls[-1]), LONG_CALLS * (not timing.coarse))
+    return lost > 2 * limit * usual * max(calls, _calls(batches) * timing.coarse)
 
 
 def _is_enough(base: list[Timed], head: list[Timed], pace: Pace, timing: Timing) -> bool:
@@ -158,7 +165,7 @@ def _is_enough(base: list[Timed], head: list[Timed], pace: Pace, timing: Timing)
     spent = pace.size * sum(one.cost for one in (*base, *head))
     if not pace.has_room(count + 1) or min(base[-1].room, head[-1].room) < pace.size:
         return True
-    longest = max(2 * MAX_LONG_SECONDS, 6 * pace.plain_calls * pace.cost)
+    longest = max(2 * MAX_LONG_SECONDS, 6 * min(pace.plain_calls) * pace.cost)
     if timing.long and count < pace.long_batches(timing) and spent < longest:
         return False
     seconds = max(timing.seconds, COARSE_SECONDS * timing.coarse)
@@ -168,16 +175,14 @@ def _is_enough(base: list[Timed], head: list[Timed], pace: Pace, timing: Timing)
     return precise or spent >= seconds
 
 
-def _run_on(
-    side: Batch, done: Sequence[Timed], count: int, pace: Pace, most: float = math.inf
-) -> list[Timed]:
-    """The batches up to `count`, but no more once they have taken `most` seconds."""
-    seen, spent = list(done), 0.0
-    while len(seen) < count and pace.has_room(len(seen) + 1) and spent < most:
-        if seen and seen[-1].room < pace.size:
-            break
-        seen.append(side(pace.size))
-        spent += seen[-1].cost * pace.size
+def _run_on(side: Batch, done: Sequence[Timed], calls: int, pace: Pace) -> list[Timed]:
+    """Its batches up to so many calls, or until they have taken three times as long as expected."""
+    own = replace(pace, cost=min(batch.cost for batch in done))
+    seen, left = list(done), min(calls, pace.rounds or calls) - _calls(done)
+    seconds_left = 3 * calls * own.cost + 1
+    while left > 0 and seconds_left > 0 and seen[-1].room >= own.size:
+        seen.append(side(size := min(own.size, left)))
+        left, seconds_left = left - size, seconds_left - seen[-1].cost * size
     return seen
 
 
@@ -196,16 +201,17 @@ def _faults(batches: Sequence[Timed]) -> float:
 
 
 def _with_every_call(
-    turns: Sequence[Sequence[Timed]], every: Sequence[Sequence[Timed]]
+    turns: Sequence[Sequence[Timed]], every: Sequence[Sequence[Timed]], *, only_slower: bool = False
 ) -> tuple[float, float]:
     """The sides' means. Equal turns give them, unless the other calls tell another story."""
     base, head = map(_mean, turns)
-    whole = _ratio(*map(_mean, every))
-    if abs(math.log(whole / _ratio(base, head))) <= math.log(EXCESS):
-        return base, head
-    # Those calls took no turns, so a quiet spell for head must not hide that its usual call slowed.
     usual = _ratio(*(statistics.median_low(_seconds(batches)) for batches in turns))
-    return _mean(every[0]), _mean(every[0]) * (max(whole, usual) if usual > EXCESS else whole)
+    ratio = _ratio(*map(_mean, every))
+    # Those calls took no turns, so a quiet spell for head must not hide that its usual call slowed.
+    ratio = max(ratio, usual) if only_slower or usual > EXCESS else ratio
+    if abs(math.log(ratio / _ratio(base, head))) <= math.log(EXCESS):
+        return base, head
+    return _mean(every[0]), _mean(every[0]) * ratio
 
 
 def _take_turns(
@@ -233,21 +239,23 @@ def alternate(base: Batch, head: Batch, pace: Pace, timing: Timing, rng: random.
     turns = _take_turns(sides, pace, timing, rng)
     before, after = map(_seconds, turns)
     usual, seen = statistics.median_low(after), list(turns)
-    if timing.watch and _ratio(statistics.median_low(before), usual) < 2:
-        count, cost = pace.long_batches(timing), min(batch.cost for batch in turns[1])
-        seen[1] = _run_on(head, turns[1], count, pace, most=3 * count * pace.size * cost + 1)
+    watches = timing.watch or (timing.long and any(pace.plain_calls))
+    if watches and _ratio(statistics.median_low(before), usual) < 2:
+        seen[1] = _run_on(head, turns[1], pace.long_calls(timing, pace.plain_calls[1]), pace)
     has_excess = _mean([*early[1], *seen[1]]) > EXCESS * usual > 0
     means = _mean(turns[0]), _mean(turns[1])
-    if timing.watch and has_excess:
-        seen[0] = _run_on(base, turns[0], len(seen[1]), pace)
-    if pace.plain_calls and (timing.long or (timing.watch and has_excess)):
-        means = _with_every_call(turns, [[*a, *b] for a, b in zip(early, seen, strict=True)])
+    if watches and has_excess:
+        most = pace.long_calls(timing, 2 * pace.plain_calls[0])
+        seen[0] = _run_on(base, turns[0], min(_calls(seen[1]), most), pace)
+    if watches and (has_excess or timing.long):
+        every = [[*first, *later] for first, later in zip(early, seen, strict=True)]
+        means = _with_every_call(turns, every, only_slower=timing.watch)
     is_new = _ratio(*means) > EXCESS * _ratio(statistics.median_low(before), usual)
     sample = Sample(
         *means,
         calls=len(after) * pace.size,
         long=timing.long or len(after) >= pace.long_batches(timing),
-        stall=(has_excess and is_new) or _has_spike(_seconds(seen[1]), pace, timing),
+        stall=(has_excess and is_new) or _has_spike(seen[1], pace, timing),
         error=_error(before, after) if len(after) > 1 else None,
         cpu_ratio=_cpu_ratio(*turns),
     )
@@ -262,17 +270,17 @@ class SoloRun:
 
 def solo(side: Batch, pace: Pace, timing: Timing) -> SoloRun:
     """One arm's batches, for when the other cannot be alive."""
-    each = max(pace.cost * pace.size, 1e-9)
-    count = max(pace.long_batches(timing), round(timing.seconds / 2 / each))
-    most = max(MAX_LONG_SECONDS, 3 * pace.plain_calls * pace.cost)
-    return SoloRun(_run_on(side, [], count, pace, most), pace.early[0])
+    first = side(pace.size)
+    calls = pace.long_calls(timing, pace.plain_calls[0])
+    calls = max(calls, round(timing.seconds / 2 / max(first.cost, 1e-9)))
+    return SoloRun(_run_on(side, [first], calls, pace), pace.early[0])
 
 
 def joined(base: SoloRun, head: SoloRun) -> Batches:
     """The pair that two solo runs make."""
     every = [[*run.early, *run.batches] for run in (base, head)]
     means = _with_every_call([base.batches, head.batches], every)
-    sample = Sample(*means, calls=sum(batch.calls for batch in head.batches), long=True)
+    sample = Sample(*means, calls=_calls(head.batches), long=True)
     return Batches(
         sample, _faults(base.batches), _faults(head.batches), min(_seconds(head.batches))
     )

@@ -158,13 +158,23 @@ class Comparison:
                 state.convict_suspects()
 
     def _explain(self, regressed: Sequence[BenchmarkState]) -> None:
-        for done, state in enumerate(regressed):
-            self._show(Step("profiling", done, len(regressed)))
-            trace = self._pass.runs["head"][state.test].trace
-            self._evidence.causes[state.test] = (
-                attribution.explain(self._runner, state, self._reach, trace)
-                if self._runner.time_left() > -PROFILING_GRACE
-                else [attribution.NO_TIME]
+        profiles = {state.test: attribution.Profiles(state) for state in regressed}
+        requests = [profile.request for profile in profiles.values() if profile.wanted]
+        waiting = {request.head for request in requests}
+        for test, arms, pace in self._runner.visit(requests) if requests else ():
+            if self._runner.time_left() < -PROFILING_GRACE:
+                break
+            self._show(Step("profiling", len(requests) - len(waiting), len(requests)))
+            profiles[test].take(arms, pace)
+            waiting.discard(test)
+        else:
+            waiting.clear()
+        for test, profile in profiles.items():
+            trace = self._pass.runs["head"][test].trace
+            self._evidence.causes[test] = (
+                [attribution.NO_TIME]
+                if test in waiting
+                else attribution.explain(profile, self._sources, self._reach, trace)
             )
 
     def evidence(self) -> Evidence:

@@ -5,19 +5,19 @@ import math
 import random
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from perfsuite.gate import pair, shared_imports, walk
 from perfsuite.gate.arms import Arm
 from perfsuite.gate.batching import Pace
-from perfsuite.gate.processes.side import EndedError, Side
+from perfsuite.gate.processes.side import Side
 from perfsuite.gate.walk import Step, Walk
 from perfsuite.judge.pairs import PairRequest, PairResult
 
 _log = logging.getLogger(__name__)
 
 Round = Iterator[tuple[PairRequest, PairResult]]
+Stop = tuple[PairRequest, Mapping[str, Arm]]
 
 
 class PairRunner:
@@ -145,20 +145,26 @@ class PairRunner:
             for request, result in measured:
                 yield request, replace(result, shared_imports=shared)
 
+    def _stops(self, requests: Sequence[PairRequest]) -> Iterator[Stop]:
+        together, apart = [list(self.sides)], [[side] for side in self.sides]
+        if in_order := [request for request in requests if request.conditions.in_order]:
+            for sides in apart if self.exclusive else together:
+                self._start()
+                yield from Walk(self.sides, self.pairs, in_order, self._has_time).stops(sides)
+                self.end_runners()
+        for request in (request for request in requests if not request.conditions.in_order):
+            for sides in apart if request.conditions.exclusive else together:
+                self._start()
+                yield request, {side.name: walk.arm(side, request, None) for side in sides}
+                self.end_runners()
+
     def visit(
-        self, request: PairRequest, action: Callable[[Mapping[str, Arm], Pace], None]
-    ) -> None:
-        """Let `action` work on the arms at their call, by side. No verdict depends on it."""
-        self._renew(self._generation, share=request.conditions.shared_imports)
-        self._start()
-        test, conditions = request.head, request.conditions
-        apart = conditions.exclusive or (conditions.in_order and self.exclusive)
-        for sides in [[side] for side in self.sides] if apart else [list(self.sides)]:
-            if conditions.in_order:
-                Walk(self.sides, self.pairs, (), self._has_time).lead_up_to(test, sides)
-            arms = {side.name: walk.arm(side, request, None) for side in sides}
+        self, requests: Sequence[PairRequest]
+    ) -> Iterator[tuple[str, Mapping[str, Arm], Pace]]:
+        """Each test with its arms at their call, by side. No verdict depends on this."""
+        share = all(request.conditions.shared_imports for request in requests)
+        self._renew(self._generation, share=share)
+        for request, arms in self._stops(requests):
             if ready := self.pairs.start(list(arms.values()), request):
-                with suppress(EndedError):
-                    action(arms, Pace.of(ready))
+                yield request.head, arms, Pace.of(ready)
             pair.stop(list(arms.values()))
-            self.end_runners()

@@ -77,12 +77,18 @@ class Walk:
             call = done.call or protocol.Call()
             self.others[index][test] = ArmResult(done.outcome, call, trace=done.trace)
 
-    def lead_up_to(self, test: str, sides: Collection[Side]) -> None:
-        """Run the tests before it on these sides, and leave their runners as they then are."""
-        orders = [up_to_last(side.order, {test}) if side in sides else [] for side in self.sides]
+    def stops(self, sides: Collection[Side]) -> Iterator[tuple[PairRequest, dict[str, PytestArm]]]:
+        """Each request's arms on these sides, after the tests before it. The caller runs them."""
+        asked = {request.head: request for request in self.requests}
+        orders = [up_to_last(side.order, asked) if side in sides else [] for side in self.sides]
         following = [dict(itertools.pairwise(order)) for order in orders]
-        for step in side_by_side(orders[0][:-1], orders[1][:-1]):
-            self._unpaired(step, following)
+        for step in side_by_side(*orders):
+            present = [(index, test) for index, test in enumerate(step) if test]
+            if request := asked.get(present[0][1]):
+                arms = (arm(self.sides[i], request, following[i].get(t)) for i, t in present)
+                yield request, {found.side.name: found for found in arms}
+            else:
+                self._unpaired(step, following)
 
     def run(self, steps: Sequence[Step]) -> Iterator[tuple[PairRequest, PairResult]]:
         """A side's runner ends with its last test, so that it holds nothing from then on."""

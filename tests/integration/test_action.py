@@ -119,7 +119,7 @@ def test_an_unchanged_a_slowed_and_an_accepted_pull_request(example, github, tmp
 
     code, summary, _ = check("-k 'shrink'")
     assert (code, summary.splitlines()[0]) == (0, "## ✅ Performance: passed")
-    assert "1 not reached" in summary
+    assert "1 unchanged" in summary
     assert "The GPU was not measured" in summary
 
     edit(example, "thumbnails/__init__.py", '"bilinear"', '"lanczos5"')

@@ -43,7 +43,7 @@ def test_each_verdict_and_output(project, tmp_path):
         "slow": "regressed",
         "fast": "improved",
         "gone": "removed",
-        "fresh": "new",
+        "fresh": "passed",
     }
     time = gated["slow"]["metrics"]["time"]
     figures = [time[key] for key in ("base", "head", "ratio", "low", "high")]
@@ -212,7 +212,8 @@ def test_measuring_nothing_is_not_green(project):
     assert project.gate("--strict", "--shard", "1/1", "--", "-k", "nothing").code == 2
     out_of_time = project.gate("--budget", "0.01s")
     assert (out_of_time.code, out_of_time["a"]["reason"]) == (2, "never measured")
-    project.costs(renamed=0.01)
+    project.write("clock.py", (project.root / "clock.py").read_text() + "later = spend\n")
+    project.tests("def test_renamed(benchmark): benchmark(clock.later, 0.01)")
     assert "nothing was checked" in project.gate().text
 
 

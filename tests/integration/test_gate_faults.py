@@ -179,7 +179,7 @@ def test_an_interrupted_gate_tears_fixtures_down_and_leaves_no_process(project, 
             if RUNS: open({str(tmp_path / "torn down")!r}, "w").close()
         def test_a(benchmark): benchmark(clock.spend, 0.01)
         def test_b(benchmark, server):
-            # The first run leaves the file, so head hangs in its first pair.
+            # The pass leaves the file, so head hangs in its second pair.
             if "/head/" in __file__ and os.path.exists("ran"):
                 RUNS.append(1)
                 open({str(tmp_path / "reached")!r}, "w").close()
@@ -199,7 +199,7 @@ def test_an_interrupted_gate_tears_fixtures_down_and_leaves_no_process(project, 
     if number != signal.SIGKILL:
         result = project.json(tmp_path / "cut.json")
         assert (gate.returncode, result["verdict"]) == (2, "inconclusive")
-        assert len(result["benchmarks"][0]["metrics"]["time"]["samples"]) == 1
+        assert len(result["benchmarks"][0]["metrics"]["time"]["samples"]) == 2
 
 
 def test_two_gates_run_at_once(project, tmp_path):

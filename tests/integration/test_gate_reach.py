@@ -19,7 +19,10 @@ def dispatch(kind): return edited() if kind == "edited" else untouched()
 
 def rare_part(): return {{1|2}}
 calls = itertools.count(1)
-def rare(): spend(); next(calls) % 20 or rare_part()
+def rare(): spend(); next(calls) % 2000 or rare_part()
+
+later = itertools.count()
+def after_the_first(): spend(); next(later) and rare_part()
 
 def thread_part(): return {{1|2}}
 def in_thread():
@@ -50,10 +53,6 @@ def from_file(): spend(); return os.path.exists("made.txt") and open("made.txt")
 def read_natively(name):
     libc = ctypes.CDLL(None); libc.close(libc.open(name, 0)); spend()
 
-class Base:
-    def method(self): spend()
-class Child(Base):
-    {{pass|def method(self): spend()}}
 def fixture_part(): return {{1|2}}
 """
 TESTS = """
@@ -74,6 +73,7 @@ def test_same_file(benchmark): benchmark(lib.read_natively, b"same.txt")
 def test_edited(benchmark): benchmark(lib.edited)
 def test_by_computed_name(benchmark): benchmark(lib.by_computed_name)
 def test_rare(benchmark): benchmark(lib.rare)
+def test_second_call(benchmark): benchmark(lib.after_the_first)
 def test_in_thread(benchmark): benchmark(lib.in_thread)
 def test_in_native_thread(benchmark): lib.in_native_thread(); benchmark(lib.untouched)
 def test_in_child(benchmark): benchmark(lib.in_child)
@@ -81,12 +81,18 @@ def test_rewritten(benchmark): benchmark(lib.rewritten)
 def test_cached(benchmark): benchmark(lib.cached)
 def test_stored(benchmark): benchmark(lib.stored)
 def test_from_file(benchmark): benchmark(lib.from_file)
-def test_changed_file(benchmark): benchmark(lib.read_natively, "데이터.txt".encode())
-def test_added_method(benchmark): benchmark(lib.Child().method)
 def test_fixture(benchmark, prepared): benchmark(lib.untouched)
 def test_untouched_again(benchmark): benchmark(lib.untouched)
 """
-NOT_REACHED = {"untouched", "commented", "other_branch", "same_file", "untouched_again"}
+REACHED = {
+    "edited",
+    "by_computed_name",
+    "second_call",
+    "in_thread",
+    "in_child",
+    "rewritten",
+    "fixture",
+}
 QUICK = """
 [tool.perfsuite]
 limit = "900%"
@@ -100,7 +106,6 @@ def write(project, side):
         "lib.py",
         re.sub(r"{{(.*?)\|(.*?)}}", rf"\{side}", LIBRARY).replace("return 2", "return 2 - 1"),
     )
-    project.write("데이터.txt", str(side))
 
 
 @pytest.fixture
@@ -114,45 +119,57 @@ def base(project):
     return project
 
 
-def test_the_gate_measures_what_acts_from_a_distance_and_nothing_else(base):
+def test_every_benchmark_is_timed_and_those_that_run_the_change_are_reached(base):
     write(base, 2)
 
     gated = base.gate(reach=True)
 
     assert (gated.code, set(gated.verdicts.values())) == (0, {"passed"})
-    assert {
-        name for name in gated.verdicts if not gated[f"::test_{name}"]["reached"]
-    } == NOT_REACHED
-    assert gated["_untouched"]["metrics"] == {}
+    assert {name for name in gated.verdicts if gated[f"::test_{name}"]["reached"]} == REACHED
+    assert len(gated["_untouched"]["metrics"]["time"]["samples"]) == 1
     assert gated["::test_edited"]["reached_by"] == ["it runs lib.py:edited"]
-    assert "test_stores may have changed" in gated["stored"]["reached_by"][0]
-    assert "PASSED: 13 passed, 5 not reached, 4 other tests passed" in gated.text
+    assert "PASSED: 17 passed, 4 other tests passed" in gated.text
+    assert "is ruled out for 10 benchmarks that the change does not reach" in gated.text
 
 
-def test_pytests_own_run_shows_the_same_reach(base):
+def test_the_plugin_shows_the_same_reach(base):
     base.pytest("--benchmark-autosave")
     write(base, 2)
 
-    done = base.pytest("--benchmark-compare", "--benchmark-compare-fail=median:900%", "-v")
+    done = base.pytest("--benchmark-compare", "--benchmark-compare-fail=min:900%", "--perf-debug")
 
-    measured = set(re.findall(r"(?m)^passed .*::test_(\w+)$", done.stdout))
-    assert (done.returncode, len(measured), measured & NOT_REACHED) == (0, 13, set())
-    assert "testing head" not in done.stdout
+    assert (done.returncode, set(re.findall(r"::test_(\w+): reached", done.stdout))) == (0, REACHED)
 
 
-def test_a_change_that_reaches_nothing_passes_and_a_break_is_still_found(project):
+def test_a_file_that_native_code_opens_reaches_everything(project):
+    project.write("pyproject.toml", QUICK)
+    project.tests("""
+        import ctypes
+        def test_a(benchmark): benchmark(clock.spend, 0.01)
+        def test_later(): ctypes.CDLL(None).open("데이터.txt".encode(), 0)
+    """)
+    project.write("데이터.txt", "1")
+    project.commit()
+    project.write("데이터.txt", "2")
+
+    assert project.gate(reach=True)["a"]["reached_by"] == ["the tests read 데이터.txt"]
+
+
+def test_a_document_needs_no_timing_unless_it_is_opened_and_a_break_is_still_found(project):
     project.tests("""
         def test_a(benchmark): benchmark(clock.spend, 0.01)
-        def test_words(): assert "good" in open("README.md").read()
+        def test_words(): assert "good" in open("READ" + "ME.md").read()
     """)
     project.write("README.md", "good")
+    project.write("docs/a.md", "one")
     project.commit()
-    project.write("README.md", "very good")
+    project.write("docs/a.md", "two")
     harmless = project.gate("--strict", reach=True)
     project.write("README.md", "bad")
+    opened = project.gate(reach=True)
 
-    assert (harmless.code, harmless["a"]["reached"]) == (0, False)
-    assert project.gate(reach=True).verdicts == {"a": "passed", "words": "broken"}
+    assert (harmless.code, harmless["a"]["situation"]) == (0, "unchanged")
+    assert (opened["a"]["situation"], opened["words"]["verdict"]) == ("cleared", "broken")
 
 
 @pytest.mark.parametrize("edit", ["hook", "removed_file", "setting"])
@@ -263,6 +280,7 @@ def test_a_module_first_imported_while_pytest_times_and_a_folder_listed_at_impor
 
 def test_compiled_code_that_calls_its_line_tracer_finds_one(project):
     """Cython does that in a build for coverage."""
+    project.write("unused.py", "def f(): return 1")
     project.tests("""
         import sys
         exec("def run(): return not sys.gettrace() or sys._getframe().f_trace(0, 0, 0) is None",
@@ -270,6 +288,6 @@ def test_compiled_code_that_calls_its_line_tracer_finds_one(project):
         def test_a(benchmark): assert built["run"](); benchmark(clock.spend, 0.01)
     """)
     project.commit()
-    project.write("README.md", "More.")
+    project.write("unused.py", "def f(): return 2")
 
     assert project.gate("HEAD", reach=True)["test_a"]["reached"] is False

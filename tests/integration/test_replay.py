@@ -45,7 +45,7 @@ def test_a_slower_machine_is_no_regression_even_after_history_is_rewritten(saved
 
     assert (done.returncode, unreached.returncode) == (0, 0)
     assert "PASSED: 2 passed" in done.stdout
-    assert "PASSED: 2 not reached" in unreached.stdout
+    assert "PASSED: 2 unchanged" in unreached.stdout
 
 
 def test_a_faster_machine_hides_no_regression(saved):
@@ -114,9 +114,9 @@ def test_pedantic_and_late_benchmarks_are_reached_only_where_the_change_may_run(
     project.pytest("--benchmark-autosave")
     project.write("app.py", source.format(0.05))
 
-    done = project.pytest(*GATE, "-v")
+    done = project.pytest(*GATE, "--perf-debug")
 
-    assert re.findall(r"(?m)^not reached: .*::(\w+)", done.stdout) == ["test_does_not"]
+    assert re.findall(r"(?m)::(\w+): not reached$", done.stdout) == ["test_does_not"]
     assert re.findall(r"(?m)^FAILED .*::(\w+)", done.stdout) == [
         "test_runs_it",
         "test_only_in_order",

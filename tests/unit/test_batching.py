@@ -74,9 +74,22 @@ def stalling(number):
     ids=["new", "on_both_sides", "beyond_plain_pytest"],
 )
 def test_head_runs_on_to_meet_the_stalls_that_plain_pytest_would(base, plain_calls, ratio):
-    sample = pair(base, stalling, coarse=True, plain_calls=plain_calls)
+    sample = pair(base, stalling, coarse=True, plain_calls=(plain_calls,) * 2)
 
     assert (round(sample.head / sample.base), sample.calls) == (ratio, 4)
+
+
+def test_a_much_faster_head_runs_on_in_batches_of_its_own_size():
+    sizes = []
+
+    def head(calls):
+        sizes.append(calls)
+        return Timed(1e-6, 1e-6, calls=calls)
+
+    pace, timing = batching.Pace(0.05, plain_calls=(20, 10**6)), Timing(0.05, 1.0, watch=True)
+    batching.alternate(steady, head, pace, timing, random.Random(0))
+
+    assert (sum(sizes), len(sizes) < 200) == (10**6, True)
 
 
 def test_a_coarse_pair_goes_on_only_while_it_is_in_doubt():

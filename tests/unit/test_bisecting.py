@@ -2,15 +2,14 @@
 
 import math
 import random
-
 from types import SimpleNamespace
 
 import pytest
-from perfsuite.studies.history.benchmark_source import SourceHashes
 
 from perfsuite.judge import steps
 from perfsuite.judge.bisecting import Effect, Search
 from perfsuite.results.history import Point
+from perfsuite.studies.history.benchmark_source import SourceHashes
 
 BOUND = math.log(1.05)
 TIME = ("a", "time")

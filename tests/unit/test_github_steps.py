@@ -106,6 +106,4 @@ def test_a_gpu_job_must_use_the_gpu_unless_nothing_needed_timing():
     on_host = Benchmark("a", "passed", {"device_memory": Metric("passed", "B", 0, 0)})
 
     assert not measuring.used_the_gpu(Result("passed", (on_host,)))
-    assert measuring.used_the_gpu(
-        Result("passed", (Benchmark("b", "passed", reached=False),))
-    )
+    assert measuring.used_the_gpu(Result("passed", (Benchmark("b", "passed", reached=False),)))

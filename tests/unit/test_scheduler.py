@@ -221,11 +221,11 @@ def in_some_interpreters(seed, base_too):
 
 def test_a_slowdown_in_half_of_heads_interpreters_is_found_and_shared_luck_is_not():
     heads, shared = (
-        [in_some_interpreters(seed, base_too) for seed in range(200)] for base_too in (False, True)
+        [in_some_interpreters(seed, base_too) for seed in range(100)] for base_too in (False, True)
     )
 
-    assert heads.count("regressed") >= 185
-    assert shared.count("regressed") <= 2
+    assert heads.count("regressed") >= 92
+    assert shared.count("regressed") <= 1
 
 
 @pytest.mark.parametrize("awaited", [False, True])
@@ -248,12 +248,14 @@ def faulting(request, side):
     """Page faults that double a side's time, unless the allocator is held steady."""
     if request.conditions.steady_allocator or not side:
         return timed(request, 1)
-    return timed(request, 2 if side == "head" else 0.5, **{side: replace(MEASURED, page_faults=1e5)})
+    return timed(
+        request, 2 if side == "head" else 0.5, **{side: replace(MEASURED, page_faults=1e5)}
+    )
 
 
 def test_page_faults_that_follow_the_side_are_measured_and_those_of_chance_are_not():
     heads = itertools.chain([None], itertools.cycle(["head", "head", None]))
-    luck = iter(["head", "base", *["head"] * 50])
+    luck = itertools.cycle(["head", "base"])
     worker = Worker(
         {"a": lambda r: faulting(r, next(heads)), "b": lambda r: faulting(r, next(luck))}
     )

@@ -34,9 +34,10 @@ def _dump(*nodes: ast.AST | None) -> str:
 
 
 def _code(node: ast.AST) -> Iterator[ast.AST]:
-    """Its children, without docstrings."""
+    """Its children, without docstrings and `pass`."""
     for child in ast.iter_child_nodes(node):
-        if not (isinstance(child, ast.Expr) and isinstance(child.value, ast.Constant)):
+        is_docstring = isinstance(child, ast.Expr) and isinstance(child.value, ast.Constant)
+        if not (is_docstring or isinstance(child, ast.Pass)):
             yield child
 
 
