@@ -70,16 +70,15 @@ def commit(tree):
 def make_trees(tree, change, planted, *, time_only=False):
     shutil.copytree(PROJECT, tree, ignore=shutil.ignore_patterns("__pycache__"))
     (tree / "pytest.ini").write_text("[pytest]\n")
+    (tree / "README.md").write_text("# Eight benchmarks\n")
     before = {name: "memory_before" for name in planted if planted[name] == "memory"}
     (tree / "planted.json").write_text(json.dumps(before))
     if time_only:
         (tree / "pyproject.toml").write_text(TIME_ONLY + 'device_memory = "off"\n')
     run(tree, "git", "init", "-qb", "main")
     commit(tree)
-    source = (tree / "work.py").read_text().replace(ENCODE, EDITS.get(change, ENCODE))
-    (tree / ("README.md" if change == "docs" else "work.py")).write_text(
-        f"{source}# {random.random()}\n"
-    )
+    edited = tree / ("README.md" if change == "docs" else "work.py")
+    edited.write_text(edited.read_text().replace(ENCODE, EDITS.get(change, ENCODE)) + "# Edited\n")
     (tree / "planted.json").write_text(json.dumps(planted))
     commit(tree)
 
