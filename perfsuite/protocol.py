@@ -126,6 +126,8 @@ class Run:
     """Answer `Ready` at the benchmark call, and wait there."""
     as_plain: bool = False
     """Make as many calls as plain pytest would, for the state that they leave behind."""
+    plain_calls: int | None = None
+    """How many those are, if the sides have agreed on it."""
     in_order: bool = False
     """Later tests must find what this one leaves, even busy threads."""
     watch: bool = False
@@ -328,6 +330,7 @@ class Call:
     params: Mapping[str, Any] = field(default_factory=dict)
     extra_info: Mapping[str, Any] = field(default_factory=dict)
     group: str = ""
+    plain_calls: int = 0
 
 
 @dataclass(frozen=True)

@@ -16,14 +16,21 @@ BACKGROUND_BATCH_SECONDS, LEAD_IN_SECONDS = 0.2, 0.03
 MIN_BATCHES = 4
 LONG_CALLS = 20
 LONG_SECONDS = 0.25
-MAX_LONG_SECONDS = 5.0
-"""Calls too slow for LONG_CALLS of them to fit in this are not watched for stalls."""
+MAX_LONG_SECONDS = 2.5
+"""Calls too slow for LONG_CALLS of them to fit in this get only plain pytest's count."""
+FIRST_TURNS = 8
+"""About what a short pair holds."""
 EXCESS = 1.2
 """The mean of all calls over the usual one, past which some calls are taken to stall."""
 COARSE_SECONDS = 5.0
 """A coarse pair goes on while it is in doubt, since a second one costs new processes."""
 
 Batch = Callable[[int], Timed]
+
+
+def common_count(counts: Sequence[int]) -> int | None:
+    """Counts of calls that differ by noise alone are made equal, so that both leave one state."""
+    return max(counts) if max(counts) < 1.5 * min(counts) else None
 
 
 @dataclass(frozen=True)
@@ -46,12 +53,14 @@ class Pace:
 
     @classmethod
     def of(cls, arms: Sequence[Ready]) -> "Pace":
+        counts = [arm.plain_calls if arm.rounds is None else arm.rounds for arm in arms]
+        common = all(arm.rounds is None for arm in arms) and common_count(counts)
         return cls(
             max(arm.cost for arm in arms),
             min((arm.rounds for arm in arms if arm.rounds is not None), default=None),
             min(arm.room for arm in arms),
             any(arm.waits_on_background for arm in arms),
-            plain_calls=tuple(arm.plain_calls for arm in arms),
+            plain_calls=tuple(common or count for count in counts),
             early=tuple(arm.early for arm in arms),
         )
 
@@ -86,7 +95,7 @@ class Pace:
         least = max(LONG_CALLS, LONG_SECONDS / max(self.cost, 1e-9))
         is_affordable = not timing.coarse and (timing.long or least * self.cost <= MAX_LONG_SECONDS)
         calls = math.ceil(max(plain, least if is_affordable else 1))
-        return min(calls, self.rounds or calls)
+        return calls if self.rounds is None else min(calls, max(plain, self.rounds))
 
     def long_batches(self, timing: Timing) -> int:
         """Of equal turns. The faster arm runs on by itself."""
@@ -134,6 +143,10 @@ def _ratio(base: float, head: float) -> float:
     return head / base if base > 0 and head > 0 else 1.0
 
 
+def _usual_ratio(base: Sequence[Timed], head: Sequence[Timed]) -> float:
+    return _ratio(*(statistics.median_low(_seconds(batches)) for batches in (base, head)))
+
+
 def _is_precise(base: Sequence[float], head: Sequence[float], timing: Timing) -> bool:
     """A large change needs less precision. The rule for a precise pair favours neither side."""
     totals, error = (sum(base), sum(head)), _error(base, head)
@@ -165,9 +178,11 @@ def _is_enough(base: list[Timed], head: list[Timed], pace: Pace, timing: Timing)
     spent = pace.size * sum(one.cost for one in (*base, *head))
     if not pace.has_room(count + 1) or min(base[-1].room, head[-1].room) < pace.size:
         return True
-    longest = max(2 * MAX_LONG_SECONDS, 6 * min(pace.plain_calls) * pace.cost)
-    if timing.long and count < pace.long_batches(timing) and spent < longest:
-        return False
+    if (timing.long or timing.as_plain) and count < pace.long_batches(timing):
+        longest = max(4 * MAX_LONG_SECONDS, 6 * min(pace.plain_calls) * pace.cost)
+        is_plain_to_see = count >= 2 and _usual_ratio(base, head) >= 2 and not timing.long
+        if spent < (2 * MAX_LONG_SECONDS if is_plain_to_see else longest):
+            return False
     seconds = max(timing.seconds, COARSE_SECONDS * timing.coarse)
     if count % 2:
         return spent > 4 * timing.seconds * count
@@ -178,7 +193,7 @@ def _is_enough(base: list[Timed], head: list[Timed], pace: Pace, timing: Timing)
 def _run_on(side: Batch, done: Sequence[Timed], calls: int, pace: Pace) -> list[Timed]:
     """Its batches up to so many calls, or until they have taken three times as long as expected."""
     own = replace(pace, cost=min(batch.cost for batch in done))
-    seen, left = list(done), min(calls, pace.rounds or calls) - _calls(done)
+    seen, left = list(done), calls - _calls(done)
     seconds_left = 3 * calls * own.cost + 1
     while left > 0 and seconds_left > 0 and seen[-1].room >= own.size:
         seen.append(side(size := min(own.size, left)))
@@ -201,17 +216,31 @@ def _faults(batches: Sequence[Timed]) -> float:
 
 
 def _with_every_call(
-    turns: Sequence[Sequence[Timed]], every: Sequence[Sequence[Timed]], *, only_slower: bool = False
+    turns: Sequence[Sequence[Timed]], every: Sequence[Sequence[Timed]]
 ) -> tuple[float, float]:
     """The sides' means. Equal turns give them, unless the other calls tell another story."""
     base, head = map(_mean, turns)
-    usual = _ratio(*(statistics.median_low(_seconds(batches)) for batches in turns))
-    ratio = _ratio(*map(_mean, every))
-    # Those calls took no turns, so a quiet spell for head must not hide that its usual call slowed.
-    ratio = max(ratio, usual) if only_slower or usual > EXCESS else ratio
-    if abs(math.log(ratio / _ratio(base, head))) <= math.log(EXCESS):
+    in_turns, ratio = _ratio(base, head), _ratio(*map(_mean, every))
+    # The other calls took no turns, so a quiet spell for head must not hide that it slowed.
+    if not _differ(ratio, in_turns) or in_turns > max(EXCESS, ratio):
         return base, head
     return _mean(every[0]), _mean(every[0]) * ratio
+
+
+def _differ(ratio: float, other: float) -> bool:
+    return abs(math.log(ratio / other)) > math.log(EXCESS)
+
+
+def _misleads_when_short(
+    turns: Sequence[Sequence[Timed]], heads_calls: Sequence[Timed], ratio: float, timing: Timing
+) -> bool:
+    """Whether head stalls where base does not, or the ratio moves as a cache fills."""
+    has_excess = _mean(heads_calls) > EXCESS * statistics.median_low(_seconds(turns[1])) > 0
+    if has_excess and ratio > EXCESS * _usual_ratio(*turns):
+        return True
+    matters = not timing.coarse or ratio > 1 + Rules.coarse_estimate
+    at_first = _usual_ratio(*(batches[:FIRST_TURNS] for batches in turns))
+    return matters and len(turns[0]) >= 2 * FIRST_TURNS and _differ(ratio, at_first)
 
 
 def _take_turns(
@@ -238,24 +267,22 @@ def alternate(base: Batch, head: Batch, pace: Pace, timing: Timing, rng: random.
         pace = replace(pace, cost=max(batches[-1].cost for batches in early))
     turns = _take_turns(sides, pace, timing, rng)
     before, after = map(_seconds, turns)
-    usual, seen = statistics.median_low(after), list(turns)
-    watches = timing.watch or (timing.long and any(pace.plain_calls))
-    if watches and _ratio(statistics.median_low(before), usual) < 2:
-        seen[1] = _run_on(head, turns[1], pace.long_calls(timing, pace.plain_calls[1]), pace)
-    has_excess = _mean([*early[1], *seen[1]]) > EXCESS * usual > 0
-    means = _mean(turns[0]), _mean(turns[1])
-    if watches and has_excess:
-        most = pace.long_calls(timing, 2 * pace.plain_calls[0])
-        seen[0] = _run_on(base, turns[0], min(_calls(seen[1]), most), pace)
-    if watches and (has_excess or timing.long):
+    seen, means = list(turns), (_mean(turns[0]), _mean(turns[1]))
+    is_long = len(after) >= pace.long_batches(timing)
+    if timing.as_plain or (timing.long and any(pace.plain_calls)):
+        if is_long or _usual_ratio(*turns) < 2:
+            seen = [
+                _run_on(side, done, calls, pace)
+                for side, done, calls in zip(sides, turns, pace.plain_calls, strict=True)
+            ]
         every = [[*first, *later] for first, later in zip(early, seen, strict=True)]
-        means = _with_every_call(turns, every, only_slower=timing.watch)
-    is_new = _ratio(*means) > EXCESS * _ratio(statistics.median_low(before), usual)
+        means = _with_every_call(turns, every)
+    misleads = _misleads_when_short(turns, [*early[1], *seen[1]], _ratio(*means), timing)
     sample = Sample(
         *means,
         calls=len(after) * pace.size,
-        long=timing.long or len(after) >= pace.long_batches(timing),
-        stall=(has_excess and is_new) or _has_spike(seen[1], pace, timing),
+        long=timing.long or is_long,
+        stall=misleads or _has_spike(seen[1], pace, timing),
         error=_error(before, after) if len(after) > 1 else None,
         cpu_ratio=_cpu_ratio(*turns),
     )
@@ -272,7 +299,8 @@ def solo(side: Batch, pace: Pace, timing: Timing) -> SoloRun:
     """One arm's batches, for when the other cannot be alive."""
     first = side(pace.size)
     calls = pace.long_calls(timing, pace.plain_calls[0])
-    calls = max(calls, round(timing.seconds / 2 / max(first.cost, 1e-9)))
+    if pace.rounds is None:
+        calls = max(calls, round(timing.seconds / 2 / max(first.cost, 1e-9)))
     return SoloRun(_run_on(side, [first], calls, pace), pace.early[0])
 
 

@@ -109,6 +109,9 @@ def _verdict(evidence: Evidence, test: SelectedTest, state: BenchmarkState | Non
         strict=chosen.strict,
         same_output=test.settings.same_output,
     )
+    if state and not state.comparable and not benchmark.exit_code:
+        reason = f"it ran once on both sides, and from then on: {benchmark.reason}"
+        return verdicts.ruled(benchmark, Situation.NOT_MEASURED, strict=False, reason=reason)
     if state and state.first_failure and benchmark.situation is Situation.NOT_MEASURED:
         return replace(benchmark, reason=f"{state.first_failure}; there was no time to try again")
     return replace(benchmark, reached=state.expected.reached) if state else benchmark

@@ -95,6 +95,8 @@ class FirstPass:
         on_both = failed["base"] & failed["head"]
         for side in self._runner.sides:
             tests = {test for test in failed[side.name] if test in selected or test not in on_both}
+            if tests:
+                side.stop()
             again = self._run_alone(side, tests)
             for test in tests:
                 first, run = self.runs[side.name][test], again.get(test)

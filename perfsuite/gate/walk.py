@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from perfsuite import protocol
 from perfsuite.gate.arms import PytestArm
+from perfsuite.gate.batching import common_count
 from perfsuite.gate.pair import Pairs, Solo
 from perfsuite.gate.processes.side import Side
 from perfsuite.judge.pairs import ArmResult, PairRequest, PairResult
@@ -71,7 +72,9 @@ class Walk:
         present = [(index, test) for index, test in enumerate(step) if test]
         for index, test in present:
             side, after = self.sides[index], following[index].get(test)
-            side.begin(protocol.Run(test, after, as_plain=True, watch=side.watch is not None))
+            calls = common_count([each.plain_calls.get(test, 0) for each in self.sides])
+            watch = side.watch is not None
+            side.begin(protocol.Run(test, after, as_plain=True, plain_calls=calls, watch=watch))
         for index, test in present:
             done = self.sides[index].done()
             call = done.call or protocol.Call()

@@ -104,18 +104,18 @@ class BenchmarkState:
         time = self.metrics.time
         if not time.wants(fresh=fresh):
             return None
-        pairs = len(time.samples)
         seconds = self._rules.pair_seconds(
             len(time.counted(fresh=fresh)) * time.gains_from_longer_pairs, fresh=fresh
         )
         long = time.stalls if fresh else time.needs_long_pair
-        # A rare stall that showed in order must have its chance to show there again.
-        watch = not pairs or (in_order and not (long or fresh))
-        return Timing(self._settings.limit, seconds, long, watch, time.coarse, self._slowdown)
+        return Timing(self._settings.limit, seconds, long, in_order, time.coarse, self._slowdown)
 
     def wants_new_interpreters(self, *, fresh: bool) -> bool:
         """Where they are slow to start, forks will do for a benchmark that looks slower."""
         time = self.metrics.time
+        if self._next_conditions(fresh=fresh).in_order:
+            # An earlier fork may have removed a folder, or read a file, that the imports opened.
+            return True
         if not (time.wants(fresh=fresh) and time.samples):
             return False
         is_cheap = self.expected.interpreters > Rules.fewest_interpreters

@@ -15,8 +15,8 @@ class Timing:
     """For both arms together. A pair that is precise sooner stops sooner."""
     long: bool = False
     """Long enough to hold a rare stall."""
-    watch: bool = False
-    """Go on with head alone, to meet the stalls that plain pytest would."""
+    as_plain: bool = False
+    """Each side makes as many calls as plain pytest would, to meet its stalls and fill caches."""
     coarse: bool = False
     """Only a large slowdown has to be ruled out."""
     slowdown: float = 0.0

@@ -135,6 +135,7 @@ def peaks(call: TimedCall, command: Probe) -> Readings:
 
     @contextmanager
     def watched() -> Iterator[None]:
+        call.result = None
         _free_memory(command)
         on_device, works, before = device.reset_peak(), gauges.reset_peak(), gauges.peak()
         yield

@@ -129,6 +129,7 @@ class Profiler:
             gauges.release_free_memory()
             gauges.reset_peak()
             device.reset_peak()
+            self._call.result = None
             sys.setprofile(hook)
             try:
                 yield

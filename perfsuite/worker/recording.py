@@ -19,6 +19,9 @@ from .file_events import Reads
 _INSPECTORS = ("getmodule", "getfile", "getsourcefile", "getsourcelines", "findsource", "signature")
 
 
+_gettrace = sys.gettrace
+
+
 def _ignore_lines(frame: FrameType, event: str, argument: Any) -> None:
     """Cython code that was built for coverage calls a frame's line tracer, even if that is None."""
 
@@ -36,6 +39,11 @@ class Recorder:
         self._ended_children = 0
         self.incomplete = ""
         self._on_call = self._tracer()
+        sys.gettrace = self._other_tracer
+
+    def _other_tracer(self) -> Any:
+        """A test that skips itself under coverage or a debugger must not see this tracer."""
+        return None if (tracer := _gettrace()) is self._on_call else tracer
 
     def _path(self, file: str) -> str | None:
         if file not in self._known:
@@ -78,7 +86,7 @@ class Recorder:
     def set_tracing(self, on: bool) -> None:
         if not self._paths or on == self._is_tracing:
             return
-        if sys.gettrace() not in (None, self._on_call):
+        if _gettrace() not in ((self._on_call,) if self._is_tracing else (None, self._on_call)):
             self.incomplete, self._is_tracing = "another tracer is in use", False
             return
         self._is_tracing = on

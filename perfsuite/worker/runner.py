@@ -168,14 +168,17 @@ class Runner:
         command, before = self._command, set(sys.modules)
         call.slowdown = command.slowdown
         output = self._warm_up(call)
+        plain_calls = command.plain_calls or bridge.plain_calls(fixture, call)
         if command.pause:
-            self._wait_at(call, bridge.plain_calls(fixture, call))
+            self._wait_at(call, plain_calls)
             self._watch_later_calls(call)
         elif command.as_plain:
-            call.run_on(bridge.plain_calls(fixture, call))
+            call.run_on(plain_calls)
         call.finish(all_rounds=command.all_rounds)
         self._fixture = fixture
-        self._call = protocol.Call(call.first, call.warm, call.lazy, call.awaited, output)
+        self._call = protocol.Call(
+            call.first, call.warm, call.lazy, call.awaited, output, plain_calls=plain_calls
+        )
         self._imported_by_call |= sys.modules.keys() - before
 
     def _watch_later_calls(self, call: TimedCall) -> None:

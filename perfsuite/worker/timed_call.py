@@ -79,6 +79,7 @@ class TimedCall:
     def _plain(self, calls: int, args: Any, kwargs: Any, wait: Any) -> float:
         target, timer, loop = self.target, self.timer, range(calls - 1)
         start = timer()
+        self.result = None  # Plain pytest times the freeing of each result.
         for _ in loop:
             target(*args, **kwargs)
         self.result = target(*args, **kwargs)
@@ -89,6 +90,7 @@ class TimedCall:
     async def _awaiting(self, target: Any, calls: int, args: Any, kwargs: Any, wait: Any) -> float:
         timer, loop = self.timer, range(calls - 1)
         start = timer()
+        self.result = None
         for _ in loop:
             await target(*args, **kwargs)
         self.result = await target(*args, **kwargs)
@@ -100,8 +102,8 @@ class TimedCall:
         """It may start the device, and it shows whether there is something to await."""
         seconds = self._plain(1, args, kwargs, device.sync)
         if lazy_results.needs_awaiting(self.result):
-            self._loop = EventLoop()
-            seconds += self._loop.run(self._awaiting(lambda: self.result, 1, (), {}, device.sync))
+            self._loop, pending = EventLoop(), self.result
+            seconds += self._loop.run(self._awaiting(lambda: pending, 1, (), {}, device.sync))
         self.first, self.calls = seconds, 1
         self.lazy = lazy_results.describe(self.result)
         return seconds
@@ -127,8 +129,7 @@ class TimedCall:
         self._waited_for_device |= wait is not None
         if wait:
             wait()
-        self.result, is_first = None, not self.calls
-        collecting = gc.isenabled()
+        is_first, collecting = not self.calls, gc.isenabled()
         try:
             with self._around():
                 if self.disable_gc:
@@ -243,6 +244,8 @@ class PedanticCall(TimedCall):
             if args or kwargs:
                 raise TypeError("pedantic got arguments both directly and from its setup function")
             args, kwargs = made
+        if iterations == 1:
+            self.result = None  # Here plain pytest frees it after the clock has stopped.
         seconds = self._timed(iterations, args, kwargs) / iterations
         if self.teardown:
             self.teardown(*args, **kwargs)

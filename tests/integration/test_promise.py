@@ -3,6 +3,7 @@
 import json
 import random
 import runpy
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -114,6 +115,72 @@ def test_early_calls_count_as_they_do_under_plain_pytest(project):
     project.tests(source.format(0.1))
 
     assert project.gate(reach=True).verdicts == {"a": "regressed"}
+
+
+CACHED = """
+    import functools, itertools
+    load = functools.lru_cache({})(lambda key: clock.spend({}))
+    @pytest.mark.benchmark(timer=clock.read, max_time=1e-3, min_rounds=1500)
+    def test_a(benchmark):
+        keys = itertools.cycle(range(300))
+        benchmark(lambda: (clock.spend(1e-4), load(next(keys))))
+"""
+FREED = """
+    class Result:
+        def __del__(self): clock.spend({})
+    def test_a(benchmark): benchmark(lambda: (clock.spend(0.01), Result()))
+"""
+SHY = """
+    import sys
+    @pytest.mark.skipif(sys.gettrace() is not None, reason="not under coverage")
+    def test_a(benchmark): benchmark(lambda: clock.spend({}))
+"""
+CLEANED_UP = """
+    import tempfile
+    FOLDER = tempfile.mkdtemp()
+    def teardown_module(): os.rmdir(FOLDER)
+    def test_a(benchmark): benchmark(lambda: (os.listdir(FOLDER), clock.spend({})))
+"""
+MORE_ROUNDS = """
+    import itertools
+    def test_a(benchmark):
+        calls = itertools.count()
+        benchmark.pedantic(lambda: clock.spend(0.05 if next(calls) > 20 else 0.01), rounds={})
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "base", "head", "verdict"),
+    [
+        pytest.param(CACHED, (1024, 1e-3), (128, 1e-3), "regressed", id="a_smaller_cache"),
+        pytest.param(CACHED, (0, 1e-3), (1024, 1.3e-3), "improved", id="a_new_cache"),
+        pytest.param(FREED, (0,), (0.02,), "regressed", id="freeing_the_result"),
+        pytest.param(SHY, (0.01,), (0.03,), "regressed", id="skipped_under_a_tracer"),
+        pytest.param(CLEANED_UP, (0.01,), (0.03,), "regressed", id="imports_work_undone"),
+        pytest.param(MORE_ROUNDS, (20,), (60,), "regressed", id="more_rounds"),
+    ],
+)
+def test_the_verdict_follows_plain_pytests_mean(project, source, base, head, verdict):
+    project.tests(textwrap.dedent(source).format(*base))
+    project.commit()
+    project.tests(textwrap.dedent(source).format(*head))
+
+    assert project.gate(reach=True).verdicts == {"a": verdict}
+
+
+def test_both_sides_leave_the_same_state_for_later_benchmarks(project):
+    source = """
+        ROWS = []
+        def unused(): return {}
+        @pytest.mark.benchmark(timer=clock.read, max_time=1)
+        def test_insert(benchmark): benchmark(lambda: ROWS.append(clock.spend(1e-3)))
+        def test_scan(benchmark): benchmark(lambda: clock.spend(1e-6 * len(ROWS)))
+    """
+    project.tests(source.format(1))
+    project.commit()
+    project.tests(source.format(2))
+
+    assert project.gate(reach=True).verdicts == {"insert": "passed", "scan": "passed"}
 
 
 def test_a_slowdown_in_every_other_interpreter_is_found(project, tmp_path):

@@ -11,17 +11,17 @@ from perfsuite.judge.pairs import Timing
 from perfsuite.judge.rules import Rules
 from perfsuite.judge.series import Series
 from perfsuite.metrics import BY_NAME
-from perfsuite.protocol import Timed
+from perfsuite.protocol import Ready, Timed
 
 
-def pair(base, head, *, coarse=False, **pace):
+def pair(base, head, *, coarse=False, as_plain=True, **pace):
     """Each side is a function from the number of its batch to that batch."""
 
     def side(batch):
         numbers = itertools.count()
         return lambda calls: batch(next(numbers))
 
-    timing = Timing(0.05, 1.0, watch=True, coarse=coarse)
+    timing = Timing(0.05, 1.0, as_plain=as_plain, coarse=coarse)
     return batching.alternate(
         side(base), side(head), batching.Pace(0.05, **pace), timing, random.Random(0)
     ).sample
@@ -73,10 +73,33 @@ def stalling(number):
     [(steady, 200, 3), (stalling, 200, 1), (steady, 100, 1)],
     ids=["new", "on_both_sides", "beyond_plain_pytest"],
 )
-def test_head_runs_on_to_meet_the_stalls_that_plain_pytest_would(base, plain_calls, ratio):
+def test_a_pair_meets_the_stalls_that_plain_pytest_would(base, plain_calls, ratio):
     sample = pair(base, stalling, coarse=True, plain_calls=(plain_calls,) * 2)
 
-    assert (round(sample.head / sample.base), sample.calls) == (ratio, 4)
+    assert (round(sample.head / sample.base), sample.calls) == (ratio, plain_calls)
+
+
+def filling(cost):
+    """A cache that serves every call from the 16th on."""
+    return lambda number: Timed(seconds := cost if number < 16 else 1e-4, seconds)
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "ratio"),
+    [(filling(0.05), steady, 4), (steady, filling(0.06), 0.3)],
+    ids=["base", "head"],
+)
+def test_a_side_that_gets_faster_asks_for_long_pairs(base, head, ratio):
+    sample = pair(base, head, plain_calls=(64, 64))
+
+    assert (sample.head / sample.base, sample.stall) == (pytest.approx(ratio, 0.02), True)
+
+
+@pytest.mark.parametrize(("counts", "made"), [((90, 120), (120, 120)), ((40, 120), (40, 120))])
+def test_counts_of_calls_that_differ_by_noise_are_made_equal(counts, made):
+    arms = [Ready(0.01, None, 10**9, plain_calls=count) for count in counts]
+
+    assert batching.Pace.of(arms).plain_calls == made
 
 
 def test_a_much_faster_head_runs_on_in_batches_of_its_own_size():
@@ -86,7 +109,7 @@ def test_a_much_faster_head_runs_on_in_batches_of_its_own_size():
         sizes.append(calls)
         return Timed(1e-6, 1e-6, calls=calls)
 
-    pace, timing = batching.Pace(0.05, plain_calls=(20, 10**6)), Timing(0.05, 1.0, watch=True)
+    pace, timing = batching.Pace(0.05, plain_calls=(20, 10**6)), Timing(0.05, 1.0, as_plain=True)
     batching.alternate(steady, head, pace, timing, random.Random(0))
 
     assert (sum(sizes), len(sizes) < 200) == (10**6, True)

@@ -36,6 +36,8 @@ class Side:
         self.environment: dict[str, Any] = {}
         self.order: list[str] = []
         """Its tests, as pytest would run them."""
+        self.plain_calls: dict[str, int] = {}
+        """By benchmark, how many calls plain pytest would make, as first seen."""
         self.imports: list[protocol.Imports] = []
         """The installed modules that collecting imports."""
         self.late_imports: list[protocol.Imports] = []
@@ -47,6 +49,7 @@ class Side:
         self._pipe: Pipe | None = None
         self._collected = protocol.Collected()
         self._done: protocol.Done | None = None
+        self._test = ""
         self._preloaded, self._may_preload = 0, True
 
     @property
@@ -159,7 +162,7 @@ class Side:
         self.kill()
 
     def begin(self, command: protocol.Run) -> None:
-        self._done = None
+        self._done, self._test = None, command.test
         try:
             self.collection()
             if self.state != "running":
@@ -197,6 +200,8 @@ class Side:
                 return reply
             assert isinstance(reply, protocol.Done), reply
             self._done = reply
+            if reply.call:
+                self.plain_calls.setdefault(self._test, reply.call.plain_calls)
             self.late_imports += reply.loaded.installed if self._is_news(reply.loaded) else ()
             self._note(reply.loaded)
             if reply.spoiled:
