@@ -113,7 +113,7 @@ class BenchmarkState:
     def wants_new_interpreters(self, *, fresh: bool) -> bool:
         """Where they are slow to start, forks will do for a benchmark that looks slower."""
         time = self.metrics.time
-        if self._next_conditions(fresh=fresh).in_order:
+        if self.last and self._next_conditions(fresh=fresh).in_order:
             # An earlier fork may have removed a folder, or read a file, that the imports opened.
             return True
         if not (time.wants(fresh=fresh) and time.samples):
