@@ -1,3 +1,19 @@
-from perfsuite.cli import main
+"""The command's first steps, before anything slow or shadowable is imported."""
 
-main()
+import sys
+
+
+def main() -> None:
+    try:
+        from perfsuite import cli
+
+        cli.main()
+    except KeyboardInterrupt:
+        print("perfsuite: interrupted", file=sys.stderr)
+        sys.exit(2)
+
+
+if __name__ == "__main__":
+    if not sys.flags.safe_path:
+        del sys.path[0]  # The current folder, where a module may be named like a standard one.
+    main()

@@ -45,8 +45,13 @@ TABLE = (
     ),
     MetricSpec("first_call", "s", None, 0.05),
 )
-BY_NAME = {spec.name: spec for spec in TABLE}
-RESERVED = (*BY_NAME, "output")
+"""Those that pairs read."""
+STARTUP = (MetricSpec("startup", "s", 0.25, 0.5), MetricSpec("startup_memory", "B", 0.25, 50e6))
+"""Those that only a new interpreter can show."""
+BY_NAME = {spec.name: spec for spec in (*TABLE, *STARTUP)}
+RESERVED = (*BY_NAME, "output", "skip")
+LEAK_PER_SECOND = 1e6
+"""Bytes. Growth this fast is a leak too, however little each call adds."""
 
 
 def declared_count(name: str) -> MetricSpec:

@@ -19,6 +19,8 @@ NO_PYTEST = 69
 Status = Literal["measured", "passed", "failed", "skipped", "absent", "unknown"]
 Readings = Mapping[str, Union[float, str]]
 """By metric, its value or the reason why there is none."""
+LEAK_FLOOR = "leak.floor"
+"""The reading that says how small a leak counts for this call."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,33 @@ class Trace:
 
 
 @dataclass(frozen=True)
+class Cost:
+    """Of one step of starting up."""
+
+    seconds: float = 0.0
+    memory: float = 0.0
+    """Bytes that stayed resident."""
+
+    def __add__(self, other: Cost) -> Cost:
+        return Cost(self.seconds + other.seconds, self.memory + other.memory)
+
+    def __sub__(self, other: Cost) -> Cost:
+        return Cost(self.seconds - other.seconds, self.memory - other.memory)
+
+
+@dataclass(frozen=True)
+class Startup:
+    """What a session spent on collecting, or a test on getting to the end of its first call."""
+
+    imports: Cost = Cost()
+    set_up: Cost = Cost()
+    """Fixtures and the test's own lines. Their imports are apart only if the job times imports."""
+    first_call: Cost = Cost()
+    modules: Mapping[str, Cost] = field(default_factory=dict)
+    """The imports of each of the project's modules, and of each other package, by itself."""
+
+
+@dataclass(frozen=True)
 class Job:
     """What an interpreter is started with."""
 
@@ -78,6 +107,9 @@ class Job:
     preload: Sequence[Imports] | None = None
     """With this, the interpreter imports these, splits in two, and forks pytest sessions."""
     project_modules: Sequence[str] = ()
+    shadowing: Sequence[str] = ()
+    """The project's modules that are named like standard ones."""
+    times_imports: bool = False
 
     def portable(self, text: str) -> str:
         """Name the user's checkout where `text` names this side's copy of it."""
@@ -152,6 +184,7 @@ class Batch:
 class Probe:
     probes: Sequence[str]
     leak_floor: float
+    leak_floor_per_second: float | None
     soak: float
     """Seconds for a long run that shows whether growth levels off, or 0."""
     quick: bool = False
@@ -224,11 +257,18 @@ class Collected:
     hazard: str | None = None
     loaded: Loaded = Loaded()
     trace: Trace | None = None
+    startup: Startup = Startup()
+    uses: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By file of benchmarks, the project's modules and the other packages that it needs."""
+    problems_without_benchmarks: Sequence[str] = ()
+    has_own_marker: bool = False
+    """Whether the project declares a `perf` marker itself."""
 
 
 @dataclass(frozen=True)
 class Described:
     environment: dict[str, Any]
+    used_packages: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -282,6 +322,10 @@ class Place:
     line: int = 0
     end: int = 0
     depth: int = 0
+
+
+WHOLE_CALL = ""
+"""The row of a profile of time that holds the call itself, as slow as the profiler made it."""
 
 
 @dataclass(frozen=True)
@@ -341,6 +385,7 @@ class Done:
     """The test left busy threads or much memory behind, so the runner should be replaced."""
     loaded: Loaded = Loaded()
     trace: Trace | None = None
+    startup: Startup = Startup()
 
 
 Command = Union[Fork, Serve, Preload, End, Describe, Run, Batch, Probe, Profile, Finish]

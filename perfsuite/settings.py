@@ -1,7 +1,6 @@
 """`[tool.perfsuite]` in pyproject.toml, and the options of the `perf` marker."""
 
 import difflib
-import tomllib
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
@@ -12,13 +11,10 @@ import msgspec
 
 from perfsuite import metrics, units
 from perfsuite.errors import PerfsuiteError
-from perfsuite.files import MIB, read_text
-
-DEVICES = ("cpu", "gpu")
-TIERS = ("default", "full")
+from perfsuite.settings_file import DEVICES, TIERS, find_table
 
 Text = Annotated[str, msgspec.Meta(pattern=r"\S")]
-_ADJUSTABLE = sorted({spec.family for spec in metrics.TABLE} - {"time"})
+_ADJUSTABLE = sorted({spec.family for spec in metrics.BY_NAME.values()} - {"time"})
 
 
 @dataclass(frozen=True)
@@ -27,7 +23,7 @@ class Acceptance:
     ratio: Annotated[float, msgspec.Meta(ge=1, lt=1e12)]
     reason: Text
     metric: Text | None = None
-    """None covers every metric but `output`."""
+    """None covers every metric but `output`. `skip` lets head skip the benchmark."""
 
     def covers(self, test_id: str) -> bool:
         """Only `*` is special, because ids are full of brackets."""
@@ -74,12 +70,12 @@ def _metric_name(name: str, known: Collection[str]) -> str:
 
 def _acceptance(entry: Any) -> Acceptance:
     _require_known(entry, [key.name for key in fields(Acceptance)], "an entry")
-    is_output = entry.get("metric") == "output"
-    acceptance: Acceptance = _convert({"ratio": 1.0} | entry if is_output else entry, Acceptance)
-    if acceptance.ratio == 1 and not is_output:
+    has_ratio = entry.get("metric") not in ("output", "skip")
+    acceptance: Acceptance = _convert(entry if has_ratio else {"ratio": 1.0} | entry, Acceptance)
+    if acceptance.ratio == 1 and has_ratio:
         raise PerfsuiteError("ratio must be above 1; 1.3 accepts 30% slower")
     if acceptance.metric:
-        _metric_name(acceptance.metric, ("time", "output", *_ADJUSTABLE))
+        _metric_name(acceptance.metric, ("time", "output", "skip", *_ADJUSTABLE))
     return acceptance
 
 
@@ -196,39 +192,44 @@ def for_test(project: Settings, marker: Mapping[str, Any]) -> Settings:
     return replace(project, **options)
 
 
+def spec_for(spec: metrics.MetricSpec, chosen: Settings) -> metrics.MetricSpec:
+    """With the limit and the floor that the project has chosen."""
+    is_ours = spec.name in metrics.BY_NAME
+    limit = chosen.limits.get(spec.family if is_ours else spec.name, spec.limit)
+    limit = chosen.limit if spec.name == "time" else limit
+    return replace(spec, limit=limit, floor=chosen.floors.get(spec.name, spec.floor))
+
+
+def _tighter(
+    base: Mapping[str, float | None], head: Mapping[str, float | None], key: str
+) -> dict[str, Any]:
+    """Of `limits` or `floors`. A side that does not name a metric has its default."""
+    merged = {}
+    for name in base.keys() | head.keys():
+        default = getattr(metrics.BY_NAME.get(name) or metrics.declared_count(name), key)
+        values = [side.get(name, default) for side in (base, head)]
+        tightest = min((value for value in values if value is not None), default=None)
+        if tightest != default or (name in base and name in head):
+            merged[name] = tightest
+    return dict(sorted(merged.items()))
+
+
 def merge(base: Settings, head: Settings) -> Settings:
     """What a comparison runs with. A change may tighten its own check, and never loosen it."""
     return replace(
         head,
-        limit=base.limit,
-        limits=base.limits,
-        floors=base.floors,
-        tolerance=base.tolerance,
+        limit=min(base.limit, head.limit),
+        limits=_tighter(base.limits, head.limits, "limit"),
+        floors=_tighter(base.floors, head.floors, "floor"),
+        tolerance=min(base.tolerance, head.tolerance),
         budget=max(base.budget, head.budget),
-        pins=base.pins,
+        pins=base.pins or head.pins,
         strict=base.strict or head.strict,
         exclusive=base.exclusive or head.exclusive,
         same_output=base.same_output or head.same_output,
         all=base.all or head.all,
         accept=tuple(entry for entry in head.accept if entry not in base.accept),
     )
-
-
-def find_table(folder: Path) -> tuple[Path, Any] | None:
-    """The nearest pyproject.toml that has the table, looking no higher than the repository."""
-    for parent in (folder, *folder.parents):
-        path = parent / "pyproject.toml"
-        # Another project's malformed file is not ours to refuse.
-        if path.is_file() and "perfsuite" in read_text(path, max_bytes=16 * MIB, errors="replace"):
-            try:
-                tools = tomllib.loads(read_text(path, max_bytes=MIB)).get("tool")
-            except (tomllib.TOMLDecodeError, RecursionError) as error:
-                raise PerfsuiteError(f"{path} is not valid TOML ({error}); correct it") from None
-            if isinstance(tools, dict) and "perfsuite" in tools:
-                return path, tools["perfsuite"]
-        if (parent / ".git").exists():
-            break
-    return None
 
 
 def load(folder: Path) -> Settings | None:

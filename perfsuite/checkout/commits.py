@@ -12,13 +12,17 @@ MAX_COMMITS = 100_000
 class Commit:
     commit: str
     subject: str
-    parents: tuple[str, ...] = ()
+    parents: tuple[str, ...]
+    date: str
 
 
 def _log(repository: Repository, *args: str) -> list[Commit]:
-    options = ("--no-show-signature", "--encoding=UTF-8", "--format=%H %P%n%s")
+    options = ("--no-show-signature", "--encoding=UTF-8", "--format=%cs %H %P%n%s")
     entries = (one.partition("\n") for one in repository.listing("log", *options, *args, "--"))
-    return [Commit(ids.split()[0], subject, tuple(ids.split()[1:])) for ids, _, subject in entries]
+    rows = ((fields.split(), subject) for fields, _, subject in entries)
+    return [
+        Commit(commit, subject, tuple(parents), date) for (date, commit, *parents), subject in rows
+    ]
 
 
 def one(repository: Repository, revision: str) -> Commit:

@@ -21,7 +21,9 @@ Moves = Mapping[str, str | None]
 """By package, the requirement that installs it, or None to remove it."""
 
 _INSPECT = """
-import json, os, platform, site, sys, sysconfig
+import sys
+sys.path[:] = filter(None, sys.path)
+import json, os, platform, site, sysconfig
 sites = [*site.getsitepackages(), site.getusersitepackages()]
 on_path = [one for one in sys.path if one in sites and os.path.isdir(one)]
 markers = {

@@ -58,6 +58,10 @@ class Repository:
     def git_path(self, name: str) -> Path:
         return self.root / self.run("rev-parse", "--git-path", name)
 
+    def private_folder(self) -> Path:
+        """For files that must stay on this machine. git neither pushes nor clones it."""
+        return self.root / self.run("rev-parse", "--git-common-dir") / "perfsuite"
+
     def commit(self, revision: str) -> str | None:
         return self.ask("rev-parse", "--verify", "-q", "--end-of-options", f"{revision}^{{commit}}")
 

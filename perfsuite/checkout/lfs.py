@@ -1,8 +1,10 @@
 """Git LFS: a commit's files are content or pointers, as they are in the user's checkout."""
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from perfsuite.checkout.git import Repository
+from perfsuite.checkout.unmatched import Unmatched
 from perfsuite.errors import PerfsuiteError
 
 _POINTER = b"version https://git-lfs.github.com/spec/"
@@ -12,6 +14,21 @@ def is_pointer(path: Path) -> bool:
     if path.is_symlink() or not path.is_file() or path.stat().st_size > 1024:
         return False
     return path.read_bytes().startswith(_POINTER)
+
+
+def unmatched(changed: Iterable[str], sides: Mapping[str, Path]) -> list[Unmatched]:
+    return [
+        Unmatched(
+            "file",
+            name,
+            f"The tests read {name}, whose change was not measured, because the checkout has only "
+            "its LFS pointer. Run `git lfs pull`, or give actions/checkout `lfs: true`.",
+            (side,),
+        )
+        for name in changed
+        for side, tree in sides.items()
+        if is_pointer(tree / name)
+    ]
 
 
 def tracked(repository: Repository, **variables: str) -> list[str]:

@@ -24,11 +24,22 @@ Notes = Mapping[str, list[str]]
 """By commit."""
 
 
+def _damaged(why: str) -> PerfsuiteError:
+    return PerfsuiteError(
+        f"{REF} is damaged: {why}; remove it with `git update-ref -d {REF}`, and then get the "
+        "points again with --fetch, or let them be measured anew"
+    )
+
+
 def _entries(repository: Repository, notes: str | None) -> dict[str, tuple[str, str]]:
     """By commit, its note's path and blob. git spreads many notes over folders."""
-    rows = (
-        [one.split(None, 4) for one in repository.listing("ls-tree", "-rl", notes)] if notes else []
-    )
+    try:
+        listed = repository.listing("ls-tree", "-rl", notes) if notes else []
+    except PerfsuiteError as error:
+        raise _damaged(str(error).splitlines()[0]) from None
+    rows = [line.split(None, 4) for line in listed]
+    if missing := next((row[2] for row in rows if row[1] == "blob" and not row[3].isdigit()), None):
+        raise _damaged(f"the note {missing[:12]} is missing")
     if sum(int(row[3]) for row in rows if row[1] == "blob") > MAX_BYTES:
         raise PerfsuiteError(f"{REF} holds over {MAX_BYTES // MIB} MiB; delete it, and start anew")
     return {

@@ -1,4 +1,4 @@
-"""Showing the checkout beneath each side's tree, copy-on-write, through Linux's overlayfs.
+"""Showing the user's data beneath each side's tree, copy-on-write, through Linux's overlayfs.
 
 The mounts exist in a private namespace, which a small process holds open. This file is also that
 process's script, so it imports only the standard library.
@@ -31,19 +31,24 @@ def _has_mounts_below(root: Path) -> bool:
 
 
 def mount(
-    root: Path, hidden: Mapping[Path, Sequence[str]], watch: Callable[[int], None]
+    layers: Sequence[tuple[Path, Path]],
+    hidden: Mapping[Path, Sequence[str]],
+    scratch: Path,
+    watch: Callable[[int], None],
 ) -> tuple[str, ...] | None:
-    """`hidden` has, by tree, what it must not show of `root`.
+    """Show each of the user's folders beneath a side's. `hidden` has what a tree must not show.
 
     Returns the words that run a command where the mounts are, or None if the system refuses.
     """
-    if (
-        sys.platform != "linux"
-        or not Path("/proc/self/mountinfo").exists()
-        or _has_mounts_below(root)
-    ):
+    if sys.platform != "linux" or not Path("/proc/self/mountinfo").exists():
         return None
-    plan = {"root": str(root), "hidden": {str(tree): names for tree, names in hidden.items()}}
+    if any(_has_mounts_below(lower) for lower, _ in layers):
+        return None
+    plan = {
+        "layers": [list(map(str, layer)) for layer in layers],
+        "hidden": {str(tree): names for tree, names in hidden.items()},
+        "scratch": str(scratch),
+    }
     done = subprocess.run(
         [*_SCRIPT, "mount"], input=json.dumps(plan), capture_output=True, text=True
     )
@@ -84,13 +89,16 @@ def _hide(tree: Path, name: str) -> None:
         shutil.rmtree(folder)
 
 
-def _hold(root: str, hidden: Mapping[str, Sequence[str]]) -> None:
+def _hold(
+    layers: Sequence[Sequence[str]], hidden: Mapping[str, Sequence[str]], scratch: str
+) -> None:
     option = _unshare()
     _call("mount", None, b"/", None, ctypes.c_ulong(_RECURSIVE_SLAVE), None)
-    for tree in hidden:
-        (work := Path(tree).parents[1] / "overlay").mkdir()
+    for number, (lower, tree) in enumerate(layers):
+        (work := Path(scratch, str(number))).mkdir(parents=True)
+        Path(tree).mkdir(parents=True, exist_ok=True)
         # By descriptor, because a comma or colon in a path would end the option.
-        layers = [os.open(folder, os.O_RDONLY) for folder in (root, tree, work)]
+        folders = [os.open(folder, os.O_RDONLY) for folder in (lower, tree, work)]
         options = "lowerdir=/proc/self/fd/{},upperdir=/proc/self/fd/{},workdir=/proc/self/fd/{}"
         _call(
             "mount",
@@ -98,7 +106,7 @@ def _hold(root: str, hidden: Mapping[str, Sequence[str]]) -> None:
             os.fsencode(tree),
             b"overlay",
             ctypes.c_ulong(0),
-            (options.format(*layers) + option).encode(),
+            (options.format(*folders) + option).encode(),
         )
     for tree, names in hidden.items():
         for name in names:

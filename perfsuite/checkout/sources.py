@@ -1,15 +1,15 @@
 """Both sides' source and settings, in a temporary folder."""
 
-import os
-import tempfile
-from collections.abc import Callable, Mapping
+import errno
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from perfsuite import settings
-from perfsuite.checkout import borrowed_tests, trees
+from perfsuite.checkout import borrowed_tests, trees, untracked_code
 from perfsuite.checkout.git import Repository
+from perfsuite.checkout.unmatched import Unmatched
 from perfsuite.errors import PerfsuiteError
 from perfsuite.results.gate_result import SideInfo
 from perfsuite.settings import Settings
@@ -39,6 +39,8 @@ class Sources:
     revisions: Mapping[str, SideInfo]
     settings: Mapping[str, Settings]
     changed: list[str]
+    unmatched: Sequence[Unmatched] = ()
+    notes: Sequence[str] = ()
 
     @cached_property
     def merged(self) -> Settings:
@@ -86,17 +88,11 @@ def revisions(
     return {"base": SideInfo(f"merge base with {branch}", commit), "head": after}
 
 
-def temporary_folder(repository: Repository) -> Path:
-    """Outside the checkout even if TMPDIR is inside it, or a side would hold both sides."""
-    for place in (tempfile.gettempdir(), "/tmp", "/var/tmp", repository.root.parent):
-        if not Path(place).resolve().is_relative_to(repository.root) and os.access(place, os.W_OK):
-            return Path(tempfile.mkdtemp(prefix="perfsuite-", dir=place)).resolve()
-    raise PerfsuiteError("there is no temporary folder outside the checkout; set TMPDIR to one")
-
-
 def copying_error(error: OSError, folder: Path) -> PerfsuiteError:
     unreadable = isinstance(error, PermissionError) and str(folder) not in str(error.filename)
     remedy = "check its permissions" if unreadable else "make room, or set TMPDIR"
+    if error.errno == errno.ENAMETOOLONG:
+        remedy = "shorten that path, or list it under `omit` in [tool.perfsuite] if it is data"
     return PerfsuiteError(f"cannot copy the project to {folder}: {str(error)[:300]}; {remedy}")
 
 
@@ -105,6 +101,7 @@ def _copy(
     folder: Path,
     sides: Mapping[str, SideInfo],
     tests: borrowed_tests.BorrowedTests | None,
+    kept: untracked_code.Kept | None,
 ) -> list[str]:
     base, head = (_tree(repository, folder, name) for name in NAMES)
     for tree, side in zip((base, head), sides.values(), strict=True):
@@ -113,6 +110,8 @@ def _copy(
             trees.export(repository, side.commit, tree)
         else:
             trees.copy_working_tree(repository, tree)
+    if kept:
+        kept.restore(base)
     if not sides["head"].commit:
         trees.add_what_base_tracks(repository, base, head)
     if tests:
@@ -129,11 +128,12 @@ def make(
     sides: Mapping[str, SideInfo],
     override: Callable[[Settings], Settings],
     tests: borrowed_tests.BorrowedTests | None = None,
+    kept: untracked_code.Kept | None = None,
 ) -> Sources:
     within = working_folder.resolve().relative_to(repository.root)
     base, head = (_tree(repository, folder, name) for name in NAMES)
     try:
-        changed = _copy(repository, folder, sides, tests)
+        changed = _copy(repository, folder, sides, tests, kept)
         for tree in (base, head):
             (tree / within).mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -143,4 +143,5 @@ def make(
     except PerfsuiteError as error:
         raise PerfsuiteError(str(error).replace(str(head), str(repository.root))) from None
     chosen = {"base": override(settings.load_readable(base / within)), "head": override(after)}
-    return Sources(repository, folder, within, sides, chosen, changed)
+    unmatched, notes = (kept.unmatched(), kept.notes()) if kept else ((), ())
+    return Sources(repository, folder, within, sides, chosen, changed, unmatched, notes)

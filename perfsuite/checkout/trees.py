@@ -5,9 +5,9 @@ import os
 import shutil
 import stat
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from perfsuite.checkout import lfs, working_tree
 from perfsuite.checkout.git import Repository
@@ -32,6 +32,7 @@ def _borrow_history(repository: Repository, commit: str | None, tree: Path) -> N
 
 def export(repository: Repository, commit: str, tree: Path) -> None:
     """Check `commit` out into `tree`, with the user's filters and checked-out submodules."""
+    working_tree.refuse_deep(repository.listing("ls-tree", "-rd", "--name-only", commit))
     _borrow_history(repository, commit, tree)
     place = {"GIT_INDEX_FILE": str(tree / ".git/index"), "GIT_WORK_TREE": str(tree)}
     reading = ("read-tree", "--reset", "-u", "--no-recurse-submodules", commit)
@@ -88,19 +89,6 @@ def match_checkout(repository: Repository, tree: Path) -> None:
                     os.utime(path, (ours.st_atime, ours.st_mtime - 2))
 
 
-def anchor_links(repository: Repository, tree: Path) -> None:
-    """A link out of the repository keeps its target; a link within it stays within `tree`."""
-    for name in listing(tree):
-        link, original = tree / name, repository.root / name
-        if not link.is_symlink():
-            continue
-        target = Path(os.path.normpath(original.parent / link.readlink()))
-        if target != original and target.is_relative_to(repository.root):
-            target = tree / target.relative_to(repository.root)
-        link.unlink()
-        link.symlink_to(target)
-
-
 def listing(tree: Path, skipped: Collection[str] = ()) -> dict[str, int]:
     """Its files and links, with the time at which each was last written."""
     times, waiting = {}, [""]
@@ -122,7 +110,7 @@ def has(tree: Path, name: str) -> bool:
 
 
 def _target(tree: Path, name: str) -> str:
-    return str((tree / name).readlink()).replace(str(tree), "")
+    return str((tree / name).readlink()).replace(str(tree.parents[1]), "")
 
 
 def changed_files(base: Path, head: Path) -> list[str]:
@@ -154,3 +142,11 @@ def changed_modules(changed: Collection[str], base: Path, head: Path) -> dict[st
             if not in_package and top not in sys.stdlib_module_names:
                 found[".".join(parts[start:])] = path.name
     return found
+
+
+def standard_names(files: Iterable[str]) -> list[str]:
+    """The modules among `files`, outside any package, that are named like standard ones."""
+    paths = {PurePosixPath(name) for name in files if name.endswith(".py")}
+    modules = (path.parent if path.stem == "__init__" else path.with_suffix("") for path in paths)
+    outside = {module.name for module in modules if module.parent / "__init__.py" not in paths}
+    return sorted(outside & sys.stdlib_module_names - {"__main__"})

@@ -32,6 +32,12 @@ class Data:
     sizes: dict[str, int] = field(default_factory=dict)
     """By the topmost file or folder that git does not track."""
 
+    def add(self, other: "Data") -> None:
+        self.folders += other.folders
+        self.files += other.files
+        self.links += other.links
+        self.sizes |= other.sizes
+
     @property
     def is_large(self) -> bool:
         return sum(self.sizes.values()) > LARGE_BYTES or len(self.files) > LARGE_FILES
@@ -71,6 +77,7 @@ def find(
                 data.sizes.setdefault(top, 0)
             elif is_folder and os.access(path, os.R_OK | os.X_OK):
                 entries = [f"{name}/{entry.name}" for entry in path.iterdir()]
+                working_tree.refuse_deep(entries[:1])
                 data.folders += [] if entries else [name]
                 waiting += entries
             elif not is_folder and os.access(path, os.R_OK) and path.is_file():
@@ -95,9 +102,10 @@ def _require_room(data: Data, trees: Sequence[Path], max_bytes: float) -> None:
     if total > max_bytes or len(trees) * total > 0.8 * shutil.disk_usage(trees[0]).free:
         largest = ", ".join(sorted(data.sizes, key=lambda top: -data.sizes[top])[:3])
         raise PerfsuiteError(
-            f"the checkout holds {total / 1e9:,.2f} GB outside git, most of it in {largest}, "
-            "and this system can give it to each side only by copying; list what the tests do "
-            "not need as `omit` in [tool.perfsuite], or raise `max_copy` and make room in TMPDIR"
+            f"the checkout holds or links to {total / 1e9:,.2f} GB outside git, most of it in "
+            f"{largest}, and this system can give it to each side only by copying; list what the "
+            "tests do not need as `omit` in [tool.perfsuite], or raise `max_copy` and make room "
+            "in TMPDIR"
         )
 
 

@@ -2,16 +2,15 @@
 
 import functools
 import os
-from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from perfsuite.checkout import native_code
 from perfsuite.checkout.dependencies import files as dependency_files
 from perfsuite.checkout.git import Repository
-from perfsuite.files import MIB
+from perfsuite.errors import PerfsuiteError
 
-MAX_SAVED_BYTES, MAX_SAVED_FILES = MIB, 200
-"""Of untracked data, in a saved run's snapshot."""
+MAX_DEPTH = 200
 
 _CONFIGURATION = (
     *("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", ".env", ".python-version"),
@@ -23,7 +22,7 @@ def is_configuration(name: str) -> bool:
     return PurePosixPath(name).name in _CONFIGURATION
 
 
-def _is_code(name: str) -> bool:
+def is_code(name: str) -> bool:
     path = PurePosixPath(name)
     if path.name.startswith("._"):
         return False
@@ -43,6 +42,14 @@ def is_pythons_own(folder: Path) -> bool:
     return folder.name == "__pycache__" or any(os.path.lexists(folder / sign) for sign in signs)
 
 
+def refuse_deep(names: Iterable[str]) -> None:
+    if deep := next((name for name in names if name.count("/") > MAX_DEPTH), None):
+        raise PerfsuiteError(
+            f"{deep[:60]}... is nested more than {MAX_DEPTH} folders deep; move it out of the "
+            "checkout or, if git does not track it, list it under `omit` in [tool.perfsuite]"
+        )
+
+
 def untracked(repository: Repository) -> list[str]:
     """The files that git neither tracks nor ignores. A nested repository is one entry."""
 
@@ -53,6 +60,7 @@ def untracked(repository: Repository) -> list[str]:
         )
 
     names = repository.listing("ls-files", "--others", "--exclude-standard")
+    names = [name for name in names if name.count("/") <= MAX_DEPTH]
     return [name.rstrip("/") for name in names if not is_skipped(Path(name).parent)]
 
 
@@ -61,29 +69,11 @@ def source_files(repository: Repository) -> list[str]:
     code = (
         name
         for name in untracked(repository)
-        if _is_code(name) and os.access(repository.root / name, os.R_OK)
+        if is_code(name) and os.access(repository.root / name, os.R_OK)
     )
     names = dict.fromkeys([*repository.listing("ls-files", "--cached"), *code])
+    refuse_deep(names)
     return [name for name in names if os.path.lexists(repository.root / name)]
-
-
-def small_untracked_data(repository: Repository) -> list[str]:
-    """Whole folders of it, the smallest first, within the limits. A data set never fits."""
-    root, folders = repository.root, defaultdict(list)
-    for name in untracked(repository):
-        if not _is_code(name) and os.access(root / name, os.R_OK):
-            folders[name.rpartition("/")[0] or name].append(name)
-    sizes = {key: sum((root / name).lstat().st_size for name in folders[key]) for key in folders}
-    kept: list[str] = []
-    total = 0
-    for key in sorted(folders, key=sizes.__getitem__):
-        if (
-            total + sizes[key] <= MAX_SAVED_BYTES
-            and len(kept) + len(folders[key]) <= MAX_SAVED_FILES
-        ):
-            kept += folders[key]
-            total += sizes[key]
-    return kept
 
 
 def nested(repository: Repository, name: str) -> Repository | None:

@@ -10,17 +10,21 @@ from pathlib import Path
 from typing import Protocol
 
 from perfsuite.checkout import (
+    generated_files,
     git,
     interpreters,
     lfs,
+    links,
     native_code,
     overlay,
     submodules,
+    temporary_folder,
     trees,
     untracked_data,
 )
 from perfsuite.checkout.dependencies import pinning
 from perfsuite.checkout.sources import NAMES, Sources, copying_error
+from perfsuite.checkout.unmatched import Unmatched
 from perfsuite.errors import PerfsuiteError
 from perfsuite.runtime import device
 from perfsuite.settings import Settings
@@ -39,7 +43,7 @@ def own_variables(
     python: str, folder: Path, cwd: Path, inherited: Mapping[str, str]
 ) -> dict[str, str]:
     return {
-        **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(folder / "tmp")),
+        **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temporary_folder.shortened(folder) / "tmp")),
         "PATH": os.pathsep.join([str(Path(python).parent), inherited.get("PATH", os.defpath)]),
         "PWD": str(cwd),
     }
@@ -72,6 +76,7 @@ class Workspace:
     stale_builds: Collection[str] = ()
     """The user's own builds, if their source differs and nothing builds them anew."""
     notes: Sequence[str] = ()
+    unmatched: Sequence[Unmatched] = ()
 
     def own_variables(self, name: str) -> dict[str, str]:
         sources = self.sources
@@ -95,14 +100,23 @@ def _share_data(
     """`own` is the checkout's source, which only a side that has it may see."""
     root, both = sources.repository.root, [sources.tree(name) for name in NAMES]
     untracked_data.copy_links(root, data, both)
+    outside = links.find(root, both, sources.merged.omit)
     for tree in both:
-        trees.anchor_links(sources.repository, tree)
+        links.redirect(root, tree, outside)
+    folders = outside.folders_to_mount([root, sources.folder]) if outside.data.is_large else None
+    layers = [(folder, links.private(tree, folder)) for folder in folders or () for tree in both]
+    layers += [(root, tree) for tree in both if data.is_large]
     hidden = {
-        tree: [n for n in (*own, *data.left_out) if not os.path.lexists(tree / n)] for tree in both
+        tree: [n for n in (*own, *data.left_out) if not os.path.lexists(tree / n)]
+        for tree in (both if data.is_large else ())
     }
-    prefix = overlay.mount(root, hidden, owner.watch) if data.is_large else None
-    if not prefix:
-        untracked_data.copy(root, data, both, sources.merged.max_copy)
+    scratch, most = sources.folder / "overlay", sources.merged.max_copy
+    prefix = overlay.mount(layers, hidden, scratch, owner.watch) if layers else None
+    if not (prefix and data.is_large):
+        untracked_data.copy(root, data, both, most)
+    if not (prefix and folders):
+        top = Path(root.anchor)
+        untracked_data.copy(top, outside.data, [links.private(tree, top) for tree in both], most)
     return prefix or ()
 
 
@@ -207,19 +221,18 @@ def prepare(
         prefix = _share_data(sources, data, own, owner)
     except OSError as error:
         raise copying_error(error, sources.folder) from None
-    if follow_pins and not any(own_pythons.values()):
-        pythons, about_pins = pinning.follow(sources, python, announce)
-        notes += about_pins + pinning.unread_notes(sources)
+    follows = follow_pins and not any(own_pythons.values())
+    pinned = pinning.follow(sources, python, announce) if follows else pinning.Pinned(pythons)
     stale = data.built if native and not commands["head"] else ()
     space = Workspace(
         sources,
-        pythons,
+        pinned.pythons,
         variables,
         sources.changed,
         prefix,
         native,
         stale,
-        notes + _data_notes(data) + _lfs_notes(sources) + _creep_notes(sources),
+        [*notes, *pinned.notes, *_data_notes(data), *_lfs_notes(sources), *_creep_notes(sources)],
     )
     for name, command in commands.items():
         if command:
@@ -228,6 +241,11 @@ def prepare(
     submodules.require_own_revisions(sources)
     if compiled:
         native_code.require_rebuilt(compiled[0], data.built, trees.listing(head))
-    return (
-        replace(space, changed=trees.changed_files(base, head)) if any(commands.values()) else space
-    )
+    unmatched = [
+        *sources.unmatched,
+        *pinned.unmatched,
+        *lfs.unmatched(sources.changed, {"base": base, "head": head}),
+        *generated_files.find(sources.repository, sources.changed, data.files, (base, head)),
+    ]
+    changed = trees.changed_files(base, head) if any(commands.values()) else sources.changed
+    return replace(space, changed=changed, unmatched=unmatched)

@@ -17,7 +17,7 @@ from perfsuite.report import exports
 from perfsuite.report import history as report
 from perfsuite.report import html as page
 from perfsuite.results import history as results
-from perfsuite.studies.history import study
+from perfsuite.studies.history import study, walk
 
 MAX_ROWS = 40
 
@@ -60,7 +60,7 @@ def history(
     judging = Judging(limit=limit, all=everything)
     with options.request(context, execution, judging, debug=debug) as request:
         found = study.history(
-            request, commits, study.Options(reference, retry, stop_after or math.inf)
+            request, commits, walk.Options(reference, retry, stop_after or math.inf)
         )
     try:
         if push:

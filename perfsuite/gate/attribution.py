@@ -3,7 +3,6 @@
 import difflib
 import functools
 import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -40,16 +39,17 @@ def _edited_lines(base: Path, head: Path) -> list[tuple[int, int]]:
 def _cause(rise: causes.Rise, metric: str, unit: str) -> Cause:
     if rise.place.kind == "thread":
         return Cause("thread", rise.name, "on head, threads stay busy between calls")
-    base, head = (text.amount(max(0.0, value), unit) for value in (rise.base, rise.head))
+    base, head = text.amounts([max(0.0, rise.base), max(0.0, rise.head)], unit)
     parts = [f"{metric} {base} -> {head}"]
+    if unit == "s" and not rise.base:
+        parts = [f"{metric} {head}, not seen on base"]
     if metric.startswith("leak"):
         # A function's total includes its result, which is freed later.
         parts = [f"keeps {text.amount(rise.weight, unit)} more"]
     parts += [f"at {rise.place.path}:{rise.place.line}"] if rise.place.path else []
     if rise.place.own and rise.place.kind == "function":
         parts.append("touched by the change" if rise.touched else "not touched by the change")
-    name = re.sub(r"(\.<(\w+comp|genexpr|lambda)>)+$", "", rise.name)
-    return Cause(rise.place.kind, name, ", ".join(parts))
+    return Cause(rise.place.kind, rise.name, ", ".join(parts))
 
 
 def _unseen(ran: Sequence[Function], tables: Iterable[causes.Table]) -> list[Cause]:
@@ -116,7 +116,13 @@ def explain(
     def rises(series: Series, profiler: str) -> list[causes.Rise]:
         metric = series.metric()
         gap = 0.0 if profiler == "threads" else (metric.head or 0) - (metric.base or 0)
-        base, head = (tables.get((series.spec.name, profiler, side), []) for side in NAMES)
+        base, head = (
+            [
+                causes.scaled(t, call or 0)
+                for t in tables.get((series.spec.name, profiler, side), [])
+            ]
+            for side, call in zip(NAMES, (metric.base, metric.head), strict=True)
+        )
         return causes.rises(base, head, gap, touched)
 
     found = [

@@ -9,6 +9,7 @@ from perfsuite.errors import NothingSelectedError, PerfsuiteError
 from perfsuite.gate.processes.pipe import LostError
 from perfsuite.gate.processes.side import Side
 from perfsuite.protocol import NO_PYTEST, Collected, Outcome
+from perfsuite.settings_file import find_table
 
 
 def refuse_strays(root: Path, base: Side, head: Side) -> None:
@@ -48,9 +49,9 @@ def _refuse_bad_usage(
     unmatched = [one for one in head.unmatched if one in base.unmatched]
     if unmatched and not (head.problems or base.problems):
         raise NothingSelectedError(f"{unmatched[0]} selects no test on either side; check the path")
-    is_ours = settings.find_table(sources.cwd("head")) is not None
+    is_ours = find_table(sources.cwd("head")) is not None
     for test in head.tests:
-        if is_ours or "limit" in test.marker:
+        if is_ours or ("limit" in test.marker and not head.has_own_marker):
             settings.parse_marker(test.marker, test.id)
 
 

@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from perfsuite.checkout import sources as checkout
-from perfsuite.checkout import workspace
+from perfsuite.checkout import temporary_folder, workspace
 from perfsuite.checkout.git import Repository
+from perfsuite.errors import PerfsuiteError
 from perfsuite.gate import borrowing, conclusion
 from perfsuite.gate.comparison import Comparison
 from perfsuite.gate.processes.reaper import Reaper
-from perfsuite.gate.processes.side import Side
 from perfsuite.gate.processes.signals import interruptible
 from perfsuite.gate.request import Request
 from perfsuite.judge import shards
@@ -25,11 +25,9 @@ class Driver:
 
     def __init__(self, request: Request, sources: checkout.Sources, reaper: Reaper) -> None:
         self.sources, self._reaper, execution = sources, reaper, request.execution
-        self.sides: list[Side] = []
+        self.comparisons: list[Comparison] = []
         self._space = None
-        is_same = not sources.changed and execution.base_python == execution.head_python
-        # Where pytest itself runs the tests, the same source leaves the gate nothing to run.
-        if not is_same or sources.merged.all or request.judging.plain is None:
+        if self._has_work(request) or execution.may_change_pythons:
             self._space = workspace.prepare(
                 sources,
                 execution.python,
@@ -40,17 +38,28 @@ class Driver:
                 announce=lambda stage: execution.show(Step(stage, 0, 0)),
             )
 
+    def _has_work(self, request: Request) -> bool:
+        """Where pytest itself runs the tests, the same source leaves the gate nothing to run."""
+        sources, execution = self.sources, request.execution
+        differ = (
+            sources.changed or sources.unmatched or execution.base_python != execution.head_python
+        )
+        return bool(differ or sources.merged.all or request.judging.plain is None)
+
     @property
-    def has_work(self) -> bool:
+    def may_have_work(self) -> bool:
         return self._space is not None
 
     def run(self, request: Request) -> Result:
         """`request` may name fewer tests than before, and add plain pytest's times."""
         began = time.monotonic()
-        if not self._space:
+        if not (self._space and self._has_work(request)):
             return conclusion.unchanged(self.sources, request.judging.plain or {})
-        comparison = Comparison(request, self._space, self._reaper)
-        self.sides += comparison.sides
+        space, execution = self._space, request.execution
+        if execution.may_change_pythons and execution.base_python and execution.head_python:
+            pythons = {"base": execution.base_python, "head": execution.head_python}
+            space = replace(space, pythons=pythons)
+        self.comparisons.append(comparison := Comparison(request, space, self._reaper))
         try:
             comparison.run()
             result = borrowing.complete(comparison.evidence(), compare)
@@ -67,17 +76,27 @@ def prepared(request: Request) -> Iterator[Driver]:
     revisions = checkout.revisions(
         repository, subject.base, subject.head, same=subject.base_is_head
     )
-    folder = checkout.temporary_folder(repository)
+    folder = temporary_folder.make(repository.root)
     reaper = Reaper(folder)
     try:
         sources = checkout.make(
-            repository, folder, subject.folder, revisions, request.override, subject.tests_from
+            repository,
+            folder,
+            subject.folder,
+            revisions,
+            request.override,
+            subject.tests_from,
+            subject.untracked_code,
         )
         yield (driver := Driver(request, sources, reaper))
+    except (OSError, PerfsuiteError) as error:
+        if temporary_folder.says_full(str(error)) or temporary_folder.is_full(folder):
+            raise PerfsuiteError(temporary_folder.no_room(folder)) from None
+        raise
     finally:
         reaper.close()
-        for side in driver.sides if driver else ():
-            side.kill()
+        for comparison in driver.comparisons if driver else ():
+            comparison.kill()
 
 
 def compare(request: Request) -> Result:

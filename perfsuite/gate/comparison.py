@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from perfsuite.checkout.borrowed_tests import is_test_file
 from perfsuite.checkout.sources import NAMES
 from perfsuite.checkout.workspace import Workspace
 from perfsuite.gate import attribution, collecting, launching, selection
@@ -17,6 +18,9 @@ from perfsuite.gate.processes.side import Side
 from perfsuite.gate.reach.tracking import Reach
 from perfsuite.gate.request import Request
 from perfsuite.gate.selection import SelectedTest
+from perfsuite.gate.startup import causes as startup_causes
+from perfsuite.gate.startup.measuring import Measuring
+from perfsuite.gate.startup.nominating import Nominations
 from perfsuite.gate.steal_time import StealTime
 from perfsuite.judge.benchmark_state import BenchmarkState, Expectation
 from perfsuite.judge.rules import Rules
@@ -50,6 +54,9 @@ class Comparison:
         self._pass = FirstPass(self._runner, self._reach, self._show)
         self._evidence = Evidence(request, space, request.subject.shard, runs=self._pass.runs)
         self._evidence.is_only_prose = self._reach.change.is_only_prose
+        self._collected: Mapping[str, Collected] = {}
+        launches = [side.launch for side in self.sides]
+        self._startup = Measuring(launches, reaper, self._runner.time_left, self._show)
 
     def _refuse_strays(self) -> None:
         collecting.refuse_strays(self._sources.repository.root, *self.sides)
@@ -68,12 +75,17 @@ class Comparison:
             self._first_pairs(selected)
             self._decide()
         self._runner.stop()
+        self._check_startup()
+
+    def kill(self) -> None:
+        for side in (*self.sides, *self._startup.sides):
+            side.kill()
 
     def _collect(self) -> None:
         self._show(Step("collecting", 0, 0, None, self._settings.budget))
         self._reach.watch(self.sides)
         started, one_at_a_time = time.monotonic(), self._settings.exclusive
-        collected = collecting.collect(
+        self._collected = collected = collecting.collect(
             self._sources, self.sides, one_at_a_time=one_at_a_time and not self._settings.fork
         )
         self._runner.start_cost = time.monotonic() - started
@@ -177,6 +189,29 @@ class Comparison:
                 else attribution.explain(profile, self._sources, self._reach, trace)
             )
 
+    def _check_startup(self) -> None:
+        evidence, change = self._evidence, self._reach.change
+        states = {test: state for test, state in evidence.states.items() if state.pairs}
+        touches_code = bool(change.everything) or not all(map(is_test_file, change.files))
+        nominations = Nominations(
+            self._collected, self._pass.runs, self._reach.touches_imports(), touches_code
+        )
+        candidates = nominations.candidates(
+            [test for test in evidence.tests if test.id in states],
+            {test: state.cold_starts for test, state in states.items()},
+        )
+        evidence.startup.update((candidate.test.id, candidate) for candidate in candidates)
+        self._startup.run(candidates, self._settings.accept, confirm=self._request.judging.confirm)
+        for test, pairs in self._startup.pairs.items():
+            ran = self._reach.changed_functions(self._pass.runs["head"][test].trace)
+            found = [
+                cause
+                for series in evidence.startup[test].series.values()
+                if series.phase == "regressed"
+                for cause in startup_causes.explain(series, pairs, ran)
+            ]
+            evidence.causes[test] = [*evidence.causes.get(test, ()), *found]
+
     def evidence(self) -> Evidence:
         """All that was found, also if the run was interrupted."""
         return replace(
@@ -185,4 +220,5 @@ class Comparison:
             fork_hazard=next((side.hazard for side in self.sides if side.hazard), None),
             stolen=self._steal.share(),
             time_left=self._runner.time_left(),
+            problems=self._reach.problems(),
         )

@@ -10,15 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from perfsuite import metrics
+from perfsuite.checkout import temporary_folder
 from perfsuite.checkout.sources import NAMES, Sources
 from perfsuite.checkout.workspace import Workspace
 from perfsuite.gate import attribution, steal_time
 from perfsuite.gate.request import Request
 from perfsuite.gate.selection import SelectedTest
+from perfsuite.gate.startup.nominating import Candidate
 from perfsuite.judge import environment_diff, output_check, shards, verdicts
 from perfsuite.judge.benchmark_state import BenchmarkState
 from perfsuite.judge.pairs import ArmResult
-from perfsuite.protocol import Call
+from perfsuite.protocol import Call, Outcome
 from perfsuite.report import text
 from perfsuite.results.gate_result import Benchmark, Cause, Result, Shard, Situation
 
@@ -43,11 +45,13 @@ class Evidence:
     reasons: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """By benchmark, what reached it."""
     states: dict[str, BenchmarkState] = field(default_factory=dict)
+    startup: dict[str, Candidate] = field(default_factory=dict)
     causes: dict[str, Sequence[Cause]] = field(default_factory=dict)
     environments: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     fork_hazard: str | None = None
     stolen: float = 0.0
     time_left: float = 0.0
+    problems: Sequence[str] = ()
 
     @property
     def sources(self) -> Sources:
@@ -93,6 +97,12 @@ def _untimed(test_id: str) -> Benchmark:
     return verdicts.ruled(blank, Situation.UNCHANGED, strict=False)
 
 
+def _had_no_room(outcome: Outcome) -> bool:
+    return outcome.status == "failed" and temporary_folder.says_full(
+        outcome.reason + outcome.detail
+    )
+
+
 def _verdict(evidence: Evidence, test: SelectedTest, state: BenchmarkState | None) -> Benchmark:
     base, head = (evidence.runs[name].get(test.id) for name in NAMES)
     outcomes = base.outcome if base else test.base, head.outcome if head else test.head
@@ -101,16 +111,24 @@ def _verdict(evidence: Evidence, test: SelectedTest, state: BenchmarkState | Non
     if evidence.is_unchanged and outcomes[1].status == "measured":
         return _untimed(test.id)
     chosen = evidence.sources.merged
+    measured = state.metrics.report() if state and state.pairs else {}
+    if candidate := evidence.startup.get(test.id):
+        measured |= {name: series.metric() for name, series in candidate.series.items()}
+    was_timed = any(run and run.outcome.status == "measured" for run in (base, head))
     benchmark = verdicts.judge(
         test.id,
         *outcomes,
-        state.metrics.report() if state and state.pairs else {},
+        measured,
+        is_benchmark=test.is_benchmark or was_timed,
         acceptances=chosen.accept,
         strict=chosen.strict,
         same_output=test.settings.same_output,
     )
     if state and not state.comparable and not benchmark.exit_code:
         reason = f"it ran once on both sides, and from then on: {benchmark.reason}"
+        return verdicts.ruled(benchmark, Situation.NOT_MEASURED, strict=False, reason=reason)
+    if benchmark.situation is not Situation.OTHER_TEST and any(map(_had_no_room, outcomes)):
+        reason = temporary_folder.no_room(evidence.sources.folder)
         return verdicts.ruled(benchmark, Situation.NOT_MEASURED, strict=False, reason=reason)
     if state and state.first_failure and benchmark.situation is Situation.NOT_MEASURED:
         return replace(benchmark, reason=f"{state.first_failure}; there was no time to try again")
@@ -146,7 +164,7 @@ def _benchmark(evidence: Evidence, test: SelectedTest, packages: Sequence[Cause]
     causes = list(evidence.causes.get(test.id, ()))
     if benchmark.verdict in ("regressed", "accepted", "broken"):
         causes[2:2] = packages
-    if benchmark.verdict in ("regressed", "accepted") and not causes:
+    if benchmark.verdict in ("regressed", "accepted") and benchmark.metrics and not causes:
         causes = [attribution.NOTHING]
     return replace(
         benchmark,
@@ -183,7 +201,7 @@ def _notes_on(state: BenchmarkState) -> list[str]:
 
 def _notes(evidence: Evidence, benchmarks: Sequence[Benchmark]) -> list[str]:
     space = evidence.workspace
-    notes = list(space.notes)
+    notes = [*space.sources.notes, *space.notes]
     if (
         not space.changed
         and len(set(space.pythons.values())) == 1
@@ -207,9 +225,11 @@ def _notes(evidence: Evidence, benchmarks: Sequence[Benchmark]) -> list[str]:
     return notes
 
 
-def _result(sources: Sources, judged: Sequence[Benchmark], *, is_whole: bool) -> Result:
+def _result(
+    sources: Sources, judged: Sequence[Benchmark], known: Sequence[str] = (), *, is_whole: bool
+) -> Result:
     listed = [one for one in judged if one.situation is not Situation.CLEARED or one.metrics]
-    problems = verdicts.problems_of_whole_run(listed) if is_whole else []
+    problems = [*known, *(verdicts.problems_of_whole_run(listed) if is_whole else ())]
     verdict, exit_code = verdicts.overall(listed, problems)
     return Result(
         verdict,
@@ -225,7 +245,8 @@ def _result(sources: Sources, judged: Sequence[Benchmark], *, is_whole: bool) ->
 
 def unchanged(sources: Sources, benchmarks: Iterable[str]) -> Result:
     """For sides with the same source, where pytest itself has run the tests."""
-    return _result(sources, list(map(_untimed, benchmarks)), is_whole=True)
+    result = _result(sources, list(map(_untimed, benchmarks)), is_whole=True)
+    return replace(result, notes=tuple(sources.notes))
 
 
 def conclude(
@@ -244,7 +265,7 @@ def conclude(
     for one in (one for one in judged if one.is_benchmark or one.exit_code):
         _log.debug("%s: %s, exit %d. %s", one.id, one.situation, one.exit_code, one.reason)
     is_whole = not interrupted and (not shard or shard.count == 1)
-    result = _result(evidence.sources, judged, is_whole=is_whole)
+    result = _result(evidence.sources, judged, evidence.problems, is_whole=is_whole)
     result = replace(
         result,
         notes=(*_notes(evidence, judged), *notes),

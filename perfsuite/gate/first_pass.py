@@ -36,7 +36,7 @@ class FirstPass:
 
     def _note(self, side: str, test: str, run: ArmResult) -> None:
         self.runs[side][test] = run
-        self._reach.note_reads(run.trace)
+        self._reach.note_reads(side, run.trace)
 
     def _run_alone(self, side: Side, wanted: Collection[str]) -> dict[str, ArmResult]:
         """In order, with the other side's runner ended. Each benchmark is only called."""
@@ -45,7 +45,7 @@ class FirstPass:
             if not self._proceed(f"testing {side.name}", number, len(tests)):
                 break
             done = side.run(protocol.Run(test, following, watch=side.watch is not None))
-            runs[test] = ArmResult(done.outcome, done.call or protocol.Call(), trace=done.trace)
+            runs[test] = ArmResult.of(done)
         side.describe()
         side.end_runner()
         return runs

@@ -1,12 +1,11 @@
 """Two sides that both run in the user's own folder, as pytest would. They need no git."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from perfsuite.checkout import interpreters, workspace
+from perfsuite.checkout import interpreters, temporary_folder, trees, workspace
 from perfsuite.checkout.sources import NAMES, project_around
 from perfsuite.errors import PerfsuiteError
 from perfsuite.gate import launching
@@ -35,6 +34,7 @@ def _launch(request: Request, chosen: Settings, python: str, project: Path, fold
         args=[f"--override-ini=cache_dir={folder / 'cache'}", *request.subject.pytest_args],
         paths=(),
         device=chosen.device,
+        shadowing=trees.standard_names(path.name for path in project.glob("*.py")),
     )
     variables = workspace.shared_variables(inherited, chosen) | own
     return Launch([python], variables, job, chosen.timeout, launching.may_fork(chosen))
@@ -46,7 +46,7 @@ def opened(request: Request, chosen: Settings) -> Iterator[tuple[PairRunner, lis
     cwd = request.subject.folder.resolve()
     root = next((one for one in (cwd, *cwd.parents) if (one / ".git").exists()), cwd)
     python, notes = interpreters.choose(request.execution.python, cwd, root)
-    folder = Path(tempfile.mkdtemp(prefix="perfsuite-")).resolve()
+    folder = temporary_folder.make(root)
     reaper, sides = Reaper(folder), []
     request.execution.show(Step("collecting", 0, 0))
     try:

@@ -50,6 +50,7 @@ def launch(workspace: Workspace, subject: Subject, name: str) -> Launch:
         args=_moved(subject.pytest_args, root, tree),
         paths=_moved(subject.paths, root, tree),
         device=chosen.device,
+        shadowing=trees.standard_names(trees.listing(tree)),
     )
     python = (*workspace.prefix, workspace.pythons[name])
     return Launch(python, workspace.variables(name), job, chosen.timeout, may_fork(chosen))

@@ -17,7 +17,7 @@ from perfsuite.judge.pairs import ArmResult, PairRequest, PairResult
 
 _log = logging.getLogger(__name__)
 
-MAX_SOAK_SECONDS = 40.0
+SHORTEST_SOAK_SECONDS, MAX_SOAK_SECONDS = 5.0, 40.0
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,7 @@ class Solo:
 
 
 def stop(arms: Sequence[Arm]) -> list[ArmResult]:
-    ended = [wait() for wait in [arm.stop() for arm in arms]]
-    return [ArmResult(one.outcome, one.call or protocol.Call(), trace=one.trace) for one in ended]
+    return [ArmResult.of(wait()) for wait in [arm.stop() for arm in arms]]
 
 
 def _batch(arm: Arm, pace: Pace, scale: int, processor: int) -> batching.Batch:
@@ -43,7 +42,8 @@ def _batch(arm: Arm, pace: Pace, scale: int, processor: int) -> batching.Batch:
 
 
 class Pairs:
-    def __init__(self, timeout: float) -> None:
+    def __init__(self, timeout: float, time_left: Callable[[], float]) -> None:
+        self.time_left = time_left
         self._soak = min(MAX_SOAK_SECONDS, timeout / 3)
         self._outputs = OutputFiles()
         self._rng = random.Random()
@@ -62,8 +62,9 @@ class Pairs:
 
     def _probe(self, arms: Sequence[Arm], request: PairRequest) -> list[protocol.Readings | None]:
         """All at once, since nothing is timed."""
-        soak, quick = self._soak * request.soak, request.conditions.in_order
-        command = protocol.Probe(request.probes, request.leak_floor, soak, quick)
+        soak = request.soak * min(self._soak, max(SHORTEST_SOAK_SECONDS, self.time_left() / 10))
+        quick = request.conditions.in_order
+        command = protocol.Probe(request.probes, *request.leak_floors, soak, quick)
         answers = [wait() for wait in [arm.probe(command) for arm in arms]]
         return [answer.readings if answer else None for answer in answers]
 

@@ -29,7 +29,7 @@ class PairRunner:
         self.start_cost = 0.0
         self._one_at_a_time, self._may_share = one_at_a_time, may_share
         self._generation = 0
-        self.pairs = pair.Pairs(head.launch.timeout)
+        self.pairs = pair.Pairs(head.launch.timeout, lambda: self.time_left())
         self.exclusive: set[str] = set()
         """The tests that cannot run while the other side is alive."""
         self.time_left: Callable[[], float] = lambda: math.inf

@@ -7,6 +7,7 @@ from typing import Any
 
 from perfsuite import metrics
 from perfsuite.checkout.borrowed_tests import BorrowedTests
+from perfsuite.checkout.untracked_code import Kept
 from perfsuite.report.progress import Step
 from perfsuite.results.gate_result import Shard
 from perfsuite.settings import Settings
@@ -27,6 +28,8 @@ class Subject:
     only: Collection[str] | None = None
     shard: Shard | None = None
     tests_from: BorrowedTests | None = None
+    untracked_code: Kept | None = None
+    """What base had outside git, if it is a saved run's source."""
     borrows: bool = True
     """Run a benchmark that base lacks on base's code, from head's test files."""
     command: tuple[str, ...] = ()
@@ -40,6 +43,8 @@ class Execution:
     base_python: str | None = None
     head_python: str | None = None
     pins: bool = True
+    may_change_pythons: bool = False
+    """Whether the request that is run may name other interpreters than the one that is prepared."""
     setup: str | None = None
     device: str | None = None
     variables: Mapping[str, str] | None = None

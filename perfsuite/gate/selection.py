@@ -28,6 +28,11 @@ class _Side:
     def __init__(self, collected: Collected, project: Settings) -> None:
         self.tests: Mapping[str, CollectedTest] = {test.id: test for test in collected.tests}
         self._problems, self._project = collected.problems, project
+        self._without_benchmarks = collected.problems_without_benchmarks
+
+    def may_be_benchmarks(self, place: str) -> bool:
+        """For what could not be collected."""
+        return place in self._problems and place not in self._without_benchmarks
 
     def _holder(self, test_id: str) -> str | None:
         for place in self._problems:
@@ -62,7 +67,7 @@ def _matched(test_id: str, base: _Side, head: _Side, *, by_source: bool) -> Sele
     return SelectedTest(
         test_id,
         settings.merge(old, new),
-        is_benchmark=any(test.is_benchmark for test in both),
+        is_benchmark=any(test.is_benchmark for test in both) or head.may_be_benchmarks(test_id),
         edited=len(both) == 2
         and (
             both[0].fingerprint != both[1].fingerprint

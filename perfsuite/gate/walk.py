@@ -76,9 +76,7 @@ class Walk:
             watch = side.watch is not None
             side.begin(protocol.Run(test, after, as_plain=True, plain_calls=calls, watch=watch))
         for index, test in present:
-            done = self.sides[index].done()
-            call = done.call or protocol.Call()
-            self.others[index][test] = ArmResult(done.outcome, call, trace=done.trace)
+            self.others[index][test] = ArmResult.of(self.sides[index].done())
 
     def stops(self, sides: Collection[Side]) -> Iterator[tuple[PairRequest, dict[str, PytestArm]]]:
         """Each request's arms on these sides, after the tests before it. The caller runs them."""

@@ -10,7 +10,7 @@ from perfsuite.github import job, measuring
 from perfsuite.report import console, html, markdown
 from perfsuite.report import history as report
 from perfsuite.results import history as results
-from perfsuite.studies.history import study
+from perfsuite.studies.history import study, walk
 
 STOP_AFTER = "4h"
 """A hosted runner ends a job after six hours, and its points would be lost."""
@@ -20,7 +20,7 @@ BUNDLE = "notes.bundle"
 def history() -> int:
     repository, options = (
         Repository.around(Path.cwd()),
-        study.Options(stop_after=units.duration(STOP_AFTER)),
+        walk.Options(stop_after=units.duration(STOP_AFTER)),
     )
     try:
         found = study.history(measuring.request("cpu"), f"{job.given('since')}..HEAD", options)

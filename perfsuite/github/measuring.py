@@ -14,6 +14,7 @@ from perfsuite.report import console, html, markdown, terminal
 from perfsuite.report.progress import Progress
 from perfsuite.results import gate_result
 from perfsuite.results.gate_result import Result
+from perfsuite.settings_file import DEVICES
 from perfsuite.studies import creep, upgrades
 from perfsuite.suite import plots
 
@@ -56,7 +57,7 @@ def used_the_gpu(result: Result) -> bool:
 
 def gate() -> int:
     """Even a refusal is saved as a result, so that the pull request is told why."""
-    device = settings.choice(job.given("device") or "cpu", settings.DEVICES)
+    device = settings.choice(job.given("device") or "cpu", DEVICES)
     shard = shards.parse(job.given("shard") or "1/1")
     try:
         result = creep.gate(request(device).about(base=base(), shard=shard))

@@ -8,11 +8,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from perfsuite import settings, suite
+from perfsuite import suite
 from perfsuite.checkout.git import Repository
 from perfsuite.errors import PerfsuiteError
 from perfsuite.files import MIB, read_text, write_bytes
 from perfsuite.github import project_setup, vendoring
+from perfsuite.settings_file import find_table
 
 ACTION = Path(".github/actions/perfsuite")
 WORKFLOW = Path(".github/workflows/performance.yml")
@@ -96,7 +97,7 @@ def write(project: Path, *, history: bool = False) -> Iterator[tuple[str, Path]]
     """Yields what became of each file."""
     project, root = project.resolve(), Repository.around(project).root
     pyproject = project / "pyproject.toml"
-    has_settings = settings.find_table(project)
+    has_settings = find_table(project)
     with_settings = None if has_settings else _with_settings(pyproject)
     install = project_setup.install_command(project)
     cuda = " && uv pip install 'tensorflow[and-cuda]'" * project_setup.uses_tensorflow(project)

@@ -10,6 +10,7 @@ from perfsuite.judge.metric_set import MetricSet
 from perfsuite.judge.pairs import ArmResult, Conditions, PairRequest, PairResult, Timing
 from perfsuite.judge.rules import Rules
 from perfsuite.judge.series import Phase
+from perfsuite.protocol import Startup
 from perfsuite.settings import Settings
 
 _log = logging.getLogger(__name__)
@@ -75,6 +76,8 @@ class BenchmarkState:
         )
         self.pairs = 0
         self.last: PairResult | None = None
+        self.cold_starts: list[tuple[Startup, Startup]] = []
+        """Of its first pair without the earlier tests, which may have warmed it up."""
         self.comparable = True
         """False once it has failed in every way of running it."""
         self.first_failure = ""
@@ -138,7 +141,7 @@ class BenchmarkState:
             conditions,
             self._timing(fresh=fresh, in_order=conditions.in_order),
             metrics.probes(fresh=fresh),
-            metrics.series["leak"].spec.floor,
+            metrics.leak_floors,
             metrics.wants_soak,
             prefer_probes=self.pairs % 2 == 1 and not order.needs_pair(metrics.time),
             first_calls_apart=bool(self.pairs) and metrics.series["first_call"].wants(fresh=fresh),
@@ -151,6 +154,8 @@ class BenchmarkState:
             self._try_another_way(request, result)
             return
         self.pairs += 1
+        if not (self.cold_starts or request.conditions.in_order):
+            self.cold_starts.append((result.base.startup, result.head.startup))
         if result.time and request.conditions.in_order:
             self._check_against_plain(result.head)
         elif result.time and self._stays_unlike_order(request, result.head):

@@ -3,9 +3,9 @@
 import math
 import statistics
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from perfsuite.protocol import Place
+from perfsuite.protocol import WHOLE_CALL, Place
 
 Table = Mapping[str, Place]
 
@@ -22,6 +22,18 @@ class Rise:
     """The part of the rise that is this place's own."""
     place: Place
     touched: bool
+
+
+def scaled(table: Table, call: float) -> Table:
+    """In shares of the measured `call`, since a profiler slows it and threads' times add up."""
+    rows = {name: row for name, row in table.items() if name != WHOLE_CALL}
+    if WHOLE_CALL not in table:
+        return rows
+    factor = call / (max(row.total for row in table.values()) or 1.0)
+    return {
+        name: replace(row, total=row.total * factor, alone=row.alone * factor)
+        for name, row in rows.items()
+    }
 
 
 def _column(tables: Sequence[Table], name: str, key: str) -> list[float]:

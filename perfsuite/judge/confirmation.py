@@ -58,7 +58,12 @@ def decide(series: Series, rules: Rules, false_alarms: float) -> Phase:
     if enough and screening.clears(series, series.counted(fresh=True), rules):
         return "passed"
     last_look = rules.fewest_to_convict(false_alarms) + rules.convicting_looks[-1][0]
-    return "inconclusive" if len(values) >= last_look else "suspect"
+    if len(values) < last_look:
+        return "suspect"
+    # A change just under the limit would never be decided, and it may go either way.
+    is_within = signed_rank.estimate(values) <= series.bound()
+    is_bounded = signed_rank.p_below(values, series.bound(2)) <= rules.clearing_looks[-1][1]
+    return "passed" if is_within and is_bounded and screening.may_pass(series) else "inconclusive"
 
 
 def pairs_to_next_look(series: Series, rules: Rules, false_alarms: float) -> int:

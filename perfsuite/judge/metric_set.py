@@ -12,8 +12,9 @@ from perfsuite.judge.pairs import ArmResult, PairRequest, PairResult
 from perfsuite.judge.rules import Rules
 from perfsuite.judge.series import Phase, Series
 from perfsuite.metrics import MetricSpec
+from perfsuite.protocol import LEAK_FLOOR
 from perfsuite.results.gate_result import Metric, Sample
-from perfsuite.settings import Settings
+from perfsuite.settings import Settings, spec_for
 
 NOTABLE_CHANGE = 0.25
 """In a metric that is only reported."""
@@ -22,11 +23,8 @@ _WORST_FIRST = ("regressed", "inconclusive", "improved", "changed", "passed", "s
 
 def _series(spec: MetricSpec, settings: Settings, *, coarse: bool) -> Series:
     """A metric without a limit is not probed. `first_call` costs nothing, and is still reported."""
-    is_ours = spec.name in metrics.BY_NAME
-    limit = settings.limits.get(spec.family if is_ours else spec.name, spec.limit)
-    limit = settings.limit if spec.name == "time" else limit
-    chosen = replace(spec, limit=limit, floor=settings.floors.get(spec.name, spec.floor))
-    return Series(chosen, phase="skipped" if limit is None else "screening", coarse=coarse)
+    chosen = spec_for(spec, settings)
+    return Series(chosen, phase="skipped" if chosen.limit is None else "screening", coarse=coarse)
 
 
 def _counts(extra_info: Mapping[str, Any]) -> dict[str, float]:
@@ -60,6 +58,13 @@ def _sample(spec: MetricSpec, request: PairRequest, result: PairResult) -> Sampl
     return Sample(max(0.0, base), max(0.0, head))
 
 
+def _with_probed_floor(series: Series, result: PairResult) -> Series:
+    """The shorter a call, the less it may leak. The probe says how little it could tell."""
+    floors = [(arm.readings or {}).get(LEAK_FLOOR) for arm in (result.base, result.head)]
+    known = [floor for floor in floors if isinstance(floor, int | float)]
+    return replace(series, spec=replace(series.spec, floor=max(known, default=series.spec.floor)))
+
+
 def _after(
     series: Series, request: PairRequest, result: PairResult, rules: Rules, false_alarms: float
 ) -> Series:
@@ -70,6 +75,8 @@ def _after(
         return series
     if isinstance(sample, str):
         return replace(series, phase="skipped", reason=sample)
+    if series.spec.name == "leak":
+        series = _with_probed_floor(series, result)
     setting = request.conditions.in_order
     sample = replace(sample, fresh=request.fresh, generation=request.generation, in_order=setting)
     series = replace(series, samples=(*series.samples, sample))
@@ -132,6 +139,12 @@ class MetricSet:
             and (series.samples[1:] or not all(sample.in_order for sample in series.samples))
             and any(map(series.is_past_limit, series.relevant))
         ]
+
+    @property
+    def leak_floors(self) -> tuple[float, float | None]:
+        """Per call and, unless the project has chosen that one, per second."""
+        per_second = None if "leak" in self.settings.floors else metrics.LEAK_PER_SECOND
+        return spec_for(metrics.BY_NAME["leak"], self.settings).floor, per_second
 
     @property
     def wants_soak(self) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from perfsuite.protocol import Call, Outcome, Readings, Trace
+from perfsuite.protocol import Call, Done, Outcome, Readings, Startup, Trace
 from perfsuite.results.gate_result import Sample
 
 
@@ -56,7 +56,8 @@ class PairRequest:
     conditions: Conditions = Conditions()
     timing: Timing | None = None
     probes: tuple[str, ...] = ()
-    leak_floor: float = 0.0
+    leak_floors: tuple[float, float | None] = (0.0, None)
+    """In bytes per call, and per second."""
     soak: bool = False
     prefer_probes: bool = False
     """A pedantic test allows a fixed number of calls, so a pair either times them or probes."""
@@ -82,6 +83,11 @@ class ArmResult:
     fastest: float = 0.0
     """Seconds a call in its fastest batch, which a cold start does not inflate."""
     trace: Trace | None = None
+    startup: Startup = Startup()  # noqa: RUF009
+
+    @classmethod
+    def of(cls, done: Done) -> "ArmResult":
+        return cls(done.outcome, done.call or Call(), trace=done.trace, startup=done.startup)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ def coarse_bound(series: Series, rules: Rules) -> float:
     return max(math.log1p(rules.coarse_bound), series.bound(2))
 
 
-def _may_pass(series: Series) -> bool:
+def may_pass(series: Series) -> bool:
     """Whether it has been measured in every setting that could show a slowdown."""
     only_roughly = series.spec.probe and [sample.in_order for sample in series.samples] == [True]
     if only_roughly and not series.coarse:
@@ -27,7 +27,7 @@ def _may_pass(series: Series) -> bool:
 
 def rules_out_large(series: Series, samples: Sequence[Sample], rules: Rules) -> bool:
     """Whether timed pairs, even a single one, rule out the coarse bound."""
-    if not samples or not _may_pass(series):
+    if not samples or not may_pass(series):
         return False
     values = series.log_ratios(samples)
     errors = [rules.unknown_error if sample.error is None else sample.error for sample in samples]
@@ -37,7 +37,7 @@ def rules_out_large(series: Series, samples: Sequence[Sample], rules: Rules) -> 
 
 def clears(series: Series, samples: Sequence[Sample], rules: Rules) -> bool:
     """Whether `samples` rule out twice the limit or, if it was not reached, the coarse bound."""
-    if not _may_pass(series):
+    if not may_pass(series):
         return False
     values = series.log_ratios(samples)
     if series.coarse and series.spec.probe and max(values) < series.bound():
@@ -106,7 +106,7 @@ def decide(series: Series, rules: Rules) -> Phase:
     if centre > series.bound() and is_clear:
         return "suspect"
     # The last pair may have met a stall, and only a long one can tell.
-    if (not series.needs_long_pair or series.stalls) and _may_pass(series):
+    if (not series.needs_long_pair or series.stalls) and may_pass(series):
         if (
             _all_past(series, gains, pairs=3)
             and _upper_bound(values, 0, rules.improving_margin) < -series.bound()

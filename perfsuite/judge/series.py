@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from perfsuite.judge import signed_rank
+from perfsuite.judge.rules import Rules
 from perfsuite.metrics import MetricSpec
 from perfsuite.results.gate_result import Metric, MetricVerdict, Sample
 
@@ -22,6 +23,16 @@ def _ratio(log_ratio: float) -> float:
 def own_error(samples: Sequence[Sample]) -> float:
     """The spread of pairs that their own batches would lead one to expect."""
     return math.sqrt(statistics.fmean((sample.error or 0) ** 2 for sample in samples))
+
+
+def _widened(
+    bounds: tuple[float, float], centre: float, samples: Sequence[Sample]
+) -> tuple[float, float]:
+    """A few pairs can agree by chance far better than their interpreters and batches allow."""
+    generations = len({sample.generation for sample in samples})
+    variance = Rules.least_spread**2 / generations + own_error(samples) ** 2 / len(samples)
+    margin = 2 * math.sqrt(variance)
+    return min(bounds[0], centre - margin), max(bounds[1], centre + margin)
 
 
 @dataclass(frozen=True)
@@ -102,7 +113,7 @@ class Series:
     def _reported(self) -> list[Sample]:
         """Fresh pairs, once there are enough, since screening chose its suspects by its own."""
         fresh = self.counted(fresh=True)
-        return fresh if len(fresh) >= 3 else self.counted(fresh=False)
+        return fresh if len(fresh) >= 3 else self.counted(fresh=False) or fresh
 
     @property
     def estimate(self) -> float:
@@ -116,9 +127,15 @@ class Series:
             case phase:
                 return phase
 
+    @property
+    def is_undecided_suspect(self) -> bool:
+        was_suspect = any(sample.fresh for sample in self.samples)
+        return self.phase == "suspect" or (self.phase == "inconclusive" and was_suspect)
+
     def metric(self, samples: Sequence[Sample] = ()) -> Metric:
         """With the figures of `samples`, if any are given."""
         blank = Metric(self.verdict, self.spec.unit, limit=self.spec.limit, reason=self.reason)
+        blank = replace(blank, suspect=self.is_undecided_suspect)
         if not (samples := samples or self._reported()):
             return blank
         base = statistics.median(sample.base for sample in samples)
@@ -130,6 +147,7 @@ class Series:
             ratio, bounds = _ratio(signed_rank.estimate(logs)), signed_rank.interval(logs)
             if len(logs) == 2 and all(sample.error is not None for sample in samples):
                 bounds = signed_rank.interval_of_two(logs, [s.error or 0 for s in samples])
+            bounds = bounds and _widened(bounds, math.log(ratio), samples)
         low, high = map(_ratio, bounds) if bounds and not self.repeats_exactly else (None, None)
         stalls = self.stalls and self.verdict != "passed"
         return replace(

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from perfsuite.judge.rules import Rules
 from perfsuite.protocol import Outcome
 from perfsuite.results.gate_result import Benchmark, ExitCode, Metric, Situation, Verdict
 from perfsuite.settings import Acceptance
@@ -29,8 +30,10 @@ TABLE: Mapping[Situation, Ruling] = {
     Situation.LAZY: Ruling("inconclusive", 2, 2),
     Situation.LAZY_AND_UNCHANGED: Ruling("inconclusive", 0, 3),
     Situation.UNLIKE_PYTEST: Ruling("inconclusive", 2, 2),
-    Situation.FAILS_ON_BOTH: Ruling("skipped", 0, 3),
-    Situation.SKIPPED_ON_HEAD: Ruling("skipped", 0, 3),
+    Situation.FAILS_ON_BOTH: Ruling("skipped", 2, 2),
+    Situation.SKIPPED_ON_HEAD: Ruling("skipped", 2, 2),
+    Situation.SKIP_ACCEPTED: Ruling("accepted", 0, 0),
+    Situation.OTHER_TEST: Ruling("skipped", 0, 3),
     Situation.UNUSABLE_ON_BASE: Ruling("skipped", 0, 3),
     Situation.NEVER_RUNS: Ruling("skipped", 0, 0),
     Situation.NEW: Ruling("new", 0, 0),
@@ -69,7 +72,7 @@ def _uncompared(base: Outcome, head: Outcome) -> tuple[Situation, str, str] | No
             return Situation.NOT_MEASURED, f"{told(head, 'head')}; base was not run", head.detail
         case _, "failed":
             return Situation.FAILS_ON_HEAD, told(head, "head"), head.detail
-        case "skipped" | "absent", "skipped":
+        case "skipped" | "absent" | "failed", "skipped":
             where = "both sides" if base.status == "skipped" else "head"
             return Situation.NEVER_RUNS, told(head, where), ""
         case _, "skipped":
@@ -89,11 +92,27 @@ def _uncompared(base: Outcome, head: Outcome) -> tuple[Situation, str, str] | No
     return None
 
 
-def _accepted(name: str, metric: Metric, covering: Sequence[Acceptance]) -> Metric:
-    acceptances = [one for one in covering if one.metric in (None, name)]
-    if metric.verdict != "regressed" or not acceptances:
+def _excused(
+    situation: Situation, reason: str, covering: Sequence[Acceptance], *, is_benchmark: bool
+) -> tuple[Situation, str]:
+    """Only a benchmark has to be measured, and its project may let it be skipped."""
+    if not is_benchmark and situation in (Situation.FAILS_ON_BOTH, Situation.SKIPPED_ON_HEAD):
+        return Situation.OTHER_TEST, reason
+    allowing = [acceptance for acceptance in covering if acceptance.metric in (None, "skip")]
+    if situation is Situation.SKIPPED_ON_HEAD and allowing:
+        return Situation.SKIP_ACCEPTED, f"{reason}; {allowing[0].reason}"
+    return situation, reason
+
+
+def accepted(name: str, metric: Metric, covering: Sequence[Acceptance]) -> Metric:
+    """A suspect needs no decision if its whole interval is accepted."""
+    if not (acceptances := [one for one in covering if one.metric in (None, name)]):
         return metric
     widest = max(acceptances, key=lambda acceptance: acceptance.ratio)
+    if metric.suspect and metric.high and metric.high <= widest.ratio:
+        return replace(metric, verdict="accepted", reason=widest.reason, suspect=False)
+    if metric.verdict != "regressed":
+        return metric
     if metric.growth is not None and metric.growth <= widest.ratio:
         return replace(metric, verdict="accepted", reason=widest.reason)
     return replace(metric, reason=f"more than the accepted {widest.ratio:g}x")
@@ -103,16 +122,20 @@ def _may_be_large(name: str, metric: Metric) -> bool:
     """Whether an undecided metric may hide more than a change near its limit."""
     if metric.verdict != "inconclusive":
         return False
-    if metric.base is None or metric.head is None or (name == "time" and not metric.ruled_out):
+    if metric.suspect or metric.base is None or metric.head is None:
         return True
-    return metric.head - metric.base > 2 * max((metric.limit or 0) * metric.base, metric.floor)
+    twice = 2 * max((metric.limit or 0) * metric.base, metric.floor)
+    if name == "time":
+        return not metric.ruled_out or metric.head - metric.base > twice
+    most = max(metric.head, metric.base * (metric.high or 0))
+    return most - metric.base > max(twice, Rules.coarse_bound * metric.base)
 
 
 def _required_output(output: Metric, covering: Sequence[Acceptance]) -> Metric:
     """An output that must stay the same is gated like the other metrics."""
-    accepted = [one for one in covering if one.metric == "output"]
-    if output.verdict in ("changed", "inconclusive") and accepted:
-        return Metric("accepted", reason=accepted[0].reason)
+    allowing = [one for one in covering if one.metric == "output"]
+    if output.verdict in ("changed", "inconclusive") and allowing:
+        return Metric("accepted", reason=allowing[0].reason)
     return output
 
 
@@ -141,17 +164,19 @@ def judge(
     acceptances: Sequence[Acceptance] = (),
     strict: bool = False,
     same_output: bool = False,
+    is_benchmark: bool = True,
 ) -> Benchmark:
     blank = Benchmark(test_id, "inconclusive")
+    covering = [acceptance for acceptance in acceptances if acceptance.covers(test_id)]
     if uncompared := _uncompared(base, head):
         situation, reason, detail = uncompared
+        situation, reason = _excused(situation, reason, covering, is_benchmark=is_benchmark)
         return ruled(blank, situation, strict=strict, reason=reason, detail=detail)
     if head.status == "passed":
         return ruled(blank, Situation.CLEARED, strict=strict)
     if not metrics:
         return ruled(blank, Situation.NOT_MEASURED, strict=strict, reason="never measured")
-    covering = [acceptance for acceptance in acceptances if acceptance.covers(test_id)]
-    judged = {name: _accepted(name, metric, covering) for name, metric in metrics.items()}
+    judged = {name: accepted(name, metric, covering) for name, metric in metrics.items()}
     gated = {name: metric for name, metric in judged.items() if metric.limit is not None}
     if same_output and "output" in judged:
         gated["output"] = _required_output(judged["output"], covering)
@@ -185,7 +210,9 @@ def was_checked(benchmark: Benchmark) -> bool:
 def problems_of_whole_run(listed: Sequence[Benchmark]) -> list[str]:
     """A project's first benchmarks may have nothing to be compared with, and that is no fault."""
     benchmarks = [one for one in listed if one.is_benchmark]
-    first = bool(benchmarks) and all(one.verdict == "new" for one in benchmarks)
+    first = bool(benchmarks) and all(
+        one.verdict == "new" or one.situation is Situation.SKIP_ACCEPTED for one in benchmarks
+    )
     already_fails = any(one.exit_code in (1, 2) for one in listed)
     return [] if first or already_fails or any(map(was_checked, benchmarks)) else [NOTHING_COMPARED]
 

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Generator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from perfsuite.errors import PerfsuiteError
 from perfsuite.files import require_writable
 from perfsuite.judge import environment_diff, unpaired
-from perfsuite.plugin import baselines, bridge, saving
+from perfsuite.plugin import baselines, bridge, saving, standard_modules
 from perfsuite.plugin.held_reports import HeldReports
 from perfsuite.plugin.pairing import Pairing
 from perfsuite.plugin.usage import usage_errors
@@ -18,6 +18,9 @@ from perfsuite.report import text
 from perfsuite.report.unpaired import breach_table
 from perfsuite.results.saved_run import Measurement, SavedRun
 from perfsuite.runtime import environment
+
+if TYPE_CHECKING:
+    from perfsuite.plugin.replay import Snapshot
 
 NOT_COMPARED = 2
 NOTHING_MATCHED = (
@@ -51,7 +54,7 @@ class Comparing:
         self.deselected: set[str] = set()
         self.notes: list[str] = []
         self.pairing = Pairing(self.rules, self.measured)
-        self.source: dict[str, str] = {}
+        self.snapshot: Snapshot | None = None
         self.exit_code = 0
         """In place of pytest's 1, when what failed is that something could not be checked."""
 
@@ -65,10 +68,13 @@ class Comparing:
             self._require_a_comparison()
             self._require_outputs()
         bridge.intercept_saving(self.config, self._save)
-        if bridge.will_save(self.config) and not self.config.option.collectonly:
-            from perfsuite.plugin import replay
+        saves = bridge.will_save(self.config)
+        if (saves or self.baselines) and not self.config.option.collectonly:
+            with standard_modules.preferred(self.config.rootpath):
+                from perfsuite.plugin import replay
 
-            self.source = replay.snapshot(self.config)
+            self.notes += replay.warnings(self.config)
+            self.snapshot = replay.Snapshot(self.config) if saves else None
 
     def _load_baselines(self) -> None:
         config, wanted = self.config, self.wanted
@@ -115,6 +121,8 @@ class Comparing:
         if not report.passed:
             bridge.discard(item)
             self.measured.pop(item.nodeid, None)
+            if report.skipped and any(item.nodeid in run.measurements for run in self.baselines):
+                self.pairing.skipped.add(item.nodeid)
         elif report.when == "call" and (measured := bridge.measurement_of(item)):
             self.measured[item.nodeid] = measured
         return report
@@ -168,8 +176,10 @@ class Comparing:
 
     def _save(self, document: Any, name: str, original: Callable[[Any, str], None]) -> None:
         rejected = self.session.exitstatus != pytest.ExitCode.OK or self.pairing.regressed
-        document["perfsuite"]["source"] = self.source
         try:
+            document["perfsuite"]["source"] = (
+                self.snapshot.record(self.session) if self.snapshot else {}
+            )
             self.notes.append(saving.save(self.config, document, name, original, rejected=rejected))
         except PerfsuiteError as error:
             self.notes.append(str(error))

@@ -9,6 +9,7 @@ import pytest
 
 from perfsuite.errors import PerfsuiteError
 from perfsuite.judge.unpaired import Rule
+from perfsuite.plugin import standard_modules
 from perfsuite.report.text import printable
 from perfsuite.results.saved_run import Measurement, SavedRun
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Pairing:
-    """Imports the gate only when it is needed, because every pytest run loads this plugin."""
+    """Imports the gate only when it is needed, because most pytest runs compare nothing."""
 
     def __init__(self, rules: Sequence[Rule], measured: Mapping[str, Measurement]) -> None:
         """`measured` fills as pytest runs the tests."""
@@ -30,6 +31,8 @@ class Pairing:
         self._unpaired: dict[str, str] = {}
         """Benchmarks that pytest measured and the gate could not, with the reason."""
         self._why_not = ""
+        self.skipped: set[str] = set()
+        """The baseline's benchmarks that pytest has skipped."""
 
     @contextmanager
     def around_tests(
@@ -56,7 +59,9 @@ class Pairing:
             finished, self._replay = self._replay, None
             try:
                 if finished and self._measured:
-                    self._take(finished.finish(self._measured), baselines[0].path.name)
+                    with standard_modules.preferred(session.config.rootpath):
+                        result = finished.finish(self._measured, self.skipped)
+                    self._take(result, baselines[0].path.name)
             except PerfsuiteError as error:
                 self._why_not = str(error)
 
@@ -70,6 +75,7 @@ class Pairing:
                 self._paired[test] = one
             else:
                 self._unpaired[test] = one.reason if one else "the gate did not find it"
+        self._paired |= {test: listed[test] for test in sorted(self.skipped & listed.keys())}
         if not self._paired:
             self._why_not = "".join(
                 f"the replay compared nothing ({t} {r})"
@@ -77,10 +83,11 @@ class Pairing:
             )
             return
         kept = tuple(self._paired.values())
-        verdict, code = verdicts.overall(kept, ())
+        problems = tuple(p for p in result.problems if p != verdicts.NOTHING_COMPARED)
+        verdict, code = verdicts.overall(kept, problems)
         base = replace(result.base, name=name)
         self._result = replace(
-            result, benchmarks=kept, verdict=verdict, exit_code=code, problems=(), base=base
+            result, benchmarks=kept, verdict=verdict, exit_code=code, problems=problems, base=base
         )
 
     def is_pending(self, test_id: str) -> bool:
@@ -117,7 +124,7 @@ class Pairing:
         if not self._result or self._limit is None:
             return 0, ""
         doubts = [f"{b.verdict}: {b.id} {b.reason}" for b in self._result.benchmarks if b.exit_code]
-        return self._result.exit_code, "\n".join(map(printable, doubts))
+        return self._result.exit_code, "\n".join(map(printable, (*doubts, *self._result.problems)))
 
     def summary(self, *, verbose: bool) -> list[str]:
         from perfsuite.report import terminal, text

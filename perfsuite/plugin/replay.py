@@ -2,23 +2,24 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 
-from perfsuite.checkout import snapshots
-from perfsuite.checkout.environments import Origin
+from perfsuite.checkout import snapshots, untracked_code
 from perfsuite.checkout.git import Repository
 from perfsuite.errors import PerfsuiteError
 from perfsuite.gate import compare
 from perfsuite.gate.processes.signals import interruptible
 from perfsuite.gate.request import Execution, Judging, Request, Subject
-from perfsuite.judge import environment_diff
-from perfsuite.plugin import stale_bytecode, startup
+from perfsuite.plugin import bridge, stale_bytecode, standard_modules, startup
+from perfsuite.plugin.packages import Packages
 from perfsuite.plugin.usage import usage_errors
-from perfsuite.report import debug_log, text
+from perfsuite.report import debug_log
 from perfsuite.report.progress import Progress, Step
 from perfsuite.results.gate_result import Result
 from perfsuite.results.saved_run import Measurement, SavedRun
@@ -33,41 +34,51 @@ def _repository(config: pytest.Config) -> Repository:
     return repository
 
 
-def snapshot(config: pytest.Config) -> dict[str, str]:
-    """What a saved run records about its source: a commit, or why there is none."""
-    try:
-        return {"commit": snapshots.take(_repository(config))}
-    except PerfsuiteError as error:
-        return {"missing": str(error).partition(";")[0]}
-
-
-def _changed_packages(saved: SavedRun) -> list[environment_diff.Difference]:
-    """The project's own version follows its source, which is replayed."""
-    now = environment.describe()
-    own = {f"packages.{name}" for name in environment.editable_packages()}
+def _outputs(config: pytest.Config) -> list[Path]:
+    named = (
+        bridge.storage_folder(config),
+        config.option.benchmark_json,
+        config.getoption("xmlpath", None),
+    )
     return [
-        one
-        for one in environment_diff.differences(saved.environment or {}, now)
-        if (one.name == "python" or one.name.startswith("packages.")) and one.name not in own
+        Path(config.invocation_params.dir, path).resolve()
+        for path in named
+        if isinstance(path, str | Path)
     ]
 
 
-def _pythons(config: pytest.Config, saved: SavedRun) -> tuple[str | None, str | None]:
-    """Each side's interpreter, if this one will not do for both."""
-    if not (changed := _changed_packages(saved)):
-        return None, None
-    listed = ", ".join(map(text.difference, changed[:3]))
-    listed += f" and {len(changed) - 3} more" if changed[3:] else ""
-    if changed[0].name == "python":
-        raise PerfsuiteError(f"Python has changed ({listed}); save a new baseline")
-    if not config.option.perf_rebuild:
-        raise PerfsuiteError(
-            f"packages have changed ({listed}); add --perf-rebuild to restore the baseline's"
-        )
-    versions = {one.name.removeprefix("packages."): one.base for one in changed}
-    moves = {name: old and f"{name}=={old}" for name, old in versions.items()}
-    origin = Origin.of(sys.executable, config.rootpath)
-    return origin.build(moves), origin.build({})
+def _imported(session: pytest.Session) -> Iterator[str]:
+    """Of conftest.py files in folders that are no packages, `sys.modules` keeps only the last."""
+    modules = (*sys.modules.values(), *session.config.pluginmanager.get_plugins())
+    files = (vars(module).get("__file__") for module in modules if type(module) is ModuleType)
+    yield from (file for file in files if isinstance(file, str))
+    yield from (str(item.path) for item in session.items)
+
+
+class Snapshot:
+    """The source as it is before the tests run, which may write to the checkout."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._untracked: untracked_code.Pending | None = None
+        try:
+            repository = _repository(config)
+            self._source = {"commit": snapshots.take(repository)}
+            self._untracked = untracked_code.Pending(repository, _outputs(config))
+        except (PerfsuiteError, OSError) as error:
+            self._source = {"missing": str(error).partition(";")[0]}
+
+    def record(self, session: pytest.Session) -> dict[str, str]:
+        """What a saved run says about its source: where it is, or why it is nowhere."""
+        kept = self._untracked and self._untracked.keep(_imported(session))
+        used = {"packages": " ".join(environment.used_packages())}
+        return self._source | used | ({"untracked": kept} if kept else {})
+
+
+def warnings(config: pytest.Config) -> list[str]:
+    with suppress(PerfsuiteError):
+        if warning := snapshots.warning(_repository(config)):
+            return [warning]
+    return []
 
 
 def _source(config: pytest.Config, baselines: Sequence[SavedRun]) -> str:
@@ -85,24 +96,34 @@ def _source(config: pytest.Config, baselines: Sequence[SavedRun]) -> str:
 
 def _request(config: pytest.Config, baselines: Sequence[SavedRun], limit: float | None) -> Request:
     commit, folder = _source(config, baselines), config.invocation_params.dir
-    options, _ = arguments.split(config.stash[startup.PARSER], config.invocation_params.args)
+    typed, _ = arguments.split(config.stash[startup.PARSER], config.invocation_params.args)
     paths = tuple(config.args)
     if not folder.resolve().is_relative_to(_repository(config).root):
         paths, folder = tuple(str(Path(folder, path)) for path in paths), config.rootpath
-    base_python, head_python = _pythons(config, baselines[0])
+    kept = baselines[0].source.get("untracked")
+    untracked = untracked_code.Kept.load(_repository(config), kept) if kept else None
     # pytest-benchmark 4 empties its JSON file as it parses the flag, too early for a worker.
-    words = arguments.words_of(
-        options, without=("--benchmark-json", "--benchmark-compare", "--perf-all", "--perf-debug")
+    left_out = (
+        "--benchmark-json",
+        "--benchmark-compare",
+        "--perf-all",
+        "--perf-debug",
+        "--perf-rebuild",
     )
+    words = arguments.words_of(typed, without=left_out)
     execution = Execution(
         python=sys.executable,
-        base_python=base_python,
-        head_python=head_python,
         pins=False,
         variables=config.stash.get(startup.VARIABLES, None),
     )
     return Request(
-        Subject(folder=folder, base=commit, pytest_args=tuple(words), paths=paths),
+        Subject(
+            folder=folder,
+            base=commit,
+            pytest_args=tuple(words),
+            paths=paths,
+            untracked_code=untracked,
+        ),
         execution,
         Judging(limit=limit, all=config.option.perf_all, plain={}),
     )
@@ -111,9 +132,12 @@ def _request(config: pytest.Config, baselines: Sequence[SavedRun], limit: float 
 class Replay:
     """pytest's own run stays plain. The gate's driver runs after it, and is told its times."""
 
-    def __init__(self, driver: compare.Driver, request: Request, progress: Progress) -> None:
+    def __init__(
+        self, driver: compare.Driver, request: Request, progress: Progress, packages: Packages
+    ) -> None:
         self._driver, self._request, self._progress = driver, request, progress
-        self.will_measure = driver.has_work
+        self._packages = packages
+        self.will_measure = driver.may_have_work
         self._tests_done = 0
 
     def pytest_runtest_teardown(self, item: pytest.Item) -> None:
@@ -121,16 +145,19 @@ class Replay:
         self._tests_done += 1
         self._progress(Step("pytest's own run", self._tests_done, len(item.session.items)))
 
-    def finish(self, measured: Mapping[str, Measurement]) -> Result:
+    def finish(self, measured: Mapping[str, Measurement], skipped: Collection[str]) -> Result:
         plain = {
             test: (times.stats["min"], max(times.median, times.stats["mean"]))
             for test, times in measured.items()
         }
+        request = self._request.about(only={*plain, *skipped}).judged_by(plain=plain)
         with interruptible():
-            result = self._driver.run(self._request.about(only=set(plain)).judged_by(plain=plain))
+            if pythons := self._packages.pythons(request.subject.folder):
+                request = request.run_with(base_python=pythons[0], head_python=pythons[1])
+            result = self._driver.run(request)
         if result.interrupted:
             raise KeyboardInterrupt
-        return result
+        return replace(result, problems=(*result.problems, *self._packages.problems(result)))
 
 
 @contextmanager
@@ -142,17 +169,20 @@ def opened(
     with ExitStack() as stack:
         progress = stack.enter_context(Progress(None if debug else sys.stderr, own_line=True))
         stack.enter_context(debug_log.shown(debug))
-        request = _request(config, baselines, limit).run_with(show=progress)
-        with interruptible():
+        request = _request(config, baselines, limit)
+        packages = Packages(baselines[0], restore_all=config.option.perf_rebuild)
+        request = request.run_with(show=progress, may_change_pythons=bool(packages.changed))
+        with interruptible(), standard_modules.preferred(config.rootpath):
             driver = stack.enter_context(compare.prepared(request))
         # An unpaired comparison would time the old code as well, so this ends the run.
         with usage_errors():
             stale_bytecode.refuse(driver.sources.repository.root, driver.sources.changed)
         progress.clear()
-        replay = Replay(driver, request, progress)
+        replay = Replay(driver, request, progress, packages)
         if limit and replay.will_measure:
             config.pluginmanager.register(replay)
             stack.callback(config.pluginmanager.unregister, replay)
         # The workers will need some of the GPU's memory while this process still holds its own.
         os.environ.update(device.SHARE_THE_GPU | os.environ)
+        packages.begin_tests()
         yield replay

@@ -24,26 +24,21 @@ def _installed(name: str) -> bool:
     return next(iter(metadata.distributions(name=name)), None) is not None
 
 
+def warn_of_two_opencvs(item: pytest.Item) -> None:
+    if len(wheels := list(filter(_installed, _OPENCV_WHEELS))) > 1:
+        message = (
+            f"{' and '.join(wheels)} overwrite each other's cv2; uninstall them all, "
+            "then install opencv-python-headless"
+        )
+        item.warn(pytest.PytestWarning(message))
+
+
 class Recording:
     """Adds the environment to saved runs, in projects that opted in or that use `perf`."""
 
-    def __init__(self, *, opted_in: bool) -> None:
-        self.active = opted_in
-
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        self.active |= any("perf" in getattr(item, "fixturenames", ()) for item in items)
-        wheels = [name for name in _OPENCV_WHEELS if self.active and _installed(name)]
-        if len(wheels) > 1 and items:
-            message = (
-                f"{' and '.join(wheels)} overwrite each other's cv2; uninstall them all, "
-                "then install opencv-python-headless"
-            )
-            items[0].warn(pytest.PytestWarning(message))
-
     def pytest_benchmark_update_json(self, output_json: dict[str, Any]) -> None:
-        if self.active:
-            added = output_json.setdefault("perfsuite", {})
-            added |= {"format": saved_run.FORMAT, "environment": environment.describe()}
+        added = output_json.setdefault("perfsuite", {})
+        added |= {"format": saved_run.FORMAT, "environment": environment.describe()}
 
 
 def save(

@@ -5,38 +5,29 @@ from typing import Any
 import pytest
 
 from perfsuite import settings
+from perfsuite.plugin import options, perf_fixture
 from perfsuite.plugin.usage import usage_errors
-from perfsuite.runtime import markers
 
 
 def marker_options(item: pytest.Item) -> dict[str, Any]:
     """All of a test's `perf` markers merged; the closest wins."""
-    options: dict[str, Any] = {}
+    merged: dict[str, Any] = {}
     for marker in item.iter_markers("perf"):
-        options = dict(marker.kwargs) | options
+        merged = dict(marker.kwargs) | merged
     if item.config.pluginmanager.has_plugin("perfsuite-worker"):
-        return settings.readable_marker(options)  # The gate reports mistakes.
-    return settings.parse_marker(options, item.nodeid)
+        return settings.readable_marker(merged)  # The gate reports mistakes.
+    return settings.parse_marker(merged, item.nodeid)
 
 
-def _owns_marker(config: pytest.Config) -> bool:
-    """A project that does not use perfsuite may have a `perf` marker of its own."""
-    if config.pluginmanager.has_plugin("perfsuite-worker"):
-        return True
-    return settings.find_table(config.rootpath) is not None
-
-
-def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    if not config.getoption("codspeed", False):
-        markers.drop_foreign_arguments(items)
+def leave_out_full_tier(config: pytest.Config, items: list[pytest.Item], *, opted_in: bool) -> None:
+    """A project that has not opted in may have a `perf` marker of its own."""
     with usage_errors():
-        everywhere = _owns_marker(config)
         left_out = [
             item
             for item in items
-            if (everywhere or "perf" in getattr(item, "fixturenames", ()))
+            if (opted_in or perf_fixture.is_used_by(item))
             and marker_options(item).get("tier") == "full"
-            and config.option.perf_tier != "full"
+            and options.get(config, "tier") != "full"
         ]
     if left_out:
         config.hook.pytest_deselected(items=left_out)

@@ -1,4 +1,4 @@
-"""The `perf` fixture."""
+"""What the `perf` fixture does."""
 
 import functools
 import math
@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import pytest
 
 from perfsuite.errors import PerfsuiteError
-from perfsuite.plugin import alternating, placement
+from perfsuite.plugin import alternating, options, placement
 from perfsuite.plugin.selection import marker_options
 from perfsuite.plugin.usage import failures
 from perfsuite.runtime import device
@@ -69,9 +69,8 @@ class Perf:
             keeper.keep(self._item, whole)
         with failures():
             host_only = marker_options(self._item).get("device") == "cpu"
-            placement.require_placement(
-                self._item.config.option.perf_device, call, host_only=host_only
-            )
+            wanted = options.get(self._item.config, "device")
+            placement.require_placement(wanted, call, host_only=host_only)
         if self._benchmark.stats and (median := self._benchmark.stats.stats.median):
             for amount, rate in (("items", "items_per_second"), ("nbytes", "bytes_per_second")):
                 if amount in info:
@@ -94,13 +93,3 @@ class Perf:
                 "times include tracing; create the tf.function once and pass it tensors"
             )
             self._item.warn(pytest.PytestWarning(message))
-
-
-@pytest.fixture
-def perf(benchmark: Any, request: pytest.FixtureRequest) -> Perf:
-    """`perf(fn, *args, items=, nbytes=)`: `benchmark`, warmed up and waiting for the device."""
-    if marker_options(request.node).get("device") == "gpu" and (
-        request.config.option.perf_device != "gpu"
-    ):
-        pytest.skip("needs --perf-device=gpu")
-    return Perf(benchmark, request.node)

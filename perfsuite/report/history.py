@@ -10,6 +10,7 @@ from perfsuite.report.sheet import Sheet, Table
 from perfsuite.results.history import Change, History, Point, Track
 
 WIDTH, HEIGHT = 1000, 120
+TICKS = 5
 MARKS = {
     "new": "the benchmark is new",
     "edited": "the benchmark was edited, so its ratio starts again at 1",
@@ -142,6 +143,20 @@ class Plot:
             f"{self.places[p.commit]}:{100 * p.ratio - 100:.1f}" + "".join(f":{m}" for m in p.marks)
             for p in found
         )
+
+
+def ticks(history: History) -> list[tuple[float, str, str]]:
+    """For the axis: how far along in percent, the commit, and its date."""
+    commits = list(history.subjects)
+    places = sorted({round(n * (len(commits) - 1) / (TICKS - 1)) for n in range(TICKS)})
+    return [
+        (
+            round(100 * (n + 0.5) / len(commits), 2),
+            commits[n][:7],
+            history.dates.get(commits[n], ""),
+        )
+        for n in places
+    ]
 
 
 def plots(history: History) -> list[Plot]:

@@ -46,7 +46,7 @@ def _scatter(metric: Metric) -> dict[str, Any]:
         (round(80 + 210 * (n + 0.5) / len(samples), 1), height(s.base), height(s.head), s.fresh)
         for n, s in enumerate(samples)
     ]
-    low_words, high_words = (text.amount(one, metric.unit) for one in (low, high))
+    low_words, high_words = text.amounts([low, high], metric.unit)
     return {"pairs": pairs, "low": low_words, "high": high_words}
 
 

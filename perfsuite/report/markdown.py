@@ -56,7 +56,7 @@ def _line(cells: Iterable[str]) -> str:
 
 def _table(columns: Sequence[str], cells: Sequence[Sequence[str]]) -> list[str]:
     body = [_line([*map(prose, row[:-1]), code(row[-1])]) for row in cells]
-    return [_line(columns), _line("---" for _ in columns), *body, ""] if body else []
+    return [_line(map(prose, columns)), _line("---" for _ in columns), *body, ""] if body else []
 
 
 def _benchmarks(benchmarks: Sequence[Benchmark], most: int) -> list[str]:
@@ -79,7 +79,7 @@ def _explained(group: groups.Group) -> list[str]:
     lines += [f"- Cause: {code(c.name)}: {prose(c.detail)}" for c in benchmark.causes[:5]]
     lines += [f"- Reached: {prose(rows.reach(benchmark))}"] if benchmark.reached_by else []
     lines.append("")
-    if benchmark.verdict == "broken" and benchmark.detail:
+    if benchmark.exit_code in (1, 2) and benchmark.detail:
         lines += _block(benchmark.detail.splitlines()[-12:], "text")
     if benchmark.rerun and benchmark.verdict != "accepted":
         lines += ["To reproduce it:", *_block([group.rerun], "sh")]

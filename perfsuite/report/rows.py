@@ -9,10 +9,22 @@ from typing import get_args
 
 from perfsuite.judge import environment_diff
 from perfsuite.report import text
-from perfsuite.results.gate_result import CREEP, Benchmark, Metric, Result, SideInfo, Verdict
+from perfsuite.results.gate_result import (
+    CREEP,
+    Benchmark,
+    Metric,
+    Result,
+    SideInfo,
+    Situation,
+    Verdict,
+)
 
 ORDER: tuple[Verdict, ...] = get_args(Verdict)
 COLUMNS = ("verdict", "metric", "base", "head", "change", "95% interval", "limit", "benchmark")
+_REMEDIES: dict[Situation | None, str] = {
+    Situation.FAILS_ON_BOTH: "it was not measured, so mend it, mark it xfail or deselect it",
+    Situation.SKIPPED_ON_HEAD: "it was not measured, so let it run, or accept the skip",
+}
 
 
 @dataclass(frozen=True)
@@ -63,11 +75,12 @@ def _row(benchmark: Benchmark, name: str, metric: Metric) -> Row:
     too_few = len(metric.samples) == 2 and metric.samples[0].error is None
     low, high = (None, None) if below_floor or too_few else (metric.low, metric.high)
     limit = metric.limit if benchmark.reached else metric.ruled_out or metric.limit
+    base, head = text.amounts([metric.base, metric.head], metric.unit)
     return Row(
         metric.verdict if metric.verdict != "changed" else "(changed)",
         name,
-        text.amount(metric.base, metric.unit),
-        text.amount(metric.head, metric.unit),
+        base,
+        head,
         "" if metric.ratio is None or below_floor else text.change(metric.ratio),
         "" if low is None or high is None else f"{text.change(low)} to {text.change(high)}",
         "" if limit is None else text.percent(limit),
@@ -133,6 +146,8 @@ def explanation(benchmark: Benchmark) -> str:
     if benchmark.verdict == "inconclusive" and timed:
         remedy = "raise --budget, or this test's limit if it is noisy"
         return f"{benchmark.reason or 'undecided when its time ran out'}; {remedy}"
+    if benchmark.situation in _REMEDIES:
+        return f"{benchmark.reason}; {_REMEDIES[benchmark.situation]}"
     output = benchmark.metrics.get("output")
     if output and output.verdict == "changed" and benchmark.verdict != "broken":
         return "; ".join(filter(None, [benchmark.reason, f"its output changed: {output.reason}"]))
@@ -141,20 +156,22 @@ def explanation(benchmark: Benchmark) -> str:
 
 def accepted_ratio(metric: Metric) -> float:
     """With room for the next run's noise."""
-    ratio = max(1.05 * (metric.growth or 0), 0 if metric.floor else metric.high or 0)
-    return math.ceil(ratio * 20) / 20
+    # A small leak's floor follows the time of a call, which differs between machines.
+    is_to_floor = metric.unit == "B/call" and (metric.base or 0) < metric.floor
+    room = 2 if is_to_floor else 1.15 if metric.floor and metric.unit == "s" else 1.05
+    return math.ceil(round(room * (metric.growth or 0) * 20, 6)) / 20
 
 
 def acceptance(benchmark: Benchmark) -> list[str]:
-    """The lines for pyproject.toml that would accept a regression or a changed output."""
-    lines = []
+    """The lines for pyproject.toml that would accept a regression, a changed output or a skip."""
+    bounds = {"skip": list[str]()} if benchmark.situation is Situation.SKIPPED_ON_HEAD else {}
     for name, metric in benchmark.metrics.items():
         if metric.verdict == "regressed" and metric.growth and name != CREEP:
-            bound = [f"ratio = {accepted_ratio(metric):.12g}"]
+            bounds[name] = [f"ratio = {accepted_ratio(metric):.12g}"]
         elif name == "output" and metric.verdict == "changed" and benchmark.verdict == "broken":
-            bound = []
-        else:
-            continue
+            bounds[name] = []
+    lines = []
+    for name, bound in bounds.items():
         lines += ["[[tool.perfsuite.accept]]", f"id = {_toml(benchmark.id)}"]
         lines += [f"metric = {_toml(name)}", *bound, 'reason = "why it is worth it"']
     return lines

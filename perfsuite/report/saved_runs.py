@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from perfsuite.report.sheet import Sheet, Table
-from perfsuite.report.text import duration, plural
+from perfsuite.report.text import amounts, plural
 from perfsuite.results.gate_result import Benchmark, Metric, Result
 from perfsuite.results.saved_run import SavedRun
 
@@ -15,7 +15,7 @@ def sheet(runs: Sequence[SavedRun]) -> Sheet:
     ids = dict.fromkeys(test_id for run in runs for test_id in run.measurements)
     rows = [
         (
-            *(duration(one.stats[name]) for name in _TIMES),
+            *amounts([one.stats[name] for name in _TIMES], "s"),
             f"{one.stats['rounds']:.0f}",
             run.path.stem[:16],
             test_id,

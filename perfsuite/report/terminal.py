@@ -24,7 +24,7 @@ def _details(group: Group) -> list[str]:
     lines += [f"cause: {cause.name}: {cause.detail}" for cause in benchmark.causes]
     if benchmark.reached_by and rows.needs_attention(benchmark):
         lines.append(f"reached: {rows.reach(benchmark)}")
-    if benchmark.verdict == "broken":
+    if benchmark.exit_code in (1, 2):
         lines += [f"| {line}" for line in benchmark.detail.splitlines()[-MAX_DETAIL_LINES:]]
     if benchmark.verdict in ("broken", "regressed", "inconclusive"):
         lines.append(f"rerun: {group.rerun}")

@@ -9,6 +9,9 @@ from rich.cells import cell_len
 from perfsuite.judge.environment_diff import Difference
 
 MAX_LISTED = 20
+_SCALES = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0} | {
+    name: 1000.0**power for power, name in enumerate(("B", "kB", "MB", "GB", "TB"))
+}
 
 
 def printable(text: object) -> str:
@@ -52,6 +55,19 @@ def amount(value: float | None, unit: str) -> str:
     if unit.startswith("B"):
         return size(value) + unit[1:]
     return figure(value) + (unit if unit[:1] in "/" else f" {unit}")
+
+
+def amounts(values: Sequence[float | None], unit: str) -> list[str]:
+    """All in the unit that suits the smallest, so that they can be compared at a glance."""
+    known = [value for value in values if value]
+    if not known or not (unit == "s" or unit.startswith("B")):
+        return [amount(value, unit) for value in values]
+    # A value far below the others is as good as nothing, and would give them too many digits.
+    name = amount(max(min(known), max(known) / 1e5), unit).partition(" ")[2]
+    scale = _SCALES[name.partition("/")[0]]
+    return [
+        "" if value is None else f"{figure(round(value / scale, 4))} {name}" for value in values
+    ]
 
 
 def change(ratio: float) -> str:

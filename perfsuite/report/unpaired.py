@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from perfsuite.judge.unpaired import Breach
-from perfsuite.report.text import change, duration, table
+from perfsuite.report.text import amounts, change, table
 
 
 def breach_table(breaches: Sequence[Breach]) -> list[str]:
     rows = [
-        ("regressed", duration(b.base), duration(b.head), change(b.ratio), b.rule.text, b.id)
+        ("regressed", *amounts([b.base, b.head], "s"), change(b.ratio), b.rule.text, b.id)
         for b in sorted(breaches, key=lambda breach: -breach.ratio)
     ]
     return table([("verdict", "saved", "now", "change", "limit", "benchmark"), *rows])

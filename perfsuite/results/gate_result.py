@@ -51,7 +51,9 @@ class Situation(StrEnum):
     FAILS_ON_HEAD = "fails_on_head"
     FAILS_ON_BOTH = "fails_on_both"
     SKIPPED_ON_HEAD = "skipped_on_head"
+    SKIP_ACCEPTED = "skip_accepted"
     NEVER_RUNS = "never_runs"
+    OTHER_TEST = "other_test"
     UNUSABLE_ON_BASE = "unusable_on_base"
     NEW = "new"
     REMOVED = "removed"
@@ -96,6 +98,8 @@ class Metric:
     """A smaller difference never counts."""
     ruled_out: Amount | None = None
     """The smallest slowdown that the pairs rule out, as a share of base's time."""
+    suspect: bool = False
+    """It looked past its limit, and was neither confirmed nor cleared."""
 
     @property
     def growth(self) -> float | None:

@@ -1,7 +1,7 @@
 """What `perfsuite history` found, as `--json` writes it. docs/results.md describes each field."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 
@@ -56,6 +56,8 @@ class History:
     notes: Sequence[str] = ()
     comparisons: int = 0
     seconds: float = 0.0
+    dates: Mapping[str, str] = field(default_factory=dict)
+    """By commit, the day on which it was committed."""
 
 
 def dumps(history: History) -> str:

@@ -20,6 +20,15 @@ class Option:
         return [self.name, *self.values]
 
 
+def _actions(parser: Any) -> Any:
+    """pytest 9 keeps its argparse parser; pytest 8 builds one on request."""
+    return (parser._getparser() if hasattr(parser, "_getparser") else parser.optparser)._actions
+
+
+def names(parser: Any) -> set[str]:
+    return {name for action in _actions(parser) for name in action.option_strings}
+
+
 def split(parser: Any, words: Sequence[str]) -> tuple[list[Option], list[str]]:
     """The options and the paths. No value is converted, because that can open and empty a file."""
     options: list[Option] = []
@@ -29,12 +38,10 @@ def split(parser: Any, words: Sequence[str]) -> tuple[list[Option], list[str]]:
             given = [values] if isinstance(values, str) else values or []
             options.append(Option(str(name), tuple(given)))
 
-    # pytest 9 keeps its argparse parser; pytest 8 builds one on request.
-    original = parser._getparser() if hasattr(parser, "_getparser") else parser.optparser
     copy = argparse.ArgumentParser(
         "pytest", add_help=False, allow_abbrev=False, exit_on_error=False
     )
-    for action in original._actions:
+    for action in _actions(parser):
         if action.option_strings:
             copy.add_argument(*action.option_strings, nargs=action.nargs, action=Keep)
     rest = [word for word in copy.parse_known_args(words)[1] if word != "--"]

@@ -22,6 +22,10 @@ _VARIABLES = (
 )
 
 
+def _normalised(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
 def _installed() -> dict[str, Any]:
     """Distributions by normalised name. The first on the path wins, as in an import."""
     found: dict[str, Any] = {}
@@ -30,13 +34,31 @@ def _installed() -> dict[str, Any]:
     for distribution in metadata.distributions(path=path):
         fields: Any = distribution.metadata
         if fields and fields.get("Name"):
-            name = re.sub(r"[-_.]+", "-", fields["Name"]).lower()
-            found.setdefault(name, (fields.get("Version", ""), distribution))
+            found.setdefault(_normalised(fields["Name"]), (fields.get("Version", ""), distribution))
     return dict(sorted(found.items()))
 
 
 def packages() -> dict[str, str]:
     return {name: version for name, (version, _) in _installed().items()}
+
+
+def _top_level(distribution: Any) -> set[str]:
+    """One that lists no files is taken to have a module of its own name."""
+    listed = distribution.read_text("RECORD") or distribution.read_text("top_level.txt")
+    lines = (listed or distribution.metadata["Name"].lower().replace("-", "_")).splitlines()
+    return {re.split(r"[/.,]", line, maxsplit=1)[0] for line in lines}
+
+
+def used_packages() -> list[str]:
+    """Those whose modules or native libraries this process has loaded."""
+    loaded = {name.partition(".")[0] for name in list(sys.modules)}
+    if (maps := Path("/proc/self/maps")).exists():
+        loaded.update(re.findall(r"-packages/(\w+)", maps.read_text("ascii", "replace")))
+    return [
+        name
+        for name, (_, distribution) in _installed().items()
+        if not loaded.isdisjoint(_top_level(distribution))
+    ]
 
 
 def editable_packages() -> list[str]:

@@ -62,13 +62,27 @@ class _Redirector:
         return None
 
 
-def redirect(repository: str, tree: str, roots: Sequence[str]) -> None:
+def _holds(folder: str, modules: Sequence[str]) -> bool:
+    files = (file for name in modules for file in (f"{name}.py", f"{name}/__init__.py"))
+    return any(Path(folder, file).is_file() for file in files)
+
+
+def redirect(repository: str, tree: str, roots: Sequence[str], shadowing: Sequence[str]) -> None:
+    """A folder that would hide a standard module comes later, unless the user put it first."""
     moved = {entry: _moved(entry, repository, tree) for entry in sys.path}
-    first = [*roots, *filter(None, moved.values())]
-    sys.path[:] = [*first, *(entry for entry, new in moved.items() if not new)]
+    inherited = list(filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))
+    chosen = [_moved(entry, repository, tree) for entry in inherited]
+    own = [*roots, *filter(None, moved.values())]
+    first = [entry for entry in own if entry in chosen or not _holds(entry, shadowing)]
+    others = [entry for entry, new in moved.items() if not new]
+    installed = (
+        n for n, entry in enumerate(others) if is_installed(entry) and entry not in inherited
+    )
+    standard = next(installed, len(others))
+    late = [entry for entry in own if entry not in first]
+    sys.path[:] = [*first, *others[:standard], *late, *others[standard:]]
     # For the interpreters that tests start.
-    inherited = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    kept = [entry for entry in inherited if entry and not _moved(entry, repository, tree)]
+    kept = [entry for entry, new in zip(inherited, chosen) if not new]
     os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys([*first, *kept]))
     hooks = [one for one in sys.meta_path if "editable" in getattr(one, "__module__", "")]
     if hooks:
@@ -77,7 +91,7 @@ def redirect(repository: str, tree: str, roots: Sequence[str]) -> None:
 
 _SITECUSTOMIZE = """
 import importlib.machinery, importlib.util, os, runpy, sys
-runpy.run_path({file!a})["redirect"]({repository!a}, {tree!a}, {roots!a})
+runpy.run_path({file!a})["redirect"]({repository!a}, {tree!a}, {roots!a}, {shadowing!a})
 others = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
 spec = importlib.machinery.PathFinder.find_spec("sitecustomize", others)
 if spec:
@@ -94,7 +108,9 @@ def _is_installed_editable(repository: str) -> bool:
     return any(os.fsencode(one) in file.read_bytes() for file in files for one in spellings)
 
 
-def redirect_children(repository: str, tree: str, roots: Sequence[str], folder: Path) -> None:
+def redirect_children(
+    repository: str, tree: str, roots: Sequence[str], shadowing: Sequence[str], folder: Path
+) -> None:
     """Make the interpreters that tests start call `redirect` too.
 
     `sys.executable` becomes an empty environment in front of the real one, which holds even
@@ -115,11 +131,13 @@ def redirect_children(repository: str, tree: str, roots: Sequence[str], folder: 
         real = [one for one in sys.path if Path(one).name.endswith("-packages")]
         lines = [f"import site; site.addsitedir({one!a})\n" for one in real]
         values = {"file": __file__, "repository": repository, "tree": tree, "roots": list(roots)}
+        values["shadowing"] = list(shadowing)
         # Debian has a sitecustomize of its own, which comes before any in site-packages.
         lines.append(f"import sys; sys.path.insert(0, {str(packages)!a})\n")
         (packages / "real.pth").write_text("".join(lines))
         (packages / "sitecustomize.py").write_text(_SITECUSTOMIZE.format(**values))
-    os.environ["PYTHONPATH"] += os.pathsep + str(packages)
+    paths = (os.environ["PYTHONPATH"], str(packages))
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     sys.executable = str(scripts / ("python.exe" if os.name == "nt" else "python"))
 
 

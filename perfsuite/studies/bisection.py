@@ -200,11 +200,6 @@ class _Bisector:
             if one.is_benchmark and (one.exit_code == 2 or one.situation is Situation.FAILS_ON_HEAD)
         ]
         self.problems += [] if newer else first.problems
-        self.notes += [
-            f"{one.id} was not compared: it {one.reason}."
-            for one in first.benchmarks
-            if one.situation is Situation.FAILS_ON_BOTH
-        ]
         if newer:
             is_all = not any(map(verdicts.was_checked, first.benchmarks))
             self.comparer.use_tests_of(chain[-1].commit, {PurePosixPath(one.path) for one in newer})

@@ -21,6 +21,11 @@ class Comparer:
     def use_tests_of(self, commit: str, files: Collection[PurePosixPath]) -> None:
         self._request = self._request.about(tests_from=BorrowedTests(commit, files))
 
+    def with_tests_of(self, commit: str, files: Collection[PurePosixPath]) -> "Comparer":
+        return Comparer(
+            self._request.about(tests_from=BorrowedTests(commit, files)), self.repository
+        )
+
     def compare(
         self, base: str, head: str, *, only: Collection[str] | None = None, **judging: Any
     ) -> Result:

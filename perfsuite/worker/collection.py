@@ -8,14 +8,16 @@ import functools
 import hashlib
 import inspect
 import os
+import re
 import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from ..protocol import CollectedTest, Job
-from . import codspeed
+from . import codspeed, startup
 
 _VALUES = pytest.StashKey[dict[str, list[int]]]()
 
@@ -73,6 +75,29 @@ def describe(item: Any, job: Job) -> CollectedTest:
         (item.location[1] or 0) + 1,
         _parameters(item) if is_timed else {},
     )
+
+
+def uses(items: Sequence[Any], job: Job) -> dict[str, list[str]]:
+    modules = {item.path: getattr(item, "module", None) for item in items if is_benchmark(item)}
+    known: dict[str, set[str]] = {}
+    return {
+        Path(os.path.relpath(path, job.tree)).as_posix(): startup.used_by(module, job.tree, known)
+        for path, module in modules.items()
+        if module and job.watch
+    }
+
+
+def may_hold_benchmarks(path: Path) -> bool:
+    """For a file or folder that could not be collected."""
+    try:
+        return bool(re.search(rb"benchmark|\bperf\b", path.read_bytes()))
+    except OSError:
+        return True
+
+
+def declares_own_marker(config: Any) -> bool:
+    lines = config.getini("markers")
+    return any(re.match(r"perf\b", line) and "perfsuite" not in line for line in lines)
 
 
 def matches(item: Any, argument: str, job: Job) -> bool:

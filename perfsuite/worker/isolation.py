@@ -73,6 +73,16 @@ class Isolation:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._only_benchmarks = False
+        self.device = job.device
+        """perfsuite's plugin adds its options for this, even in a project without settings."""
+
+    def pytest_addoption(self, parser: Any) -> None:
+        self._parser = parser
+
+    def _base_temp(self) -> str:
+        """No longer than plain pytest's, because a socket's path may have only about 100 bytes."""
+        folder = Path(self._job.folder)
+        return str(folder.with_name(folder.name[0]))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: Any) -> Generator[None, None, None]:
@@ -82,10 +92,10 @@ class Isolation:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: Any) -> Generator[None, None, None]:
         self._only_benchmarks = getattr(config.option, "codspeed", False)
-        _override(
-            config.option, {**_OVERRIDES, "basetemp": str(Path(self._job.folder, "tmp", "pytest"))}
-        )
-        if hasattr(config.option, "perf_device"):
+        _override(config.option, {**_OVERRIDES, "basetemp": self._base_temp()})
+        if any(
+            option.dest == "perf_device" for option in self._parser.getgroup("perfsuite").options
+        ):
             config.option.perf_device = config.option.perf_device or self._job.device
         # pytest-randomly seeds the tests' data, which must be the same on both sides.
         if getattr(config.option, "randomly_seed", None) == "default":

@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,6 +16,8 @@ from ..runtime import origins
 from . import forking, imports
 from .channel import Channel
 
+_PYTESTS_MODULES: set[str] = set()
+
 
 def _session(job: protocol.Job, channel: Channel) -> NoReturn:
     import pytest
@@ -23,14 +25,18 @@ def _session(job: protocol.Job, channel: Channel) -> NoReturn:
     from .isolation import Isolation
     from .recording import Recorder
     from .session import Session
+    from .startup import Meter
 
     if hasattr(signal, "SIGUSR2"):
         # The gate asks where a hung test is before it kills it.
         faulthandler.register(signal.SIGUSR2, file=os.dup(2), all_threads=False)
-    origins.redirect(job.repository, job.tree, job.roots)
-    origins.redirect_children(job.repository, job.tree, job.roots, Path(job.folder))
+    origins.redirect(job.repository, job.tree, job.roots, job.shadowing)
+    origins.redirect_children(job.repository, job.tree, job.roots, job.shadowing, Path(job.folder))
+    # Plain pytest would not have imported these, and the tests would get the project's.
+    for name in set(job.shadowing).difference(_PYTESTS_MODULES):
+        sys.modules.pop(name, None)
     recorder = Recorder(job.tree, job.watch) if job.watch else None
-    session = Session(job, channel, imports.ImportLog(job), recorder)
+    session = Session(job, channel, imports.ImportLog(job), recorder, Meter(job))
     if recorder:
         recorder.set_tracing(True)
     sys.argv = ["pytest", *job.args]
@@ -61,8 +67,9 @@ def _share_imports(job: protocol.Job, channel: Channel, twin: Sequence[str]) -> 
         forking.run_in_child(channel, lambda: _session(job, channel))
 
 
-def main(arguments: Sequence[str]) -> NoReturn:
+def main(arguments: Sequence[str], pytests_modules: Iterable[str]) -> NoReturn:
     """The job's file; to share imports, also the other side's job, input, output and log."""
+    _PYTESTS_MODULES.update(pytests_modules)
     job, channel = _read_job(arguments[0]), Channel()
     try:
         from . import recording  # noqa: F401

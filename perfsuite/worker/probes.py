@@ -13,16 +13,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from time import perf_counter
 
-from ..protocol import Probe, Readings
+from ..protocol import LEAK_FLOOR, Probe, Readings
 from ..runtime import allocator, device, frameworks, gauges
 from ..runtime.graph_work import recording, why_uncounted
 from .timed_call import TimedCall
 
 STRETCH_SECONDS = 0.03
 SHORT_SECONDS = 0.6
-SOAK_SECONDS = 5.0
-SOAK_CALLS = (300, 20_000)
-"""A soak makes at least the first number of calls if it has the time, and at most the second."""
+LONGEST_STRETCH_SECONDS = 1.0
+LEAST_GROWTH = 8000
+"""Bytes in one stretch. Less may be the probe's own, or a page that is touched late."""
 FEWEST_ROUNDS = 8
 KNOWN_BYTES = 4 * 2**20
 NO_ROUNDS = "pedantic has too few rounds to read it"
@@ -65,6 +65,14 @@ def _growth(marks: Marks) -> dict[str, float]:
     }
 
 
+def _floor(call: TimedCall, marks: Marks, command: Probe) -> float:
+    """Per call."""
+    if command.leak_floor_per_second is None:
+        return command.leak_floor
+    visible = LEAST_GROWTH / (marks[-1][0] - marks[-2][0])
+    return min(command.leak_floor, max(command.leak_floor_per_second * call.wall, visible))
+
+
 def _is_level(marks: Marks, floor: float) -> bool:
     found = _growth(marks)
     calm = all(abs(rate) < floor / 2 for rate in _rates(marks, "allocated")[-2:])
@@ -72,11 +80,9 @@ def _is_level(marks: Marks, floor: float) -> bool:
 
 
 def _is_long_enough(marks: Marks, seconds: float, command: Probe) -> bool:
-    if not (soak := command.soak):
-        return len(marks) > 3 and (command.quick or seconds > SHORT_SECONDS)
-    least, most = SOAK_CALLS
-    calls = marks[-1][0]
-    return calls >= most or seconds > soak or (calls >= least and seconds > SOAK_SECONDS)
+    if command.soak:
+        return seconds > command.soak
+    return len(marks) > 3 and (command.quick or seconds > SHORT_SECONDS)
 
 
 def _calls(call: TimedCall, command: Probe, *, most: int) -> int:
@@ -89,19 +95,20 @@ def _calls(call: TimedCall, command: Probe, *, most: int) -> int:
 def _watch_growth(call: TimedCall, command: Probe) -> Marks:
     marks: Marks = [(0, _reading(command))]
     room, started = gauges.Room(), perf_counter()
-    usual = _calls(call, command, most=1000)
+    usual = _calls(call, command, most=10**6)
     while True:
         made = marks[-1][0]
         # Short stretches at first, so that three of them fit before a fast leak fills the room.
         fits = min(call.room, room.calls_left(made)) // 4
         allowed = (call.rounds - 3) // 3 if call.rounds is not None else 10**9
-        calls = min(max(usual, made // 4), fits if made else call.room // 4, allowed)
+        longer = min(made // 4, int(LONGEST_STRETCH_SECONDS / call.wall))
+        calls = min(max(usual, longer), fits if made else call.room // 4, allowed)
         if calls < 1 and len(marks) > 2:
             return marks
         call.batch(max(1, calls))
         marks.append((made + max(1, calls), _reading(command)))
         if len(marks) > 2 and (
-            _is_level(marks, command.leak_floor)
+            _is_level(marks, _floor(call, marks, command))
             or _is_long_enough(marks, perf_counter() - started, command)
         ):
             return marks
@@ -124,7 +131,8 @@ def leaks(call: TimedCall, command: Probe) -> Readings:
         return {"leak": "it is measured only on Linux, through /proc"}
     if call.rounds is not None and call.rounds < FEWEST_ROUNDS:
         return {"leak": f"pedantic needs {FEWEST_ROUNDS} rounds after warm-up to show one"}
-    return _growth(_watch_growth(call, command))
+    marks = _watch_growth(call, command)
+    return {**_growth(marks), LEAK_FLOOR: _floor(call, marks, command)}
 
 
 def peaks(call: TimedCall, command: Probe) -> Readings:

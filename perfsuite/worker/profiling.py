@@ -17,7 +17,7 @@ from time import perf_counter, process_time, sleep
 from types import CodeType
 from typing import Any
 
-from ..protocol import Place, Profile
+from ..protocol import WHOLE_CALL, Place, Profile
 from ..runtime import allocator, device, frameworks, gauges, graph_work
 from ..runtime.origins import is_installed
 from .sampling import Sampler
@@ -34,6 +34,7 @@ _GAUGES: dict[str, Callable[[], int]] = {
     "leak.files": gauges.files,
 }
 MAX_GAUGED_SECONDS = 2.0
+MAX_LIBRARY_DEPTH = 100
 
 
 def is_busy() -> bool:
@@ -46,6 +47,24 @@ def is_busy() -> bool:
 def _increase(table: Table, name: str, place: Place, total: float, alone: float) -> None:
     row = table.get(name, place)
     table[name] = replace(row, total=row.total + total, alone=row.alone + alone)
+
+
+def _folded(table: Table) -> Table:
+    """A function's comprehensions and lambdas are part of it, so a new one is no new function."""
+    folded: Table = {}
+    for name, row in sorted(table.items(), key=lambda item: len(item[0])):
+        outer = re.sub(r"(\.<(\w+comp|genexpr|lambda)>)+$", "", name)
+        if known := folded.get(outer):
+            alone = known.alone + row.alone
+            row = replace(
+                known,
+                total=max(known.total, row.total, alone),
+                alone=alone,
+                line=min(known.line, row.line),
+                end=max(known.end, row.end),
+            )
+        folded[outer] = row
+    return folded
 
 
 class Profiler:
@@ -76,6 +95,26 @@ class Profiler:
             )
         _increase(table, name, place, total, alone)
 
+    def _in_own_callees(self, entries: list[Any]) -> Callable[[Any], float]:
+        """An entry's time in the project's other functions, also where a library calls them."""
+        by_code = {entry.code: entry for entry in entries}
+        shares: dict[Any, float] = {}
+
+        def share(code: Any, depth: int) -> float:
+            if self._is_own(code):
+                return 1.0
+            if code not in shares and code in by_code and depth < MAX_LIBRARY_DEPTH:
+                shares[code] = 0.0  # For the calls that lead back here.
+                entry = by_code[code]
+                shares[code] = min(1.0, seconds(entry, depth + 1) / (entry.totaltime or 1.0))
+            return shares.get(code, 0.0)
+
+        def seconds(entry: Any, depth: int = 0) -> float:
+            callees = (callee for callee in entry.calls or () if callee.code is not entry.code)
+            return float(sum(callee.totaltime * share(callee.code, depth) for callee in callees))
+
+        return seconds
+
     def functions(self, metric: str, calls: int) -> Table:
         timer = self._call.timer
         profile = cProfile.Profile() if timer is perf_counter else cProfile.Profile(timer)
@@ -83,17 +122,14 @@ class Profiler:
             self._call.batch(calls)
         entries: list[Any] = profile.getstats()
         least = 0.002 * max((entry.totaltime for entry in entries), default=0)
-        table: Table = {}
+        in_own_callees, table = self._in_own_callees(entries), Table()
         for entry in entries:
-            if entry.totaltime < least or getattr(entry.code, "co_filename", "").startswith(
-                _WORKER
-            ):
-                continue
-            alone = entry.inlinetime
+            is_ours = getattr(entry.code, "co_filename", "").startswith(_WORKER)
             if self._is_own(entry.code):
-                inner = (one for one in entry.calls or () if one.code is not entry.code)
-                alone = entry.totaltime - sum(c.totaltime for c in inner if self._is_own(c.code))
-            self._add(table, entry.code, entry.totaltime, alone)
+                alone = max(entry.inlinetime, entry.totaltime - in_own_callees(entry))
+                self._add(table, entry.code, entry.totaltime, alone)
+            elif entry.totaltime >= least and not is_ours:
+                self._add(table, entry.code, entry.totaltime, entry.inlinetime)
         return table
 
     def other_threads(self, metric: str, calls: int) -> Table:
@@ -181,6 +217,8 @@ class Profiler:
         if (calls := min(command.calls, max(1, call.room // 32), allowed)) < 1:
             return {}
         with call.untimed():
-            table: Table = getattr(self, command.profiler)(command.metric, calls)
-        made = max(1, call.calls - before)
+            table = _folded(getattr(self, command.profiler)(command.metric, calls))
+            made = max(1, call.calls - before)
+            if command.metric == "time" and command.profiler != "threads" and call.calls > before:
+                table[WHOLE_CALL] = Place("call", call.last_mean * made, 0)
         return {n: replace(p, total=p.total / made, alone=p.alone / made) for n, p in table.items()}

@@ -20,6 +20,7 @@ from . import bridge, codspeed, collection, forking, outputs, probes, processors
 from .channel import Channel
 from .imports import ImportLog
 from .recording import Recorder
+from .startup import Meter
 from .timed_call import WARM_SECONDS, TimedCall
 
 MAX_DETAIL = 4000
@@ -50,7 +51,9 @@ class Runner:
         items: Mapping[str, Any],
         log: ImportLog,
         recorder: Recorder | None,
+        meter: Meter,
     ) -> None:
+        self._meter = meter
         self._job, self._channel, self._items, self._log = job, channel, items, log
         self._command = protocol.Run("", None)
         self._reports: list[Any] = []
@@ -71,7 +74,9 @@ class Runner:
         try:
             while not isinstance(command := self._channel.receive(), protocol.End):
                 if isinstance(command, protocol.Describe):
-                    self._channel.send(protocol.Described(environment.describe()))
+                    self._channel.send(
+                        protocol.Described(environment.describe(), environment.used_packages())
+                    )
                 elif isinstance(command, protocol.Run):
                     self._channel.send(self._run(session, command))
         finally:
@@ -101,6 +106,7 @@ class Runner:
         room = gauges.Room() if command.pause and not command.in_order else None
         try:
             bridge.tear_down(session, item)
+            self._meter.begin_test()
             item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
             outcome = _outcome_of(self._reports)
             started_threads = threading.active_count() > threads
@@ -129,6 +135,7 @@ class Runner:
             spoiled,
             self._log.report(without=self._imported_by_call),
             self._recorder.trace() if self._recorder else None,
+            self._meter.end_test(),
         )
 
     def _measure(self, call: TimedCall, fixture: Any) -> None:
@@ -149,11 +156,13 @@ class Runner:
         def on_first_result(result: Any) -> None:
             if recorder:
                 recorder.set_tracing(False)
+            self._meter.end_first_call(call.first)
             if command.output:
                 path = Path(self._job.folder, f"output-{uuid.uuid4().hex}")
                 recorded.append(outputs.record(result, path, self._job.folder))
 
         call.on_first_result = on_first_result
+        self._meter.begin_call()
         if recorder and command.pause:
             recorder.set_tracing(not call.times_first_call)
             if call.times_first_call:

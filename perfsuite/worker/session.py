@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import pytest
 
 from .. import protocol
 from ..runtime import arguments
-from . import collection, forking, imports
+from . import collection, forking, imports, startup
 from .channel import Channel
 from .recording import Recorder
 from .runner import MAX_DETAIL, Runner
@@ -19,9 +19,16 @@ from .runner import MAX_DETAIL, Runner
 
 class Session:
     def __init__(
-        self, job: protocol.Job, channel: Channel, log: imports.ImportLog, recorder: Recorder | None
+        self,
+        job: protocol.Job,
+        channel: Channel,
+        log: imports.ImportLog,
+        recorder: Recorder | None,
+        meter: startup.Meter,
     ) -> None:
         self._job, self._channel, self._log, self._recorder = job, channel, log, recorder
+        self._meter = meter
+        self._without_benchmarks: list[str] = []
         self._problems: dict[str, protocol.Outcome] = {}
         self._wanted: list[str] = []
         self._unmatched: list[str] = []
@@ -58,6 +65,12 @@ class Session:
             kept = {item for found in chosen.values() for item in found}
             items[:] = [item for item in items if item in kept]
 
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: Any) -> Generator[None, Any, None]:
+        outcome = yield
+        if not outcome.get_result().passed and not collection.may_hold_benchmarks(collector.path):
+            self._without_benchmarks.append(collector.nodeid)
+
     def pytest_collectreport(self, report: Any) -> None:
         if report.passed:
             return
@@ -70,6 +83,7 @@ class Session:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
         trace = self._recorder.trace() if self._recorder else None
+        cost = self._meter.collected()
         items = {self._job.portable(item.nodeid): item for item in session.items}
         options, _ = arguments.split(self._parser, self._job.args)
         words = arguments.words_of(options, without=("--benchmark-compare",))
@@ -81,6 +95,10 @@ class Session:
             forking.hazard(),
             self._log.report(),
             trace,
+            cost,
+            collection.uses(session.items, self._job),
+            self._without_benchmarks,
+            collection.declares_own_marker(session.config),
         )
         self._channel.send(collected)
         while not isinstance(command := self._channel.receive(), protocol.End):
@@ -98,4 +116,5 @@ class Session:
 
     def _serve(self, session: Any, items: Mapping[str, Any]) -> None:
         forking.volunteer_for_oom_kill()
-        Runner(self._job, self._channel, items, self._log, self._recorder).serve(session)
+        runner = Runner(self._job, self._channel, items, self._log, self._recorder, self._meter)
+        runner.serve(session)

@@ -40,6 +40,8 @@ class TimedCall:
         self.on_first_result: Callable[[Any], None] = lambda result: None
         self.cost = 0.0
         """What a call takes on the test's timer or on the wall, whichever is more."""
+        self.last_mean, self.wall = 0.0, 1.0
+        """What a call of the last batch took on the test's timer, and on the wall."""
         self.warm = 0.0
         self.early: list[Timed] = []
         """The batches of the warm-up whose calls plain pytest would have timed."""
@@ -153,7 +155,8 @@ class TimedCall:
     def batch(self, calls: int) -> Timed:
         start = perf_counter()
         seconds = self._timed(calls, self.args, self.kwargs) / calls
-        self.cost = max(seconds, (perf_counter() - start) / calls)
+        self.last_mean, self.wall = seconds, max(perf_counter() - start, 1e-9) / calls
+        self.cost = max(seconds, self.wall)
         self.times.append(seconds)
         self._last_calls = calls
         return self._report(seconds, self._used, calls)
@@ -258,7 +261,8 @@ class PedanticCall(TimedCall):
         times, usages = zip(*((self._round(self.iterations), self._used) for _ in range(calls)))
         self.times += times
         self.rounds = (self.rounds or 0) - calls
-        self.cost = max(sum(times) * self.iterations, perf_counter() - start) / calls
+        self.last_mean, self.wall = sum(times) / calls, max(perf_counter() - start, 1e-9) / calls
+        self.cost = max(sum(times) * self.iterations / calls, self.wall)
         self._last_calls = 1
         used = clock.Usage(*map(sum, zip(*usages)))
         return replace(self._report(sum(times) / calls, used, calls * self.iterations), calls=calls)

@@ -102,7 +102,7 @@ def test_each_side_gets_its_own_pins(project, python):
     project.commit()
     project.write("requirements.txt", "beta==2\nnot-installed==2")
     install(python, "beta==2")
-    # It is base's setting that decides.
+    # Head alone cannot turn it off.
     project.write("pyproject.toml", "[tool.perfsuite]\npins = false")
 
     gated = project.gate("--", "-k", "single")
@@ -135,15 +135,33 @@ def test_each_side_gets_its_own_index_and_overrides_and_the_rest_is_named(
     assert "unused (>=1 -> >=2)" in gated.text
 
 
-def test_compare_rebuilds_the_baselines_packages_on_request(project, python):
+COMPARE = ("--benchmark-compare", "--benchmark-compare-fail=median:5%", "-k", "single")
+
+
+def test_compare_rebuilds_only_the_packages_that_the_tests_import(project, python, tmp_path):
     project.pytest("--benchmark-autosave", "-k", "single")
-    install(python, "beta==2")
+    install(python, "--no-deps", "delta==2")
+    unrelated = project.pytest(*COMPARE)
+    was_built = (tmp_path / "cache").exists()
+    install(python, "--no-deps", "beta==2")
+    rebuilt = project.pytest(*COMPARE)
+    (tmp_path / "beta-1-py3-none-any.whl").unlink()
+    gone = project.pytest(*COMPARE, PERFSUITE_CACHE=str(tmp_path / "other"))
 
-    unpaired = project.pytest("--benchmark-compare", "-k", "single")
-    rebuilt = project.pytest("--benchmark-compare", "-k", "single", "--perf-rebuild")
+    assert (unrelated.returncode, was_built, "unpaired" in unrelated.stdout) == (0, False, False)
+    assert (rebuilt.returncode, "REGRESSED: 1 regressed" in rebuilt.stdout) == (1, True)
+    assert (gone.returncode, "Only the code was compared" in gone.stdout) == (2, True)
 
-    assert "beta: 1 -> 2); add --perf-rebuild" in unpaired.stdout
-    assert "REGRESSED: 1 regressed" in rebuilt.stdout
+
+def test_a_pin_that_the_tests_use_and_no_side_can_be_given_is_not_green(project, python):
+    project.write("tests/requirements.txt", "beta==1\ndelta==1")
+    project.commit()
+    project.write("tests/requirements.txt", "beta==1\ndelta==2")
+    unused = project.gate("--", "-k", "single")
+    project.write("tests/requirements.txt", "beta==2\ndelta==1")
+    used = project.gate("--", "-k", "single")
+
+    assert (unused.code, used.code, "The tests use beta" in used.text) == (0, 2, True)
 
 
 def test_bisecting_clears_no_package_whose_environment_cannot_be_built(

@@ -164,3 +164,33 @@ def test_the_edited_function_is_the_first_cause_wherever_it_runs(project):
 
     for name in ("caller", "pooled", "generator"):
         assert gated[name]["causes"][0]["name"] == f"test_app.py:{name}"
+
+
+def test_a_small_leak_in_a_short_call_fails_and_a_cache_that_fills_slowly_does_not(project):
+    app = """
+        LAST, CACHE = [None], []
+        def small():
+            LAST[0] = {{None|(LAST[0], None)}}
+        def bounded():
+            {{pass|len(CACHE) < 2_000_000 and CACHE.append((len(CACHE), None))}}
+    """
+
+    _, found = gate(project, "small bounded", app=app)
+
+    assert 30 < regressed(found["small"])["leak"]["head"] < 150
+    assert found["bounded"]["metrics"]["leak"]["verdict"] == "passed"
+
+
+def test_a_cause_is_the_function_that_changed_with_a_share_of_the_measured_call(project):
+    app = """
+        import contextlib, clock
+        @contextlib.contextmanager
+        def quiet(): yield
+        def wrapper(): return quiet()(changed)()
+        def changed(): {{pass|[clock.__setattr__("now", clock.now + 0.01) for _ in range(3)]}}
+    """
+
+    cause = gate(project, "wrapper", app=app)[1]["wrapper"]["causes"][0]
+
+    assert cause["name"] == "app.py:changed"
+    assert re.match(r"time 0\.\d+ ms -> 30(\.0)? ms|time [\d.]+ us -> 30,0\d\d us", cause["detail"])

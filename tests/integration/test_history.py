@@ -182,7 +182,45 @@ def test_history_takes_a_path_that_is_newer_than_its_first_commit(project, commi
 
     done = project.gate(f"{first}..", "--", "later", command="history")
 
-    assert (done.code, [len(one["points"]) for one in done.result["benchmarks"]]) == (0, [1, 1])
+    assert (done.code, [len(one["points"]) for one in done.result["benchmarks"]]) == (0, [2, 2])
+
+
+def test_history_runs_a_newer_benchmark_on_older_commits(project, commit, tmp_path):
+    shutil.move(project.root / "tests", tmp_path)
+    first, _, culprit = commit(), commit(), commit(a=2)
+    shutil.move(tmp_path / "tests", project.root)
+    commit(), commit(a=2.02)
+
+    done = project.gate(f"{first}..", "--html", tmp_path / "h.html", command="history")
+    again = project.gate(f"{first}..", command="history")
+
+    a = done.result["benchmarks"][0]
+    assert [round(point["ratio"], 2) for point in a["points"]] == [1, 1, 2, 2, 2.02]
+    assert ([step["commit"] for step in a["steps"]], done.code) == ([culprit], 0)
+    assert (again.result["comparisons"], again.result["benchmarks"][0]) == (0, a)
+    assert f"{culprit[:7]}<br>{done.result['dates'][culprit]}" in (tmp_path / "h.html").read_text()
+
+
+def test_history_is_not_green_if_most_commits_have_no_point(project, commit):
+    project.write("lib.py", "")
+    project.commit(), project.commit()
+    last = commit()
+
+    done = project.gate("HEAD~2..", command="history")
+
+    assert (done.code, f"start the range at {last[:12]}" in done.text) == (2, True)
+
+
+def test_a_missing_note_is_named(project, commit, cli, monkeypatch):
+    commit(), commit()
+    project.git("notes", "--ref=perfsuite", "add", "-m", "{}")
+    blob = project.git("notes", "--ref=perfsuite", "list", "HEAD")
+    (project.root / ".git/objects" / blob[:2] / blob[2:]).unlink()
+    monkeypatch.chdir(project.root)
+
+    code, printed = cli("history", "HEAD^..")
+
+    assert (code, "git update-ref -d refs/notes/perfsuite" in printed) == (2, True)
 
 
 def test_bisect_does_not_pass_when_it_compared_nothing(project, commit):

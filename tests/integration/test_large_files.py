@@ -64,3 +64,16 @@ def test_a_checkout_of_pointers_gives_both_sides_pointers_and_says_so(clone):
 
     assert (gated.code, gated["_a"]["reason"][:19]) == (2, "fails on both sides")
     assert "비용.bin was not measured" in gated.text
+
+
+def test_a_pointer_that_the_tests_read_without_failing_is_not_green(clone):
+    project = clone(GIT_LFS_SKIP_SMUDGE="1")
+    project.git("-C", "inner", "fetch", "--unshallow")
+    project.tests(
+        "def test_a(benchmark):\n    open('비용.bin').close()\n    benchmark(clock.spend, 1)",
+        "test_lax.py",
+    )
+
+    gated = project.gate("HEAD^", "--", "test_lax.py")
+
+    assert (gated.code, "git lfs pull" in gated.result["problems"][0]) == (2, True)

@@ -78,7 +78,7 @@ def test_bare_compare_reports_and_a_percentage_is_the_limit(saved):
     [
         (lambda added: added.pop("source"), "5%", "without a snapshot"),
         (lambda added: added.update(source={"commit": "1" * 40}), "5%", "not in this clone"),
-        (lambda added: added["environment"]["packages"].update(numpy="1"), "5%", "numpy: 1 ->"),
+        (lambda added: added["source"].update(untracked="../x"), "5%", "not in this clone"),
         (lambda added: None, "0.001", "not a percentage"),
     ],
 )
@@ -89,6 +89,25 @@ def test_without_a_replay_the_unpaired_rule_applies_and_says_why(saved, change, 
 
     assert done.returncode == 1
     assert reason in done.stdout.partition("is unpaired")[2]
+
+
+def test_a_benchmark_that_is_now_skipped_is_not_green(saved):
+    skip = "@pytest.mark.skipif(app.COST > 0.01, reason='no fast path')\ndef test_a"
+    saved.tests(TESTS.replace("def test_a", skip))
+    saved.write("app.py", "COST = 0.05")
+
+    done = saved.pytest(*GATE)
+
+    assert (done.returncode, "is skipped on head" in done.stdout) == (2, True)
+
+
+def test_another_python_stays_paired_and_is_not_green(saved):
+    edit(saved, lambda added: added["environment"].update(python="3.11.0"))
+
+    done = saved.pytest(*GATE, SPEED="0.5")
+
+    assert (done.returncode, "unpaired" in done.stdout) == (2, False)
+    assert "Only the code was compared" in done.stdout
 
 
 def test_pedantic_and_late_benchmarks_are_reached_only_where_the_change_may_run(project):

@@ -1,5 +1,7 @@
 """Nothing that the gate or a test under it does may harm the user's files or machine."""
 
+import json
+import re
 import shlex
 import sys
 
@@ -85,17 +87,64 @@ def test_a_tmpdir_in_the_checkout_and_file_modes(project):
     assert project.gate(TMPDIR=str(project.root / "tmp")).verdicts == {"a": "passed"}
 
 
-def test_a_saved_run_keeps_a_small_untracked_file_and_no_data_set(project):
-    project.costs(a=0.01)
+@pytest.mark.parametrize("large_files", [1, 1000], ids=["overlay", "copy"])
+def test_data_behind_a_link_is_not_changed(project, tmp_path, monkeypatch, large_files):
+    monkeypatch.setattr(untracked_data, "LARGE_FILES", large_files)
+    for name in ("disk/set/1.jpg", "disk/set/2.jpg", "other/far.jpg", "third/single"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("1")
+    (tmp_path / "disk/set/3.jpg").symlink_to(tmp_path / "other/far.jpg")
+    (project.root / "data").symlink_to("../disk/set")
+    project.tests(DESTRUCTIVE.replace('"alias/*"', '"single"'))
     project.commit()
-    for name, text in (("data/download.py", ""), ("data/set.bin", "x" * 2**21), ("size.json", "1")):
-        project.write(name, text)
+    (project.root / "single").symlink_to(tmp_path / "third/single")
+
+    (benchmark,) = compare(Request(Subject(folder=project.root)).judged_by(all=True)).benchmarks
+
+    assert (benchmark.verdict, round(benchmark.metrics["time"].base)) == ("passed", 3)
+    files = [*tmp_path.glob("disk/set/*"), tmp_path / "third/single"]
+    assert [file.read_text() for file in files] == ["1"] * 4
+
+
+def test_nothing_untracked_enters_git_or_the_saved_run(project):
+    project.tests("import app\ndef test_a(benchmark): benchmark(clock.spend, app.COST)")
+    project.commit()
+    for name in (".env", "key.json", "local_settings.py"):
+        project.write(name, "TOKEN = 'a secret'")
+    project.write("app.py", "COST = 0.01  # private")
 
     project.pytest("--benchmark-autosave")
+    project.write("app.py", "COST = 0.03")
+    compared = project.pytest("--benchmark-compare")
 
-    commit = project.json(project.saved()[0])["perfsuite"]["source"]["commit"]
-    added = project.git("diff", "--name-only", "HEAD", commit).split()
-    assert added == ["data/download.py", "size.json"]
+    objects = project.run("git", "cat-file", "--batch-all-objects", "--batch-check").stdout
+    blobs = [line.split()[0] for line in objects.splitlines() if " blob " in line]
+    stored = project.git("show", *blobs) + project.saved()[0].read_text()
+    kept = [path.name for path in project.root.glob(".git/perfsuite/*/files/*")]
+    assert (re.findall("a secret|# private|key.json", stored), kept) == ([], ["app.py"])
+    assert "REGRESSED: 1 regressed" in compared.stdout
+
+
+def test_a_stored_snapshot_with_untracked_files_opens_and_is_named_once(project):
+    project.costs(a=0.01)
+    project.commit()
+    project.pytest("--benchmark-autosave")
+    project.write(".env", "TOKEN = 1")
+    project.git("add", ".env")
+    commit = project.git("commit-tree", "-pHEAD", "-mSource", project.git("write-tree"))
+    project.git("update-ref", f"refs/perfsuite/snapshots/{commit}", commit)
+    project.git("reset")
+    document = project.json(project.saved()[0])
+    document["perfsuite"]["source"] = {"commit": commit}
+    project.saved()[0].write_text(json.dumps(document))
+    project.costs(a=0.03)
+
+    first, second = (project.pytest("--benchmark-compare").stdout for _ in range(2))
+    project.run("sh", "-c", re.search("new baseline: (git .*)", first)[1])
+
+    assert ("does not track: .env" in first, "push --mirror" in second) == (True, False)
+    assert "REGRESSED: 1 regressed" in second
+    assert project.run("git", "cat-file", "-e", commit).returncode
 
 
 def test_ctrl_c_while_the_sides_are_made_writes_a_result(project, tmp_path):

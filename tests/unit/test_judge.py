@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 from scipy import stats
 
-from perfsuite.judge import screening, shards, signed_rank, verdicts
+from perfsuite.judge import causes, screening, shards, signed_rank, startup, verdicts
 from perfsuite.judge.rules import Rules
 from perfsuite.judge.series import Series
 from perfsuite.judge.simulation import SimulatedPairs, simulate
 from perfsuite.metrics import BY_NAME
-from perfsuite.protocol import Outcome
+from perfsuite.protocol import WHOLE_CALL, Outcome, Place
 from perfsuite.results.gate_result import Benchmark, Metric, Result, Sample, Shard, Situation
 from perfsuite.settings import Acceptance
 
@@ -76,9 +76,9 @@ def time(verdict, head, ruled_out=0.25):
     ("base", "head", "metrics", "verdict", "codes"),
     [
         ("measured", "failed", {}, "broken", (1, 1)),
-        ("failed", "failed", {}, "skipped", (0, 3)),
+        ("failed", "failed", {}, "skipped", (2, 2)),
         ("skipped", "skipped", {}, "skipped", (0, 0)),
-        ("measured", "skipped", {}, "skipped", (0, 3)),
+        ("measured", "skipped", {}, "accepted", (0, 0)),
         ("absent", "measured", {}, "new", (0, 0)),
         ("failed", "measured", {}, "skipped", (0, 3)),
         ("skipped", "measured", {}, "skipped", (0, 3)),
@@ -101,6 +101,62 @@ def test_the_verdict_table(base, head, metrics, verdict, codes):
             "a", Outcome(base), Outcome(head), metrics, acceptances=accepted, strict=strict
         )
         assert (found.verdict, found.exit_code) == (verdict, code)
+
+
+SUSPECT = Metric("inconclusive", "s", 1, 1.06, 1.06, 1.02, 1.1, 0.05, ruled_out=0.25, suspect=True)
+WIDE = Metric("inconclusive", "B", 1e9, 1e9, 1.0, 0.6, 1.6, 0.1)
+
+
+@pytest.mark.parametrize(
+    ("head", "metrics", "options", "code"),
+    [
+        ("skipped", {}, {}, 2),
+        ("skipped", {}, {"acceptances": [Acceptance("*", 2, "why", "time")]}, 2),
+        ("skipped", {}, {"acceptances": [Acceptance("*", 1, "why", "skip")]}, 0),
+        ("skipped", {}, {"is_benchmark": False}, 0),
+        ("measured", {"time": SUSPECT}, {}, 2),
+        ("measured", {"time": SUSPECT}, {"acceptances": [Acceptance("*", 1.1, "why")]}, 0),
+        ("measured", time("passed", 1.0) | {"peak_memory": WIDE}, {}, 2),
+    ],
+)
+def test_what_was_not_measured_is_not_green(head, metrics, options, code):
+    found = verdicts.judge("a", Outcome("measured"), Outcome(head), metrics, **options)
+
+    assert found.exit_code == code
+
+
+def test_three_pairs_that_agree_by_chance_claim_no_more_than_interpreters_allow():
+    samples = (Sample(1, ratio, error=0.001, generation=1) for ratio in (1.935, 1.936, 1.937))
+
+    metric = Series(BY_NAME["time"], tuple(samples)).metric()
+
+    assert metric.low < 1.9 < 1.97 < metric.high
+
+
+@pytest.mark.parametrize(
+    ("heads", "phase"),
+    [
+        ([4.1], "passed"),
+        ([7] * 3, "regressed"),
+        ([5.3] * 4, "suspect"),
+        ([5.3] * 5, "regressed"),
+        ([7, 4, 4], "passed"),
+    ],
+)
+def test_start_up_is_decided_by_new_interpreters_alone(heads, phase):
+    series = Series(BY_NAME["startup"], (Sample(4, 9, in_order=True),), "suspect")
+    for head in heads:
+        series = startup.after(series, Sample(4, head))
+
+    assert series.phase == phase
+
+
+def test_causes_are_scaled_to_the_measured_call():
+    table = {WHOLE_CALL: Place("call", 0.9, 0), "app.py:work": Place("function", 0.6, 0.3)}
+
+    (row,) = causes.scaled(table, 0.3).values()
+
+    assert (row.total, row.alone) == pytest.approx((0.2, 0.1))
 
 
 def test_every_situation_has_a_ruling_and_the_manual_gives_the_same():

@@ -12,7 +12,8 @@ from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 
 from perfsuite.files import write_text
-from perfsuite.report import annotations, html, junit, markdown, rows, terminal
+from perfsuite.report import annotations, html, junit, markdown, rows, terminal, text
+from perfsuite.report.sheet import Sheet, Table
 from perfsuite.results import gate_result
 from perfsuite.results.gate_result import Cause, Shard, SideInfo
 
@@ -112,6 +113,36 @@ def test_users_text_stays_text_everywhere(hostile):
     assert accepted["tool"]["perfsuite"]["accept"][0]["id"] == NASTY[:-1]
 
 
+@pytest.mark.parametrize("words", ["a*b*c", "(2, *, 3, *)", "__init__", "x[_a_-*]", "_a_ `b *c*"])
+def test_stars_and_underscores_survive_markdown(result, words):
+    worst = rows.ordered(result)[0]
+    named = dict.fromkeys(("id", "reason", "rerun"), words)
+    benchmark = replace(worst, **named, causes=(Cause("op", words, words),), reached_by=(words,))
+    table = Table((words, words), [(words, words)], words, [words])
+    pages = (
+        markdown.render(replace(result, benchmarks=(benchmark,), notes=(words,))),
+        markdown.render_sheet(Sheet(words, [table], [words])),
+    )
+
+    for page in pages:
+        shown = re.sub("<.*?>", "", MarkdownIt().enable("table").render(page))
+        assert shown.count(words) >= 8
+
+
+@pytest.mark.parametrize(
+    ("values", "unit", "shown"),
+    [([0.0009, 0.0027], "s", ["900 us", "2,700 us"]), ([0, 3e8], "B", ["0 MB", "300 MB"])],
+)
+def test_a_row_has_one_unit(values, unit, shown):
+    assert text.amounts(values, unit) == shown
+
+
+def test_an_acceptance_follows_the_estimate_and_not_a_wide_interval():
+    metric = gate_result.Metric("regressed", "s", 1.0, 2.0, 2.0, low=1.2, high=9.0)
+
+    assert rows.accepted_ratio(metric) == 2.1
+
+
 def test_the_page_works_offline_in_a_browser(program, result, hostile, tmp_path):
     both = replace(hostile, benchmarks=(*result.benchmarks, *hostile.benchmarks))
     write_text(path := tmp_path / "report.html", html.render(both))
@@ -168,7 +199,7 @@ def test_merging(cli, shards, parts, code, words):
 
 
 @pytest.mark.parametrize(
-    ("text", "code", "words"),
+    ("content", "code", "words"),
     [
         ('{"format": 2}', 2, "upgrade perfsuite"),
         ('{"format": 1, "verdict": "fine", "benchmarks": []}', 2, "damaged"),
@@ -178,8 +209,8 @@ def test_merging(cli, shards, parts, code, words):
     ],
     ids=["newer", "wrong", "nested", "cut", "minimal"],
 )
-def test_result_files(cli, tmp_path, text, code, words):
-    (tmp_path / "r.json").write_text(text, encoding="utf-8")
+def test_result_files(cli, tmp_path, content, code, words):
+    (tmp_path / "r.json").write_text(content, encoding="utf-8")
 
     ended, printed = cli("report", tmp_path / "r.json", "--html", tmp_path / "r.html")
 

@@ -2,6 +2,7 @@ import pytest
 
 from perfsuite import settings
 from perfsuite.errors import PerfsuiteError
+from perfsuite.metrics import BY_NAME
 
 ACCEPT = "[[tool.perfsuite.accept]]\nid = 'a'\nreason = 'b'\n"
 TEXT = "# 설정\n[tool.perfsuite]\ndevice = 'GPU'\n"
@@ -52,3 +53,16 @@ def test_a_change_can_tighten_its_own_check_and_never_loosen_it():
     )
 
     assert settings.merge(base, head) == settings.Settings(strict=True)
+    assert settings.merge(head, base) == settings.Settings(strict=True)
+
+
+def test_the_tighter_limit_and_floor_of_each_metric_count():
+    base = settings.Settings(limits={"leak": None, "startup": 0.5}, floors={"peak_memory": 1e6})
+    head = settings.Settings(limits={"startup": 0.4, "traces": None}, floors={"peak_memory": 9e9})
+
+    merged = settings.merge(base, head)
+
+    limits = [
+        settings.spec_for(BY_NAME[name], merged).limit for name in ("leak", "startup", "traces")
+    ]
+    assert (limits, merged.floors) == ([0.1, 0.4, 0], {"peak_memory": 1e6})

@@ -1,5 +1,6 @@
 """Giving each side its own environment when their dependencies differ."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,9 +10,17 @@ from perfsuite.checkout.dependencies import files as dependency_files
 from perfsuite.checkout.dependencies.dependency import Dependency
 from perfsuite.checkout.environments import Moves, Origin
 from perfsuite.checkout.sources import NAMES, Sources
+from perfsuite.checkout.unmatched import Unmatched
 from perfsuite.errors import PerfsuiteError
 
 MAX_NAMED = 30
+
+
+@dataclass(frozen=True)
+class Pinned:
+    pythons: Mapping[str, str]
+    notes: Sequence[str] = ()
+    unmatched: Sequence[Unmatched] = ()
 
 
 @dataclass(frozen=True)
@@ -85,9 +94,18 @@ def _listed(found: Sequence[Difference]) -> str:
     return ", ".join(map(str, found[:MAX_NAMED])) + more
 
 
+def _unmatched(difference: Difference, why: str) -> Unmatched:
+    return Unmatched(
+        "package",
+        difference.name,
+        f"The tests use {difference}, whose change was not measured, because {why}, or name each "
+        "side's interpreter with --base-python and --head-python.",
+    )
+
+
 def _follow(
     sources: Sources, files: list[str], python: str, announce: Callable[[str], None]
-) -> tuple[dict[str, str], list[str]]:
+) -> Pinned:
     origin, pythons = Origin.of(python, sources.project("head")), dict.fromkeys(NAMES, python)
     asked = {
         side: dependency_files.read(sources.tree(side), files, sources.project_path, origin.markers)
@@ -120,11 +138,31 @@ def _follow(
     ):
         if differing:
             notes.append(f"Not compared, because {why}: {_listed(differing)}.")
-    return pythons, notes
+    why = "no installer can take it from there. Pin it by version or URL"
+    unmatched = [_unmatched(d, why) for d in found if d not in due and d.name in installed]
+    return Pinned(pythons, notes, unmatched)
 
 
-def unread_notes(sources: Sources) -> list[str]:
-    """About changed lists in the project's subfolders, which may be for any environment."""
+def _in_use(sources: Sources, name: str, origin: Origin) -> list[Difference]:
+    """What moves in a subfolder's list, if that is for tests or gave the installed version."""
+    folder, installed = Path(name).parent, origin.versions()
+    try:
+        asked = {
+            s: dependency_files.read(sources.tree(s), [name], folder, origin.markers) for s in NAMES
+        }
+    except PerfsuiteError:
+        return []
+    return [
+        difference
+        for difference in differences(asked, installed)
+        if (pins := {d.wanted for side in difference.sides.values() for d in side if d.is_exact})
+        and not re.search(r"(?i)(^|/)(docs?|examples?)/", name)
+        and (re.search(r"(?i)test|bench", name) or f"=={installed.get(difference.name)}" in pins)
+    ]
+
+
+def _with_unread(pinned: Pinned, sources: Sources, python: str) -> Pinned:
+    """Changed lists in the project's subfolders may be for any environment."""
     project = sources.project_path
     own = dependency_files.among(sources.changed, project)
     names = [
@@ -134,19 +172,31 @@ def unread_notes(sources: Sources) -> list[str]:
         and Path(name).is_relative_to(project)
         and dependency_files.among([name], Path(name).parent)
     ]
+    if not names:
+        return pinned
     why = "only the project's own folder is read for dependencies"
-    return [f"Not compared, because {why}: {', '.join(names[:MAX_NAMED])}."] if names else []
+    note = f"Not compared, because {why}: {', '.join(names[:MAX_NAMED])}."
+    origin = Origin.of(python, sources.project("head"))
+    unmatched = [
+        _unmatched(difference, f"{why}. Include {name} with -r from a list there")
+        for name in (names if sources.merged.pins else ())
+        for difference in _in_use(sources, name, origin)
+        if pinned.pythons["base"] == pinned.pythons["head"]
+    ]
+    return Pinned(pinned.pythons, [*pinned.notes, note], [*pinned.unmatched, *unmatched])
 
 
-def follow(
-    sources: Sources, python: str, announce: Callable[[str], None]
-) -> tuple[dict[str, str], list[str]]:
-    """Each side's interpreter, and notes for the report."""
+def follow(sources: Sources, python: str, announce: Callable[[str], None]) -> Pinned:
+    return _with_unread(_from_own_folder(sources, python, announce), sources, python)
+
+
+def _from_own_folder(sources: Sources, python: str, announce: Callable[[str], None]) -> Pinned:
     trees, shared = [sources.tree(side) for side in NAMES], dict.fromkeys(NAMES, python)
     if not (files := dependency_files.affected(trees, sources.project_path, sources.changed)):
-        return shared, []
+        return Pinned(shared)
     if not sources.merged.pins:
-        return shared, [f"With pins = false, the change to {', '.join(files)} was not applied."]
+        note = f"With pins = false, the change to {', '.join(files)} was not applied."
+        return Pinned(shared, [note])
     try:
         return _follow(sources, files, python, announce)
     except PerfsuiteError as error:

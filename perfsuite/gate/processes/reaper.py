@@ -137,4 +137,8 @@ if __name__ == "__main__":
     for process in filter(_is_running, left):
         with suppress(OSError):
             os.kill(process, signal.SIGKILL)
+    sys.setrecursionlimit(10_000)  # Removing recurses into each folder that a test has made.
     _remove(sys.argv[1])
+    # The short way to the folder, which `temporary_folder.make` adds.
+    if (link := Path("/tmp", Path(sys.argv[1]).name)).is_symlink():
+        link.unlink()

@@ -34,6 +34,7 @@ class Side:
         """Set until the pass has ended."""
         self.hazard: str | None = None
         self.environment: dict[str, Any] = {}
+        self.used_packages: Sequence[str] = ()
         self.order: list[str] = []
         """Its tests, as pytest would run them."""
         self.plain_calls: dict[str, int] = {}
@@ -228,7 +229,11 @@ class Side:
         if self.state == "running" and not self.environment:
             self._send(protocol.Describe())
             with suppress(LostError):
-                self.environment = self._expect(protocol.Described, IMPORT_TIMEOUT).environment
+                described = self._expect(protocol.Described, IMPORT_TIMEOUT)
+                self.environment, self.used_packages = (
+                    described.environment,
+                    described.used_packages,
+                )
                 self.suspend()
 
     def suspend(self) -> None:

@@ -25,22 +25,25 @@ class Reach:
             self.change.everything = "the sides' environments differ"
         self._sides: Sequence[Side] = ()
         self._opened: set[str] = set()
+        self._opened_by: dict[str, set[str]] = {"base": set(), "head": set()}
         self._at_import = Trace()
 
     def watch(self, sides: Sequence[Side]) -> None:
         """Both sides run under the tracer, so that it cannot favour one."""
-        self._sides, files = sides, [*self.change.files, *self._space.stale_builds]
+        unmatched = [found.name for found in self._space.unmatched if found.kind == "file"]
+        self._sides, files = sides, [*self.change.files, *self._space.stale_builds, *unmatched]
         for side in sides:
             side.watch = Watch(self.change.traced, files) if files else None
 
-    def note_reads(self, trace: Trace | None) -> None:
+    def note_reads(self, side: str, trace: Trace | None) -> None:
         if trace:
             self._space.refuse_stale_builds(trace.opened)
             self._opened.update(trace.opened)
+            self._opened_by[side].update(trace.opened)
 
     def note_imports(self, base: Trace | None, head: Trace | None) -> None:
-        self.note_reads(base)
-        self.note_reads(head)
+        self.note_reads("base", base)
+        self.note_reads("head", head)
         self._at_import = head or Trace()
 
     def _imported(self) -> Collection[str]:
@@ -90,9 +93,24 @@ class Reach:
         ]
         return tuple(dict.fromkeys(reasons))[:MAX_REASONS]
 
+    def touches_imports(self) -> bool:
+        return bool(self._why_everything() or self.change.extended.intersection(self._imported()))
+
+    def problems(self) -> list[str]:
+        """About what the tests used, and each side did not have its own version of."""
+        used = {
+            side.name: {
+                *self._opened_by[side.name],
+                *side.project_modules.values(),
+                *side.used_packages,
+            }
+            for side in self._sides
+        }
+        return list(dict.fromkeys(u.problem for u in self._space.unmatched if u.matters(used)))
+
     def proves_unchanged(self) -> bool:
         """Whether only comments differ, and documents that the tests neither open nor name."""
-        if not self.change.is_only_prose or self._why_everything():
+        if not self.change.is_only_prose or self._why_everything() or self.problems():
             return False
         if not (names := [re.escape(Path(path).name) for path in self.change.documents]):
             return True

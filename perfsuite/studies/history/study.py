@@ -1,9 +1,9 @@
-"""From a range of commits to its history: points first, then steps, then creep."""
+"""From a range of commits to its history, with newer benchmarks run on the older commits too."""
 
-import math
 import time
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
 
 from perfsuite import settings
 from perfsuite.checkout import commits
@@ -11,166 +11,13 @@ from perfsuite.checkout.git import Repository
 from perfsuite.errors import PerfsuiteError
 from perfsuite.gate.processes.signals import interruptible
 from perfsuite.gate.request import Request
-from perfsuite.judge import steps, verdicts
-from perfsuite.judge.shards import INTERRUPTED
-from perfsuite.judge.steps import Span
-from perfsuite.results.bisection import Skipped
-from perfsuite.results.gate_result import Benchmark
-from perfsuite.results.history import Change, History, Point, Track
-from perfsuite.results.history_notes import GONE, Check, Visit
+from perfsuite.results.history import History, Point, Track
 from perfsuite.studies.history import visiting
 from perfsuite.studies.history.store import Store
-from perfsuite.studies.history.tracks import Tracks
+from perfsuite.studies.history.walk import NO_BENCHMARK, Options, Walk
 from perfsuite.studies.revisions import Comparer
 
 NOTHING_RAN = "No benchmark ran at any commit. Check the selection, and --python or `setup`."
-RETRY = "Once the cause is mended, add --retry."
-
-
-@dataclass(frozen=True)
-class Options:
-    reference: str | None = None
-    retry: bool = False
-    stop_after: float = math.inf
-
-
-def _check(series: str, since: str, benchmark: Benchmark, *, inverted: bool) -> Check:
-    time = benchmark.metrics.get("time")
-    if not (time and time.ratio and time.verdict in ("regressed", "accepted")):
-        return Check(series=series, since=since, id=benchmark.id, confirmed=False)
-    ratio, low, high = time.ratio, time.low, time.high
-    if inverted:
-        ratio, low, high = 1 / ratio, high and 1 / high, low and 1 / low
-    cause = next((one.name for one in benchmark.causes if one.kind != "none"), "")
-    return Check(
-        series=series,
-        since=since,
-        id=benchmark.id,
-        confirmed=True,
-        ratio=ratio,
-        low=low,
-        high=high,
-        cause=cause,
-    )
-
-
-class _Study:
-    def __init__(self, comparer: Comparer, store: Store, options: Options, limit: float) -> None:
-        self._comparer, self._store, self._options, self._limit = comparer, store, options, limit
-        self._deadline = time.monotonic() + options.stop_after
-        self.is_stopped = False
-        """Once it is, only what the notes already hold is used."""
-        self.tracks, self.skipped = Tracks(), list[Skipped]()
-        self.steps: dict[str, list[Change]] = {}
-        self.creep: dict[str, list[Change]] = {}
-        self.unfinished: list[str] = []
-        self.problems: list[str] = []
-        self.gaps: dict[str, str] = {}
-        """By benchmark, about the first commit at which it could not be measured."""
-
-    def _may_measure(self, what: str) -> bool:
-        self.is_stopped |= time.monotonic() > self._deadline
-        self.unfinished += [what] if self.is_stopped else []
-        return not self.is_stopped
-
-    def _interrupt(self) -> None:
-        self.is_stopped = True
-        self.problems.append(INTERRUPTED)
-
-    def walk(self, chain: Sequence[str]) -> None:
-        since, tracks, store = chain[0], self.tracks, self._store
-        for number, commit in enumerate(chain):
-            known = store.visits.get((since, commit))
-            if not known or (self._options.retry and (known.skipped or known.missing)):
-                self._comparer.label = f"commit {number + 1} of {len(chain)}, "
-                if not self._may_measure(f"{len(chain) - number} commits are still to be measured"):
-                    return
-                try:
-                    found = visiting.visit(
-                        self._comparer, store.series, since, commit, tracks.known, tracks.present
-                    )
-                    if not (tracks.known or found.readings):
-                        # It may be the user's setup that is wrong, so nothing is kept.
-                        self.skipped += [Skipped(commit, found.skipped)] if found.skipped else []
-                        continue
-                    store.add(commit, [found])
-                except KeyboardInterrupt:
-                    self._interrupt()
-                    return
-            visit = store.visits[since, commit]
-            if visit.skipped:
-                self.skipped.append(Skipped(commit, visit.skipped))
-            else:
-                tracks.add(commit, visit)
-                since = commit
-                self._note_gaps(commit, visit, is_last=commit == chain[-1])
-        if chain[1:] and tracks.known and since == chain[0]:
-            self.problems.append(f"No commit after the reference could be run. {RETRY}")
-
-    def _note_gaps(self, commit: str, visit: Visit, *, is_last: bool) -> None:
-        skipped = visit.skipped_tests
-        for test, why in visit.missing.items():
-            if why != GONE:
-                words = f"{test} has no point at {commit[:12]}: {why}. {RETRY}"
-                self.gaps.setdefault(test, words)
-                self.problems += [words] if is_last and test not in skipped else []
-
-    def _compare(self, span: Span, tests: Collection[str], *, slower: bool) -> None:
-        """The gate confirms only slowdowns, so a gain is confirmed with the sides swapped."""
-        self._comparer.label = "confirming "
-        try:
-            result = self._comparer.compare(
-                *(span if slower else span[::-1]), only=tests, time_only=True
-            )
-        except KeyboardInterrupt:
-            self._interrupt()
-            return
-        except PerfsuiteError as error:
-            self.problems.append(f"{span[1][:12]} could not be checked: {error}")
-            return
-        checked = [
-            one for one in result.benchmarks if verdicts.was_checked(one) and one.exit_code != 2
-        ]
-        self.problems += [
-            f"{test} could not be checked at {span[1][:12]}; raise --budget."
-            for test in set(tests).difference(one.id for one in checked)
-        ]
-        self._store.add(
-            span[1],
-            (_check(self._store.series, span[0], one, inverted=not slower) for one in checked),
-        )
-
-    def _confirmed(self, nominated: Iterable[tuple[str, Span, bool]]) -> dict[str, list[Change]]:
-        groups: dict[tuple[Span, bool], list[str]] = {}
-        for test, span, slower in nominated:
-            groups.setdefault((span, slower), []).append(test)
-        changes: dict[str, list[Change]] = {}
-        for (span, slower), tests in groups.items():
-            due = [test for test in tests if (*span, test) not in self._store.checks]
-            if due and self._may_measure("some steps are still to be confirmed"):
-                self._compare(span, due, slower=slower)
-            for test in tests:
-                if (one := self._store.checks.get((*span, test))) and one.confirmed:
-                    change = Change(span[1], one.ratio, one.low, one.high, span[0], one.cause)
-                    changes.setdefault(test, []).append(change)
-        return changes
-
-    def confirm(self, points: dict[str, list[Point]]) -> None:
-        earlier = len(self.problems)
-        self.steps = self._confirmed(
-            (test, span, slower)
-            for test in points
-            for span, slower in steps.possible_steps(points[test], self._limit)
-        )
-        # A step that is still unconfirmed would be taken for creep.
-        if len(self.problems) == earlier and not self.is_stopped:
-            self.creep = self._confirmed(
-                (test, span, True)
-                for test in points
-                for span in steps.possible_creep(
-                    points[test], {one.commit for one in self.steps.get(test, ())}, self._limit
-                )
-            )
 
 
 def parse_range(words: str) -> tuple[str, str]:
@@ -180,48 +27,108 @@ def parse_range(words: str) -> tuple[str, str]:
     return older, newer or "HEAD"
 
 
+def _files(repository: Repository, commit: str, tests: Collection[str]) -> set[PurePosixPath]:
+    """An id names its file from pytest's root folder, which may lie below the repository's."""
+    endings = tuple(f"/{test.partition('::')[0]}" for test in tests)
+    names = repository.listing("ls-tree", "-r", "--name-only", commit)
+    return {PurePosixPath(name) for name in names if f"/{name}".endswith(endings)}
+
+
+def _earlier_walks(main: Walk, chain: Sequence[str], places: Mapping[str, int]) -> Iterator[Walk]:
+    """One for each commit that brought benchmarks, over the commits up to it."""
+    brought: dict[str, list[str]] = {}
+    for test, points in main.tracks.points.items():
+        brought.setdefault(points[0].commit, []).append(test)
+    repository, previous = main.comparer.repository, main
+    for commit, tests in brought.items():
+        if older := chain[: chain.index(commit)]:
+            comparer = main.comparer.with_tests_of(commit, _files(repository, commit, tests))
+            store = Store(repository, visiting.digest([main.store.series, commit]), chain)
+            previous = previous.of_newer(comparer, store, tests)
+            previous.walk([*older, commit])
+            previous.confirm(places)
+            yield previous
+
+
+def _continued(earlier: Sequence[Point], own: Sequence[Point]) -> list[Point]:
+    """A benchmark's own points go on from those that it got on older code, until it is edited."""
+    if not earlier or earlier[-1].commit != own[0].commit:
+        return [*earlier, *own]
+    last, reference = earlier[-1], own[0].reference
+    scaled = [
+        replace(
+            point,
+            ratio=point.ratio * last.ratio,
+            low=point.low * last.low,
+            high=point.high * last.high,
+            reference=last.reference,
+        )
+        if point.reference == reference
+        else point
+        for point in own[1:]
+    ]
+    return [*earlier[:-1], replace(last, marks=("new",)), *scaled]
+
+
+def _track(test: str, walks: Sequence[Walk], places: Mapping[str, int]) -> Track:
+    earlier = [point for walk in walks[1:] for point in walk.points.get(test, ())]
+    steps = [step for walk in walks for step in walk.steps.get(test, ())]
+    creep = [stretch for walk in walks[::-1] for stretch in walk.creep.get(test, ())]
+    points = _continued(earlier, walks[0].points[test])
+    return Track(test, points, sorted(steps, key=lambda step: places[step.commit]), creep)
+
+
+def _coverage(covered: Collection[str], shown: Collection[str]) -> list[str]:
+    if not covered:
+        return [NOTHING_RAN]
+    if 2 * len(covered) >= len(shown):
+        return []
+    first = next(commit for commit in shown if commit in covered)
+    return [
+        f"No benchmark could be run at {len(shown) - len(covered)} of the {len(shown)} commits. "
+        f"Mend the cause and add --retry, or start the range at {first[:12]}."
+    ]
+
+
 def history(request: Request, span: str, options: Options) -> History:
     began, repository = time.monotonic(), Repository.around(request.subject.folder)
     shown = commits.first_parents(repository, *parse_range(span))
     reference = repository.resolve(options.reference) if options.reference else shown[0].commit
     subjects = {one.commit: one.subject.encode(errors="replace").decode() for one in shown}
+    places = {commit: place for place, commit in enumerate(subjects)}
     chain = [reference, *(commit for commit in subjects if commit != reference)]
     folder = request.subject.folder.resolve().relative_to(repository.root).as_posix()
-    store = Store(
-        repository, visiting.digest([reference, folder, list(request.subject.pytest_args)]), chain
-    )
+    series = visiting.digest([reference, folder, list(request.subject.pytest_args)])
     limit = request.override(settings.load_readable(request.subject.folder.resolve())).limit
-    study = _Study(comparer := Comparer(request, repository), store, options, limit)
+    main = Walk(Comparer(request, repository), Store(repository, series, chain), options, limit)
     with interruptible():
-        study.walk(chain)
-        places = {commit: place for place, commit in enumerate(subjects)}
-        points = {
-            test: sorted(
-                (one for one in found if one.commit in places), key=lambda one: places[one.commit]
-            )
-            for test, found in sorted(study.tracks.points.items())
-        }
-        study.confirm(points := {test: found for test, found in points.items() if found})
-    problems = study.problems or ([] if points or study.unfinished else [NOTHING_RAN])
-    unfinished = [f"Time ran out, and {one}; run it again." for one in study.unfinished[:1]]
-    gaps = [one for one in study.gaps.values() if one not in problems]
-    gaps += ["--retry tries the skipped commits again."] if study.skipped and points else []
+        main.walk(chain)
+        main.confirm(places)
+        walks = [main, *_earlier_walks(main, chain, places)]
+    tracks = [_track(test, walks, places) for test in main.points]
+    covered = {point.commit for track in tracks for point in track.points}
+    reasons = {
+        skip.commit: skip
+        for walk in walks
+        for skip in walk.skipped
+        if skip.commit not in covered and skip.reason != NO_BENCHMARK
+    }
+    problems = [problem for walk in walks for problem in walk.problems]
+    unfinished = [what for walk in walks for what in walk.unfinished]
+    notes = [gap for gap in main.gaps.values() if gap not in problems]
+    notes += ["--retry tries the skipped commits again."] if reasons and tracks else []
+    if unfinished and not problems:
+        notes.append(f"Time ran out, and {unfinished[0]}; run it again.")
+    problems = problems or ([] if unfinished else _coverage(covered, subjects))
     return History(
         reference,
         subjects,
-        [
-            Track(
-                test,
-                found,
-                sorted(study.steps.get(test, ()), key=lambda one: places[one.commit]),
-                study.creep.get(test, ()),
-            )
-            for test, found in points.items()
-        ],
-        study.skipped,
+        tracks,
+        list(reasons.values()),
         2 if problems else 0,
         list(dict.fromkeys(problems)),
-        [*store.damage, *gaps, *(() if study.problems else unfinished)],
-        comparer.count,
+        [*main.store.damage, *notes],
+        sum(walk.comparer.count for walk in walks),
         time.monotonic() - began,
+        {commit.commit: commit.date for commit in shown},
     )

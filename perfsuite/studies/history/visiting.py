@@ -3,7 +3,7 @@
 import hashlib
 import platform
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,6 +20,7 @@ _NOT_RUN = (
     Situation.FAILS_ON_HEAD,
     Situation.FAILS_ON_BOTH,
     Situation.SKIPPED_ON_HEAD,
+    Situation.SKIP_ACCEPTED,
     Situation.NEVER_RUNS,
     Situation.REMOVED,
     Situation.NOT_MEASURED,
@@ -85,12 +86,18 @@ def visit(
     commit: str,
     known: Mapping[str, Reading],
     present: set[str],
+    borrowed: Collection[str] | None,
 ) -> Visit:
-    """`known` are the latest readings. The benchmarks in `present` have a point at `since`."""
+    """`known` are the latest readings. The benchmarks in `present` have a point at `since`.
+
+    With `borrowed`, only those benchmarks run, from the test files of a later commit.
+    """
     try:
-        look = comparer.compare(since, commit, confirm=False, time_only=True, most_pairs=1)
+        look = comparer.compare(
+            since, commit, only=borrowed, confirm=False, time_only=True, most_pairs=1
+        )
     except PerfsuiteError as error:
-        if since == commit and not isinstance(error, NothingSelectedError):
+        if since == commit and not (borrowed or isinstance(error, NothingSelectedError)):
             raise
         return Visit(series=series, since=since, skipped=str(error).splitlines()[0][:300])
     ran = {b.id: b for b in look.benchmarks if b.is_benchmark and b.situation not in _NOT_RUN}
@@ -100,18 +107,18 @@ def visit(
         why = next(filter(None, reasons.values()), "nothing ran")
         return Visit(series=series, since=since, skipped=why)
     hashes = SourceHashes(comparer.repository)
-    sources = {test: hashes.of(commit, ran[test].path, test) for test in ran}
+    sources = {test: "" if borrowed else hashes.of(commit, ran[test].path, test) for test in ran}
     same = {
         test
         for test in ran.keys() & known.keys()
-        if hashes.of(known[test].reference, ran[test].path, test) == sources[test]
+        if borrowed or hashes.of(known[test].reference, ran[test].path, test) == sources[test]
     }
     due = {t: known[t] for t in sorted(same) if not (t in present and _is_cleared(ran[t]))}
     found = _measure(comparer, commit, due)
     found |= {test: Reading(source, commit) for test, source in sources.items() if test not in same}
     lapsed = (present | (known.keys() & reasons.keys())) - ran.keys()
     found |= {test: reasons.get(test) or GONE for test in lapsed}
-    skips = (Situation.SKIPPED_ON_HEAD, Situation.NEVER_RUNS)
+    skips = (Situation.SKIPPED_ON_HEAD, Situation.SKIP_ACCEPTED, Situation.NEVER_RUNS)
     described = look.head.environment
     return Visit(
         series=series,

@@ -43,7 +43,7 @@ def _run(
     side.begin(protocol.Run(test.id, following, pause=True, output=True))
     with suppress(EndedError):
         side.answer(protocol.Ready)
-        side.tell(protocol.Probe(("peaks",), 0, 0))
+        side.tell(protocol.Probe(("peaks",), 0, None, 0))
         peak = side.answer(protocol.Probed).readings.get("peak_memory")
         side.tell(protocol.Finish())
     done = side.done()

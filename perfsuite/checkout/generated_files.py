@@ -1,0 +1,97 @@
+"""Files outside git that seem to be made from a changed one. Both sides have the user's copy."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path, PurePosixPath
+
+from perfsuite.checkout import trees, working_tree
+from perfsuite.checkout.borrowed_tests import is_test_file
+from perfsuite.checkout.git import Repository
+from perfsuite.checkout.unmatched import Unmatched
+
+READ_BYTES, HEADER_BYTES = 2**20, 1000
+MAX_INPUTS = 200
+_PROSE = (".md", ".rst", ".adoc")
+_RECIPES = ("*.py", "*.sh", "*.mk", "*[Mm]akefile", "*[Jj]ustfile")
+_VERSION_FILES = ("_version", "version", "__version__")
+
+
+def _start(path: Path, count: int) -> str:
+    if not path.is_file():
+        return ""
+    with path.open("rb") as file:
+        return file.read(count).decode(errors="replace")
+
+
+def _names(words: str, path: PurePosixPath) -> bool:
+    return bool(re.search(rf"(?<![\w.-]){re.escape(path.name)}(?![\w-])", words))
+
+
+def _is_named_after(product: PurePosixPath, source: PurePosixPath) -> bool:
+    """As `schema_pb2.py` is after `schema.proto`, and `table.npy` after `table.csv` beside it."""
+    stem, own = (path.name.partition(".")[0] for path in (source, product))
+    if source.suffix == ".py":
+        return False
+    if product.suffix == ".py":
+        return bool(re.fullmatch(rf"(\w*_)?{re.escape(stem)}(_\w*)?", own))
+    return own == stem and product.parent == source.parent
+
+
+def _recipes(repository: Repository, source: PurePosixPath) -> list[str]:
+    """The text of the changed file, and of the scripts that name it."""
+    naming = repository.ask("grep", "-lzF", "-e", source.name, "--", *_RECIPES) or ""
+    scripts = [name for name in naming.split("\0") if name and not is_test_file(name)]
+    return [_start(repository.root / name, READ_BYTES) for name in (str(source), *scripts[:20])]
+
+
+def _products(
+    repository: Repository, source: PurePosixPath, outside_git: Sequence[PurePosixPath]
+) -> Iterator[tuple[PurePosixPath, bool]]:
+    """Each with whether the evidence is plain: the product names its source, or a rule does."""
+    recipes = _recipes(repository, source)
+    rules = [m for text in recipes for m in re.finditer(r"(?m)^([^\s#][^:=\n]*):([^=\n]*)$", text)]
+    targets = " ".join(rule[1] for rule in rules if _names(rule[2], source))
+    for path in outside_git:
+        is_module = path.suffix == ".py" and path.stem not in _VERSION_FILES
+        header = _start(repository.root / path, HEADER_BYTES) if is_module else ""
+        if (targets and _names(targets, path)) or (
+            "generat" in header.lower() and _names(header, source)
+        ):
+            yield path, True
+        elif _is_named_after(path, source) or (is_module and any(_names(t, path) for t in recipes)):
+            yield path, False
+
+
+def _was_made_again(root: Path, name: str, sides: Collection[Path]) -> bool:
+    written = (root / name).stat().st_mtime_ns
+    return any(
+        trees.has(tree, name) and (tree / name).lstat().st_mtime_ns != written for tree in sides
+    )
+
+
+def find(
+    repository: Repository, changed: Sequence[str], data: Sequence[str], sides: Collection[Path]
+) -> list[Unmatched]:
+    """Call it after the setup command, which may make them anew."""
+    outside_git = [PurePosixPath(name) for name in data if not name.startswith(".")]
+    inputs = [
+        PurePosixPath(name)
+        for name in changed
+        if not (re.search(r"(^|/)\.", name) or name.endswith(_PROSE))
+        and not (working_tree.is_configuration(name) or is_test_file(name))
+    ]
+    # Among very many changed files, those that are no Python are the likelier inputs.
+    inputs = sorted(inputs, key=lambda path: path.suffix == ".py")[:MAX_INPUTS]
+    return [
+        Unmatched(
+            "file",
+            str(product),
+            f"The tests use {product}, which seems to be made from {source}. That has changed, but "
+            "both sides had your copy, so the change was not measured. Give the command that makes "
+            "it as `setup` in [tool.perfsuite], or track it in git.",
+            unless_used=None if is_plain else str(source),
+        )
+        for source in (inputs if outside_git else ())
+        for product, is_plain in _products(repository, source, outside_git)
+        if not _was_made_again(repository.root, str(product), sides)
+    ]

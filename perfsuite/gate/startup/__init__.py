@@ -1,0 +1,1 @@
+"""Start-up: the pass nominates benchmarks, and new interpreters measure each by itself."""

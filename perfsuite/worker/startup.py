@@ -1,0 +1,125 @@
+"""What importing the tests costs, and what a test costs up to the end of its first call."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from time import perf_counter
+from types import FunctionType, ModuleType
+from typing import Any
+
+from ..protocol import Cost, Job, Startup
+from ..runtime import gauges, origins
+
+
+def _now() -> Cost:
+    return Cost(perf_counter(), gauges.resident())
+
+
+def _own_name(name: str, tree: str) -> str | None:
+    """A module of the project's is known by its path."""
+    file = origins.module_files([name]).get(name, "")
+    return os.path.relpath(file, tree) if origins.in_project(file, tree) else None
+
+
+class Meter:
+    def __init__(self, job: Job) -> None:
+        self._job, self._began = job, _now()
+        self._modules: dict[str, Cost] = {}
+        self._nested = [Cost()]
+        """For each import that is under way, what those within it have cost."""
+        self._before_call: tuple[Cost, Cost] | None = None
+        self._found: Startup | None = None
+        if job.times_imports:
+            self._time_imports()
+
+    def _time_imports(self) -> None:
+        """Both `import` and `import_module` go through this function for a module that is new."""
+        machinery: Any = sys.modules["_frozen_importlib"]
+        find_and_load, thread = machinery._find_and_load, threading.get_ident()
+
+        def timed(name: str, *arguments: Any) -> Any:
+            if threading.get_ident() != thread or self._before_call:
+                return find_and_load(name, *arguments)
+            began = _now()
+            self._nested.append(Cost())
+            try:
+                return find_and_load(name, *arguments)
+            finally:
+                whole, nested = _now() - began, self._nested.pop()
+                self._nested[-1] += whole
+                self._modules[name] = self._modules.get(name, Cost()) + whole - nested
+
+        machinery._find_and_load = timed
+
+    def _settled(self) -> Cost:
+        """Garbage is left alone where later tests could feel its collection."""
+        seconds = perf_counter()
+        if self._job.times_imports:
+            gc.collect()
+            gauges.release_free_memory()
+        return Cost(seconds, gauges.resident())
+
+    def _by_owner(self) -> dict[str, Cost]:
+        costs: dict[str, Cost] = {}
+        for name, cost in self._modules.items():
+            owner = _own_name(name, self._job.tree) or name.partition(".")[0]
+            costs[owner] = costs.get(owner, Cost()) + cost
+        return costs
+
+    def collected(self) -> Startup:
+        now = self._settled()
+        return Startup(
+            Cost(now.seconds - self._began.seconds, now.memory), modules=self._by_owner()
+        )
+
+    def begin_test(self) -> None:
+        self._modules, self._nested, self._before_call, self._found = {}, [Cost()], None, None
+        self._began = _now()
+
+    def begin_call(self) -> None:
+        if not self._before_call:
+            now = self._settled()
+            self._before_call = now - self._began, now
+
+    def end_first_call(self, seconds: float) -> None:
+        if self._before_call and not self._found:
+            (so_far, before), imports = self._before_call, self._nested[0]
+            first_call = Cost(seconds, self._settled().memory - before.memory)
+            self._found = Startup(imports, so_far - imports, first_call, self._by_owner())
+
+    def end_test(self) -> Startup:
+        """All of a test without a benchmark counts as setting up."""
+        return self._found or Startup(set_up=_now() - self._began)
+
+
+def _named_in(module: ModuleType) -> Iterator[str]:
+    # Only these types are asked, since a lazy object would load on being asked for its module.
+    for value in list(vars(module).values()):
+        if type(value) is ModuleType:
+            yield value.__name__
+        elif issubclass(type(value), (type, FunctionType)):
+            yield str(getattr(value, "__module__", ""))
+
+
+def used_by(module: ModuleType, tree: str, known: dict[str, set[str]]) -> list[str]:
+    """The project's modules and the installed packages behind the names that a module holds."""
+    used, waiting = set(), list(_named_in(module))
+    while waiting:
+        if (name := waiting.pop()) in used:
+            continue
+        if name not in known:
+            is_own = _own_name(name, tree) is not None
+            parent = name.rpartition(".")[0] or name if is_own else name.partition(".")[0]
+            known[name] = {parent, *(_named_in(sys.modules[name]) if is_own else ())}
+        used.add(name)
+        waiting += known[name]
+    files = origins.module_files(used)
+    return sorted(
+        name
+        for name, file in files.items()
+        if origins.in_project(file, tree) or ("." not in name and origins.is_installed(file))
+    )
