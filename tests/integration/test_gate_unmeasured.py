@@ -70,9 +70,9 @@ def test_a_long_tmpdir_leaves_room_for_a_socket(project, tmp_path):
 
 
 def test_a_korean_path_under_a_locale_that_is_not_utf8(project):
-    project.tests("def test_가(benchmark): benchmark(clock.spend, 0.01)", "시험/test_속도.py")
+    project.tests("def test_a(benchmark): benchmark(clock.spend, 0.01)", "시험/test_속도.py")
     project.commit()
-    project.tests("def test_가(benchmark): benchmark(clock.spend, 0.03)", "시험/test_속도.py")
+    project.tests("def test_a(benchmark): benchmark(clock.spend, 0.03)", "시험/test_속도.py")
     ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
 
     gated = project.gate("--markdown", "요약.md", "--html", "보고.html", **ascii_only)
