@@ -63,7 +63,7 @@ def amounts(values: Sequence[float | None], unit: str) -> list[str]:
     if not known or not (unit == "s" or unit.startswith("B")):
         return [amount(value, unit) for value in values]
     # A value far below the others is as good as nothing, and would give them too many digits.
-    name = amount(max(min(known), max(known) / 1e5), unit).partition(" ")[2]
+    name = amount(max(min(known), max(known) / 1e3), unit).partition(" ")[2]
     scale = _SCALES[name.partition("/")[0]]
     return [
         "" if value is None else f"{figure(round(value / scale, 4))} {name}" for value in values

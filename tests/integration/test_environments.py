@@ -162,6 +162,7 @@ def test_a_pin_that_the_tests_use_and_no_side_can_be_given_is_not_green(project,
     used = project.gate("--", "-k", "single")
 
     assert (unused.code, used.code, "The tests use beta" in used.text) == (0, 2, True)
+    assert "for dependencies: tests/requirements.txt." in unused.text
 
 
 def test_bisecting_clears_no_package_whose_environment_cannot_be_built(

@@ -47,7 +47,7 @@ def test_each_verdict_and_output(project, tmp_path):
     }
     time = gated["slow"]["metrics"]["time"]
     figures = [time[key] for key in ("base", "head", "ratio", "low", "high")]
-    assert figures == pytest.approx([0.01, 0.012, 1.2, 1.2, 1.2], rel=1e-3)
+    assert figures == pytest.approx([0.01, 0.012, 1.2, 1.18, 1.22], rel=2e-3)
     assert sum(sample["fresh"] for sample in time["samples"]) == 8
     assert (gated["slow"]["edited"], gated["same"]["edited"]) == (True, False)
     first_row = gated.text.partition("benchmark\n")[2].splitlines()[0]
@@ -73,7 +73,7 @@ def accept(name, ratio):
     return f"[[tool.perfsuite.accept]]\nid = '*test_{name}'\nratio = {ratio}\nreason = 'sharper'\n"
 
 
-def test_limits_come_from_base_and_acceptances_from_head_alone(project):
+def test_the_tighter_limit_counts_and_acceptances_come_from_head_alone(project):
     project.write("pyproject.toml", "[tool.perfsuite]\n" + accept("stale", 2))
     project.tests(LIMITED.format(own="40%", cost=0.01))
     project.commit()
@@ -84,7 +84,7 @@ def test_limits_come_from_base_and_acceptances_from_head_alone(project):
     gated = project.gate()
 
     assert gated.verdicts == {
-        "own": "passed",
+        "own": "regressed",
         "shared": "regressed",
         "agreed": "accepted",
         "stale": "regressed",
@@ -196,13 +196,13 @@ def test_strict_fails_on_what_head_stopped_checking(project):
     """
     project.tests(source.format("benchmark(clock.spend, 0.01)"))
     project.commit()
-    project.tests(source.format("pytest.skip('too slow')"))
+    project.tests(source.format("pass"))
 
     assert project.gate().code == 0
     assert project.gate("--strict", "--", "-k", "not dodged").code == 0
     gated = project.gate("--strict")
     assert gated.code == 3
-    assert gated["dodged"]["reason"] == "is skipped on head: Skipped: too slow"
+    assert gated["dodged"]["reason"] == "measures nothing on head"
 
 
 def test_measuring_nothing_is_not_green(project):

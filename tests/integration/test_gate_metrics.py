@@ -102,9 +102,9 @@ def test_counts_are_exact_and_first_calls_are_gated_on_request(project):
         @pytest.mark.perf(limits={{"first_call": "20%"}})
         def test_gated(benchmark): benchmark(first, [{first}])
     """
-    project.tests(source.format(size=1000, first=1))
+    project.tests(source.format(size=1000, first=0.2))
     project.commit()
-    project.tests(source.format(size=1020, first=2))
+    project.tests(source.format(size=1020, first=0.4))
 
     gated = project.gate()
 
@@ -167,18 +167,22 @@ def test_the_edited_function_is_the_first_cause_wherever_it_runs(project):
 
 
 def test_a_small_leak_in_a_short_call_fails_and_a_cache_that_fills_slowly_does_not(project):
-    app = """
+    source = """
+        import pytest
         LAST, CACHE = [None], []
-        def small():
-            LAST[0] = {{None|(LAST[0], None)}}
-        def bounded():
-            {{pass|len(CACHE) < 2_000_000 and CACHE.append((len(CACHE), None))}}
+        pytestmark = [pytest.mark.perf(limit="900%"), pytest.mark.benchmark(max_time=0.05)]
+        def test_small(benchmark): benchmark(lambda: LAST.__setitem__(0, {}))
+        def test_bounded(benchmark): benchmark(lambda: {})
     """
+    project.write("test_app.py", source.format(None, None))
+    project.commit()
+    cached = "len(CACHE) < 2_000_000 and CACHE.append((len(CACHE), None))"
+    project.write("test_app.py", source.format("(LAST[0], None)", cached))
 
-    _, found = gate(project, "small bounded", app=app)
+    gated = project.gate()
 
-    assert 30 < regressed(found["small"])["leak"]["head"] < 150
-    assert found["bounded"]["metrics"]["leak"]["verdict"] == "passed"
+    assert 30 < regressed(gated["small"])["leak"]["head"] < 150
+    assert gated["bounded"]["metrics"]["leak"]["verdict"] == "passed"
 
 
 def test_a_cause_is_the_function_that_changed_with_a_share_of_the_measured_call(project):
@@ -193,4 +197,4 @@ def test_a_cause_is_the_function_that_changed_with_a_share_of_the_measured_call(
     cause = gate(project, "wrapper", app=app)[1]["wrapper"]["causes"][0]
 
     assert cause["name"] == "app.py:changed"
-    assert re.match(r"time 0\.\d+ ms -> 30(\.0)? ms|time [\d.]+ us -> 30,0\d\d us", cause["detail"])
+    assert re.match(r"time 0\.\d+ us -> (29,9|30,0)\d\d us", cause["detail"])

@@ -23,7 +23,9 @@ def test_the_wait_for_the_device_is_not_named_as_an_op_of_the_users():
 
 
 def graph_work(target):
-    return probes.graph_work(TimedCall(target, (), {}, time.perf_counter, False), Probe((), 0, 0))
+    return probes.graph_work(
+        TimedCall(target, (), {}, time.perf_counter, False), Probe((), 0, None, 0)
+    )
 
 
 def test_nodes_from_an_imported_graph_are_counted():

@@ -1,7 +1,6 @@
 """Dependencies. uv, Poetry, PDM and Pipenv wrote the files in samples/locks, for one project."""
 
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -140,11 +139,3 @@ def test_a_pin_that_stays_does_not_hide_one_that_moves():
     }
 
     assert list(map(str, pinning.differences(asked, {}))) == ["attrs (23.1 -> 24.1)"]
-
-
-def test_a_changed_list_in_a_subfolder_is_named():
-    changed = ["benchmarks/requirements.txt", "requirements.txt", "docs/a.txt"]
-
-    (note,) = pinning.unread_notes(SimpleNamespace(changed=changed, project_path=Path()))
-
-    assert note.endswith(": benchmarks/requirements.txt.")

@@ -33,12 +33,15 @@ def reach(tmp_path):
                 (tmp_path / name / path).parent.mkdir(parents=True, exist_ok=True)
                 (tmp_path / name / path).write_bytes(text.encode())
             modules = {path: path for path in files if path.endswith(".py") and path != "unused.py"}
-            sides.append(SimpleNamespace(name=name, project_modules=modules, strays={}))
+            sides.append(
+                SimpleNamespace(name=name, project_modules=modules, strays={}, used_packages=())
+            )
         space = SimpleNamespace(
             sources=SimpleNamespace(tree=tmp_path.joinpath, project_path=Path()),
             changed=sorted(path for path in before | after if before.get(path) != after.get(path)),
             pythons={"base": "python", "head": python},
             stale_builds=(),
+            unmatched=(),
             refuse_stale_builds=lambda opened: None,
         )
         found = Reach(space)

@@ -3,7 +3,9 @@
 import math
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from perfsuite.errors import PerfsuiteError
 from perfsuite.judge import steps, verdicts
