@@ -10,7 +10,7 @@ The `check_*` functions, which the shipped suite uses, return a list of findings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from perfsuite.checks import models, pipelines
+from perfsuite.checks import disjoint, models, pipelines
 from perfsuite.checks.growth import check_flat_memory, check_graph_growth, check_retracing
 from perfsuite.checks.pixels import check_close, check_equal, check_psnr
 from perfsuite.checks.records import check_shard
@@ -58,10 +58,10 @@ def _require(findings: Sequence[Finding]) -> None:
 def assert_disjoint(
     *splits: Any, epochs: int = 3, key: Key | None = None, batched: bool | None = None
 ) -> None:
-    """No image is in two splits, in any epoch. Of an (image, label) pair, the image counts."""
+    """No image is in two splits, in any epoch. Augmented images are compared as they were."""
     if len(splits) < 2:
         raise PerfsuiteError("one split shares nothing; pass two or more")
-    _require(pipelines.check_apart(splits, epochs, key, batched))
+    _require(disjoint.check_apart(splits, epochs, key, batched))
 
 
 def assert_each_once(

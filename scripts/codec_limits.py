@@ -8,10 +8,11 @@ from pathlib import Path
 from isal import isal_zlib
 from zlib_ng import zlib_ng
 
+from perfsuite.formats import codecs, framing
+from perfsuite.formats.codecs import CODECS
 from perfsuite.runtime.environment import cores
 from perfsuite.runtime.warmup import timed
-from perfsuite.workloads import codecs, framing, images, pipelines, records
-from perfsuite.workloads.codecs import CODECS
+from perfsuite.workloads import images, pipelines, records
 
 ROUNDS = 5
 PAIRS = [(one.image, one.mask) for one in images.make_triples(8, size=(480, 640))] * 3

@@ -1,7 +1,8 @@
-"""How fast `pack` is, and how it grows: python scripts/packing.py [speed] [triples] [volumes]"""
+"""How fast `pack` is, and how it grows: python scripts/packing.py [speed] [triples] [series]"""
 
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -15,11 +16,14 @@ import numpy as np
 import tensorflow as tf
 from pydicom import Dataset, uid
 
+from perfsuite.formats import codecs
 from perfsuite.packing import plan, shard_files
+from perfsuite.packing.items import Folders
 from perfsuite.packing.records import Options
+from perfsuite.readers.parallel import Workers
 from perfsuite.runtime.environment import cores
 from perfsuite.runtime.warmup import timed
-from perfsuite.workloads import codecs, images
+from perfsuite.workloads import images
 
 ROUNDS = 3
 
@@ -41,15 +45,15 @@ def write_triples(folder, count, size):
         cv2.imwrite(paths[0], made[number].image)
         cv2.imwrite(paths[1], made[number].mask)
         paths[2].write_text(json.dumps(made[number].metadata))
-    return plan.Folders(*(str(folder / name) for name in ("images", "masks", "meta")))
+    return Folders(*(str(folder / name) for name in ("images", "masks", "meta")))
 
 
 def serial_loop(items, codec, path):
     """What people write: OpenCV and TFRecordWriter, one triple after another."""
     with tf.io.TFRecordWriter(str(path), codec.compression) as writer:
         for item in items:
-            image = codecs.swap_red_and_blue(cv2.imread(item.image))
-            mask = cv2.imread(item.mask, cv2.IMREAD_UNCHANGED)[..., None]
+            image = codecs.swap_red_and_blue(cv2.imread(item.images[0]))
+            mask = cv2.imread(item.masks[0][0], cv2.IMREAD_UNCHANGED)[..., None]
             values = {
                 "image": codecs.encode(image, codec),
                 "target": codecs.encode(mask, codecs.CODECS["png"]),
@@ -62,7 +66,7 @@ def serial_loop(items, codec, path):
 
 
 def speed(folder):
-    items = plan.find(write_triples(folder, 48, (480, 640))).items
+    items = plan.find(write_triples(folder, 48, (480, 640)), Workers()).items
     for name, codec in codecs.CODECS.items():
         some = items[:8] if name == "webp" else items
         task = shard_files.Task(some, Options(name), "", cores())
@@ -86,19 +90,21 @@ def triples(folder):
         pack(f"{count:,} triples", where.images, folder / f"out{count}", *sources)
 
 
-def volumes(folder):
+def series(folder):
     scan, rng = Dataset(), np.random.default_rng(0)
-    scan.SOPClassUID, scan.SOPInstanceUID = uid.CTImageStorage, "1.2.3"
-    scan.set_pixel_data(rng.integers(16, size=(100, 512, 512), dtype=np.int16), "MONOCHROME2", 16)
-    scan.save_as(folder / "volume", enforce_file_format=True)
-    for count in (4, 16):
-        (source := folder / str(count)).mkdir()
+    scan.SOPClassUID, scan.SeriesInstanceUID = uid.CTImageStorage, "1.2"
+    (folder / "slices").mkdir()
+    for number in range(100):
+        scan.SOPInstanceUID, scan.ImagePositionPatient = f"1.2.{number}", [0, 0, number]
+        scan.set_pixel_data(rng.integers(16, size=(512, 512), dtype=np.int16), "MONOCHROME2", 16)
+        scan.save_as(folder / f"slices/{number}.dcm", enforce_file_format=True)
+    for count in (4, 40):
         for number in range(count):
-            (source / f"{number}.dcm").hardlink_to(folder / "volume")
-        pack(f"{count} volumes of 52 MB", source, folder / f"out{count}")
+            shutil.copytree(folder / "slices", folder / f"{count}/{number}", copy_function=os.link)
+        pack(f"{count} series of 52 MB", folder / str(count), folder / f"out{count}")
 
 
-CASES = {one.__name__: one for one in (speed, triples, volumes)}
+CASES = {one.__name__: one for one in (speed, triples, series)}
 
 for case in sys.argv[1:] or CASES:
     with tempfile.TemporaryDirectory() as scratch:

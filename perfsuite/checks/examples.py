@@ -9,14 +9,14 @@ from typing import Any
 
 from perfsuite.checks import contradictions
 from perfsuite.checks.image_decoding import by_tensorflow
+from perfsuite.formats.arrays import MAX_PIXELS
 from perfsuite.readers import image_files, image_formats
 from perfsuite.readers.bad_images import BadImageError, require_size
 from perfsuite.readers.dicom import MAX_VOXELS
 from perfsuite.readers.examples import Record
 from perfsuite.readers.parallel import in_parallel
-from perfsuite.readers.tfrecord_framing import Shard
+from perfsuite.readers.tfrecord_files import Shard
 from perfsuite.results.finding import Finding
-from perfsuite.workloads.images import MAX_PIXELS
 
 MAX_NAMED = 20
 """Faults of one kind in one shard."""
@@ -30,6 +30,10 @@ Schema = frozenset[tuple[str, str | None]]
 Tally = dict[Any, list[int]]
 """How many records have each value, and the offset of the first."""
 Candidate = tuple[Record, str, int, bytes]
+
+
+def is_label(name: str) -> bool:
+    return bool(re.fullmatch(r"(?i)(.*[/_])?(labels?|class(_?id)?|target)", name))
 
 
 def _count(tally: Tally, value: object, offset: int) -> None:
@@ -131,8 +135,10 @@ class Contents:
         for name, text, label in contradictions.class_names(record):
             if (name, text) in self.labels or len(self.labels) < 100 * MAX_VARIANTS:
                 _count(self.labels.setdefault((name, text), {}), label, offset)
-        for name, kind in record.kinds.items():
+        for name, kind in record.compared_kinds.items():
             if kind == "bytes_list":
+                if is_label(name) and not contradictions.is_about_objects(name):
+                    _count(self.lengths[name], sum(map(bool, record.values[name])), offset)
                 yield from self._bytes(record, name, offset)
             elif not contradictions.is_about_objects(name):
                 _count(self.lengths[name], len(record.values[name]), offset)
@@ -142,7 +148,7 @@ class Contents:
         self.compression = shard.compression
         for offset, data in shard:
             record = Record.parse(data)
-            _count(self.schemas, frozenset(record.kinds.items()), offset)
+            _count(self.schemas, frozenset(record.compared_kinds.items()), offset)
             if decode:
                 yield from self._inspect(record, offset)
         self.count = shard.count

@@ -1,14 +1,16 @@
 """Thumbnails that survive re-encoding and resizing, and finding the same one in two sets."""
 
+import itertools
+import math
 from collections.abc import Iterator
 
 import numpy as np
 from PIL import Image
 from scipy.spatial import KDTree
 
+from perfsuite.formats.arrays import Array
 from perfsuite.readers import image_files
 from perfsuite.readers.bad_images import decoding
-from perfsuite.workloads.images import Array
 
 SIDE = 16
 LENGTH = SIDE * SIDE + 2 * 16
@@ -17,23 +19,13 @@ NEIGHBOURS = 8
 FLAT = 2.0
 """Pictures with less contrast than this, in levels, match only as identical bytes."""
 
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
-
 
 def _packed(small: Image.Image) -> bytes:
     light, *colours = small.convert("YCbCr").split()
     return light.tobytes() + b"".join(plane.reduce(SIDE // 4).tobytes() for plane in colours)
 
 
-def of_array(array: Array) -> list[bytes]:
+def of_array(array: Array) -> bytes:
     if array.dtype != np.uint8:
         # 12-bit scans fill little of their 16 bits.
         values = np.nan_to_num(array.astype(np.float32))
@@ -42,19 +34,24 @@ def of_array(array: Array) -> list[bytes]:
             low, high = 0, 2**16 - 1
         array = np.rint((values - low) * (255 / ((high - low) or 1))).astype(np.uint8)
     picture = Image.fromarray(array[..., 0] if array.shape[2] < 3 else array[..., :3])
-    return [_packed(picture.resize((SIDE, SIDE), Image.Resampling.BILINEAR).convert("RGB"))]
+    return _packed(picture.resize((SIDE, SIDE), Image.Resampling.BILINEAR).convert("RGB"))
 
 
-def of_file(data: bytes) -> list[bytes]:
-    """Two for a photo with an EXIF rotation, since a copy may have applied it or dropped it."""
+def of_file(data: bytes) -> bytes:
     if image_files.is_dicom(data) or image_files.is_deep(picture := image_files.header(data), data):
         return of_array(image_files.pixels(data))
     with decoding(data):
         drafted = picture.draft("RGB", (8 * SIDE, 8 * SIDE))
         box = drafted[1] if drafted else None
         small = picture.convert("RGB").resize((SIDE, SIDE), Image.Resampling.BILINEAR, box)
-    turn = _UPRIGHT.get(image_files.orientation(picture))
-    return [_packed(small), *([] if turn is None else [_packed(small.transpose(turn))])]
+    return _packed(small)
+
+
+def _turned(prints: Array, turn: int) -> Array:
+    """The thumbnails of the same pictures, mirrored or turned as an EXIF orientation says."""
+    places = np.split(np.arange(LENGTH), [SIDE * SIDE, SIDE * SIDE + 16])
+    planes = (plane.reshape(math.isqrt(len(plane)), -1) for plane in places)
+    return prints[:, np.concatenate([image_files.turned(plane, turn).ravel() for plane in planes])]
 
 
 def _coarse(prints: Array) -> Array:
@@ -74,17 +71,16 @@ def _are_alike(ours: Array, theirs: Array) -> Array:
     )
 
 
-def matches(known: Array, others: Array) -> Iterator[tuple[int, int]]:
-    """Rows of `others`, each with a row of `known` that shows the same picture."""
+def matches(known: Array, others: Array) -> Iterator[tuple[int, int, bool]]:
+    """Rows of `others`, each with a row of `known` that is alike, and whether it is turned."""
     if not len(known):
         return
     tree = KDTree(_coarse(known))
-    for start in range(0, len(others), 512):
-        chunk = others[start : start + 512]
+    for turn, start in itertools.product(range(1, 9), range(0, len(others), 512)):
+        chunk = _turned(others[start : start + 512], turn)
         # A tight bound lets the search skip nearly all of the tree.
         _, near = tree.query(_coarse(chunk), NEIGHBOURS, eps=1, distance_upper_bound=24, workers=-1)
         rows, ranks = np.nonzero(near < len(known))
         alike = _are_alike(chunk[rows], known[near[rows, ranks]])
-        yield from zip(
-            (start + rows[alike]).tolist(), near[rows, ranks][alike].tolist(), strict=True
-        )
+        pairs = zip((start + rows[alike]).tolist(), near[rows, ranks][alike].tolist(), strict=True)
+        yield from ((row, other, turn > 1) for row, other in pairs)

@@ -9,11 +9,11 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
+from perfsuite.formats import codecs
+from perfsuite.formats.arrays import Array
 from perfsuite.readers import image_files, image_formats
 from perfsuite.readers.bad_images import BadImageError, decoding
 from perfsuite.results.finding import Finding
-from perfsuite.workloads import codecs
-from perfsuite.workloads.images import Array
 
 MEAN_LEVELS = 4
 """Sound JPEG decoders differ by less."""

@@ -39,7 +39,10 @@ def check_images(
         tick("masks", len(read), len(listed.masks) - len(companions))
     findings += image_folders.unpaired(pairs, listed.images, "mask")
     for image, size in sizes.items():
-        for mask in (read[path] for path in pairs.partners.get(image, ())):
+        firsts = pairs.partners.get(image, ())
+        for mask in (
+            read[path] for first in firsts for path in (first, *pairs.further.get(first, ()))
+        ):
             if size and mask.size and mask.size != size:
                 findings.append(masks.size_mismatch(mask.path, mask.size, image, size))
     findings += masks.stray_ids(list(read.values()), classes)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from perfsuite.checks.image_decoding import TRAPS
+from perfsuite.formats.arrays import Array
 from perfsuite.readers import dicom, image_files, image_formats
 from perfsuite.readers.bad_images import BadImageError, decoding
 from perfsuite.results.finding import Finding
-from perfsuite.workloads.images import Array
 
 MAX_IDS = 256
 

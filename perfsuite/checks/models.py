@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from perfsuite.checks.pixels import check_close
+from perfsuite.formats.arrays import Array
 from perfsuite.results.finding import Finding
 from perfsuite.workloads import inference
-from perfsuite.workloads.images import Array
 
 
 def outputs_differ(expected: list[Array], actual: list[Array]) -> str | None:

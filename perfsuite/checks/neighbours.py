@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from perfsuite.checks import contradictions
-from perfsuite.checks.examples import FOREIGN, MAX_NAMED, Contents, Schema, Tally
+from perfsuite.checks.examples import FOREIGN, MAX_NAMED, Contents, Schema, Tally, is_label
 from perfsuite.results.finding import Finding
 
 RARE = 0.1
@@ -103,11 +103,11 @@ def _minorities(
 
 
 def differing_lengths(shards: Sequence[Contents]) -> Iterator[Finding]:
-    """A list that is sometimes empty is a missing value. Many lengths are a variable length."""
+    """A list that is sometimes empty is a missing value, unless it is the label."""
 
     def is_fixed(name: str, total: Counter[int]) -> bool:
         (usual, count), *others = total.most_common()
-        is_one_label = usual == 1 and name.rpartition("/")[2] == "label" and 0 not in total
+        is_one_label = usual == 1 and is_label(name)
         return (
             (usual > 1 or is_one_label)
             and len(others) == 1

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -25,14 +25,13 @@ def _names(dataset: Any) -> list[str]:
     return list(map(datasets.name_of, datasets.stages(dataset)))
 
 
-def check_apart(
-    parts: Sequence[Any], epochs: int, key: Key | None, batched: bool | None
-) -> list[Finding]:
-    seen = [
-        {one for _ in range(epochs) for one in epoch(part, key or datasets.image_of, batched)}
-        for part in parts
+def starts_in_python(dataset: Any) -> bool:
+    """`from_generator` is a flat map over one element."""
+    return _names(dataset)[:2] == ["Tensor", "FlatMap"] or _names(dataset)[:3] == [
+        "Tensor",
+        "Map",
+        "FlatMap",
     ]
-    return [f for pair in itertools.combinations(seen, 2) for f in splits.check_disjoint(*pair)]
 
 
 def check_each_once(

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from perfsuite.formats.arrays import Array
 from perfsuite.results.finding import Finding
 from perfsuite.runtime.device import uses_tf32
-from perfsuite.workloads.images import Array
 
 
 def _check_form(expected: Array, actual: Array) -> list[Finding]:

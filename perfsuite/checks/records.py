@@ -4,8 +4,8 @@ import functools
 from collections.abc import Sequence
 from pathlib import Path
 
-from perfsuite.checks import examples, neighbours, shard_sets
-from perfsuite.readers import tfrecord_framing
+from perfsuite.checks import examples, neighbours, shard_sets, stated_counts
+from perfsuite.readers import tfrecord_files
 from perfsuite.readers.parallel import Workers
 from perfsuite.results.finding import Finding, Inspection, Tick
 
@@ -24,9 +24,11 @@ def check_records(
         findings += one.findings
         tick("shards", len(shards), len(paths))
     findings += shard_sets.missing_shards(paths)
+    stated = stated_counts.find(paths, given, findings.append)
+    empty = {path for split in stated for path, count in split.counts.items() if not count}
+    findings += shard_sets.odd_shards(shards, empty)
+    findings += stated_counts.differences(stated, shards, given)
     for check in (
-        shard_sets.odd_shards,
-        shard_sets.broken_promises,
         neighbours.differing_schemas,
         neighbours.undecodable,
         neighbours.differing_lengths,
@@ -57,7 +59,7 @@ def check_shard(path: Path, *, compression: str, expected: int) -> list[Finding]
         message = f"TensorFlow reads {compression!r} as uncompressed; use one of {known}"
         return fault("compression", message)
     damage: list[Finding] = []
-    shard = tfrecord_framing.Shard(str(path), damage.append)
+    shard = tfrecord_files.Shard(str(path), damage.append)
     count = sum(1 for _ in shard)
     if count and shard.compression != compression:
         return fault("compression", f"read it with {shard.compression!r}, not {compression!r}")

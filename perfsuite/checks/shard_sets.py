@@ -1,18 +1,14 @@
 """Finding a set's shards, and what is wrong with the set as a whole."""
 
-import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePath
 
 from perfsuite.checks.examples import Contents
 from perfsuite.errors import PerfsuiteError
-from perfsuite.readers import folders, storage, tfrecord_framing
+from perfsuite.readers import folders, storage, tfrecord_files
 from perfsuite.results.finding import Finding
-
-MAX_METADATA_BYTES = 2**28
 
 
 def expand(path: str) -> list[str]:
@@ -35,7 +31,7 @@ def in_folder(folder: str, note: folders.Note) -> list[str]:
     """A damaged or empty file is known by the sound shards that are named like it."""
     litter: list[str] = []
     paths = list(folders.walk(folder, note, litter=litter))
-    shards = set(filter(tfrecord_framing.is_shard, paths))
+    shards = set(filter(tfrecord_files.is_shard, paths))
     families = set(map(_family, shards))
     if lookalikes := [path for path in litter if _family(path) in families]:
         note(folders.about_litter(lookalikes, "*"))
@@ -56,7 +52,7 @@ def find(given: Sequence[str], note: folders.Note) -> list[str]:
                 found += inner
             else:
                 raise PerfsuiteError(f"{path} holds no TFRecord file; check the path")
-    others = {path: kind for path in found if (kind := tfrecord_framing.other_format(path))}
+    others = {path: kind for path in found if (kind := tfrecord_files.other_format(path))}
     if not (shards := [path for path in found if path not in others]):
         what = (
             f"is {kind}, and not TFRecord"
@@ -74,7 +70,7 @@ def find(given: Sequence[str], note: folders.Note) -> list[str]:
 def missing_shards(paths: Sequence[str]) -> Iterator[Finding]:
     sets: dict[tuple[str, str, int, str, str], set[int]] = defaultdict(set)
     for path in paths:
-        if name := tfrecord_framing.SHARD_NAME.fullmatch(PurePath(path).name):
+        if name := tfrecord_files.SHARD_NAME.fullmatch(PurePath(path).name):
             sets[storage.parent(path), name[1], len(name[2]), name[3], name[4]].add(int(name[2]))
     for (folder, start, width, total, end), present in sets.items():
         first = int(0 not in present and int(total) in present)
@@ -85,13 +81,12 @@ def missing_shards(paths: Sequence[str]) -> Iterator[Finding]:
             yield Finding("missing_shard", message, storage.join(folder, missing[0]))
 
 
-def odd_shards(shards: Sequence[Contents]) -> Iterator[Finding]:
+def odd_shards(shards: Sequence[Contents], stated_empty: Collection[str]) -> Iterator[Finding]:
     usual = [one.compression for one in shards if one.count]
     commonest = max(sorted(set(usual)), key=usual.count, default="")
     for shard in shards:
         if not shard.count and not shard.findings:
-            promised = (one[:2] for one in _promised(storage.parent(shard.path)))
-            if (PurePath(shard.path).name, 0) not in promised:
+            if shard.path not in stated_empty:
                 yield Finding(
                     "empty", "it holds no record; write it again, or remove it", shard.path
                 )
@@ -101,36 +96,3 @@ def odd_shards(shards: Sequence[Contents]) -> Iterator[Finding]:
         elif shard.count and shard.path.lower().endswith(".gz") and shard.compression != "GZIP":
             message = f"despite its name, read it with {shard.compression!r}"
             yield Finding("compression", message, shard.path, "note")
-
-
-def _promised(folder: str) -> Iterator[tuple[str, int, str]]:
-    """A shard's name, its count, and the file that says so."""
-    for name in ("dataset_info.json", "manifest.json"):
-        # A file of that name that is not in the expected form is somebody else's.
-        with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            document = json.loads(storage.read(storage.join(folder, name), MAX_METADATA_BYTES))
-            for shard in document.get("shards", ()):
-                yield str(shard["name"]), int(shard["records"]), name
-            for split in document.get("splits", ()):
-                counts = split["shardLengths"]
-                for index, count in enumerate(counts):
-                    ending = f".tfrecord-{index:05}-of-{len(counts):05}"
-                    yield (
-                        f"{document['name']}-{split['name']}{ending}",
-                        int(count),
-                        name,
-                    )
-
-
-def broken_promises(shards: Sequence[Contents]) -> Iterator[Finding]:
-    """Counts against those in TensorFlow Datasets' metadata, or in the manifest of `pack`."""
-    by_folder: dict[str, dict[str, Contents]] = defaultdict(dict)
-    for shard in shards:
-        by_folder[storage.parent(shard.path)][PurePath(shard.path).name] = shard
-    for folder, by_name in by_folder.items():
-        for name, count, source in _promised(folder):
-            if (found := by_name.get(name)) and found.count != count:
-                message = (
-                    f"it holds {found.count} records, and {source} says {count}; copy it again"
-                )
-                yield Finding("count", message, found.path)

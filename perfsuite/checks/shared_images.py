@@ -11,12 +11,12 @@ import numpy as np
 
 from perfsuite.checks import fingerprints, shard_sets
 from perfsuite.errors import PerfsuiteError
-from perfsuite.readers import folders, image_files, image_formats, storage, tfrecord_framing
+from perfsuite.formats.arrays import Array
+from perfsuite.readers import folders, image_files, image_formats, storage, tfrecord_files
 from perfsuite.readers.bad_images import BadImageError
 from perfsuite.readers.examples import Record
 from perfsuite.readers.parallel import Workers, in_parallel
 from perfsuite.results.finding import Finding, Inspection, Tick
-from perfsuite.workloads.images import Array
 
 MAX_FRAMES = 64
 """Of one record, the first that are compared."""
@@ -35,7 +35,7 @@ Found = tuple[Place, bytes, list[bytes]] | Finding
 
 def _of_file(path: str) -> list[Found]:
     try:
-        prints = fingerprints.of_file(data := image_files.read(path))
+        prints = [fingerprints.of_file(data := image_files.read(path))]
     except BadImageError as error:
         return [error.at(path)]
     return [((path, None), hashlib.sha256(data).digest()[:16], prints)]
@@ -48,9 +48,9 @@ def _of_record(item: tuple[Place, bytes]) -> Found:
     try:
         for data in values[:MAX_FRAMES]:
             if (array := record.raw_pixels(data)) is not None:
-                prints += fingerprints.of_array(array)
+                prints.append(fingerprints.of_array(array))
             elif image_formats.by_content(data):
-                prints += fingerprints.of_file(data)
+                prints.append(fingerprints.of_file(data))
     except BadImageError as error:
         return error.at(_words(place))
     # Without a known layout only identical bytes can be found.
@@ -64,7 +64,7 @@ def _of_record(item: tuple[Place, bytes]) -> Found:
 
 def _of_shard(path: str, threads: int) -> list[Found]:
     damage: list[Finding] = []
-    items = (((path, at), record) for at, record in tfrecord_framing.Shard(path, damage.append))
+    items = (((path, at), record) for at, record in tfrecord_files.Shard(path, damage.append))
     return [*in_parallel(_of_record, items, threads), *damage]
 
 
@@ -90,8 +90,8 @@ def _files(given: str, note: folders.Note) -> tuple[list[str], list[str]]:
             shards += shard_sets.in_folder(root, lambda finding: None)
         elif root == given or not folders.is_litter(PurePath(root).name):
             images += [root] if image_formats.is_image(root) else []
-            shards += [root] if tfrecord_framing.is_shard(root) else []
-    return images, [path for path in shards if not tfrecord_framing.other_format(path)]
+            shards += [root] if tfrecord_files.is_shard(root) else []
+    return images, [path for path in shards if not tfrecord_files.other_format(path)]
 
 
 def _read(given: str, note: folders.Note, tick: Tick, workers: Workers) -> _Split:
@@ -120,8 +120,9 @@ def _read(given: str, note: folders.Note, tick: Tick, workers: Workers) -> _Spli
 def _shared(earlier: _Split, later: _Split) -> Iterator[Finding]:
     known = {digest: index for index, digest in enumerate(earlier.digests)}
     found = {n: (known[one], "exact") for n, one in enumerate(later.digests) if one in known}
-    for row, other in fingerprints.matches(earlier.rows, later.rows):
-        found.setdefault(later.owners[row], (earlier.owners[other], "re-encoded or resized"))
+    for row, other, is_turned in fingerprints.matches(earlier.rows, later.rows):
+        how = "mirrored or turned" if is_turned else "re-encoded or resized"
+        found.setdefault(later.owners[row], (earlier.owners[other], how))
     for index, (other, how) in sorted(found.items()):
         message = f"it is a copy ({how}) of {_words(earlier.places[other])}; keep one of them"
         path, offset = later.places[index]

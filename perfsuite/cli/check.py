@@ -73,7 +73,7 @@ def records(
     ):
         from perfsuite.checks.records import check_records
         from perfsuite.packing import source_check
-        from perfsuite.packing.plan import Folders
+        from perfsuite.packing.items import Folders
 
         changes = []
         if source:
@@ -113,7 +113,7 @@ def split(
     json: options.Json = None,
     html: options.Html = None,
 ) -> None:
-    """Find images that splits share: exact, re-encoded or resized."""
+    """Find images that splits share: exact, re-encoded, resized, mirrored or turned."""
     outputs = options.Outputs(json, html=html)
     with inspecting.working(paths, outputs, scheduler) as (tick, workers):
         from perfsuite.checks.shared_images import check_split

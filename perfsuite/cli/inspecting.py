@@ -59,5 +59,8 @@ def working(
 def deliver(outputs: Outputs, found: Inspection | survey.Survey, sheet: Sheet) -> NoReturn:
     times = () if isinstance(found, Inspection) else exports.of_survey(found)
     formats = sheet_renderers(sheet, times) | {"json": lambda: survey.dumps(found)}
-    code = int(isinstance(found, Inspection) and found.faults > 0)
+    code = int(
+        isinstance(found, Inspection | survey.ModelComparison)
+        and any(finding.severity == "fault" for finding in found.findings)
+    )
     outputs.finish(formats, sheet.lines(MAX_ROWS), code)

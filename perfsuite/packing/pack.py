@@ -1,18 +1,23 @@
 """The whole set of shards. None gets its final name until all are sound."""
 
 import dataclasses
+import glob
 import hashlib
 import math
 import os
 import re
-from collections.abc import Sequence
+import shlex
+from collections import Counter
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from perfsuite.errors import PerfsuiteError
-from perfsuite.packing import plan, records, shard_files
-from perfsuite.packing.plan import Folders, Item, Sources
-from perfsuite.packing.reading_code import reading_code
+from perfsuite.formats.reading_code import reading_code
+from perfsuite.formats.schema import NO_LABEL, Layout, Pictures
+from perfsuite.packing import classes, mask_ids, plan, records, shard_files
+from perfsuite.packing.items import Folders, Item
+from perfsuite.packing.plan import Sources
 from perfsuite.packing.records import BadItemError, Options
 from perfsuite.packing.shard_files import Outcome, Task
 from perfsuite.readers import storage
@@ -24,6 +29,7 @@ from perfsuite.results.manifest import Manifest, Packed, PackedShard
 SHARD_BYTES = 2**27
 MAX_SHARDS = 99_999
 SAMPLED = 8
+MASKS_A_TASK = 32
 STAGING = ".perfsuite-pack"
 
 
@@ -44,7 +50,7 @@ def _shard_count(items: Sequence[Item], options: Options) -> int:
     for item in items[:: math.ceil(len(items) / SAMPLED)]:
         with suppress(BadItemError):
             if item.size < shard_files.LARGE_BYTES:
-                after += len(records.serialise(item, records.load(item, options), options))
+                after += len(records.serialise(item, records.load(item, options)))
                 before += item.size
     total = sum(item.size for item in items) * after / before
     return max(1, min(MAX_SHARDS, math.ceil(total / SHARD_BYTES)))
@@ -53,6 +59,7 @@ def _shard_count(items: Sequence[Item], options: Options) -> int:
 def _require_apart(request: Request) -> None:
     if not re.fullmatch(r"[^\W_][\w.-]{0,99}", request.prefix):
         raise PerfsuiteError(f"--prefix {request.prefix!r} is no plain name; use one such as train")
+    storage.require_bucket(request.out)
     if storage.kind(request.out) == "file":
         raise PerfsuiteError(f"{request.out} is a file; name a folder for the shards")
     for folder in request.where.given:
@@ -67,18 +74,33 @@ def _relative(folder: str | None, images: str) -> str | None:
     return os.path.relpath(storage.identity(folder), storage.identity(images)).replace(os.sep, "/")
 
 
+def _stem(prefix: str, split: str, taken: Collection[str]) -> str:
+    """Two splits' names must differ in more than letter case or odd characters."""
+    name = "-".join(filter(None, (prefix, re.sub(r"[^\w-]", "_", split))))
+    is_taken = f"{name}.tfrecord".casefold() in map(str.casefold, taken)
+    return f"{name}{f'-{len(taken)}' * is_taken}.tfrecord"
+
+
 class _Packer:
     def __init__(self, request: Request, sources: Sources) -> None:
         self._request, self._sources = request, sources
         items = sources.items
-        count = min(len(items), request.shards or _shard_count(items, request.options))
-        self._dealt = plan.deal(items, count, request.seed)
-        self._names = [f"{request.prefix}.tfrecord-{n:05}-of-{count:05}" for n in range(count)]
+        total, self._dealt = (
+            request.shards or _shard_count(items, request.options),
+            list[list[Item]](),
+        )
+        self._names, self._stems = list[str](), dict[str, str]()
+        for split in classes.in_order(item.split for item in items):
+            own = [item for item in items if item.split == split]
+            count = min(len(own), max(1, round(total * len(own) / len(items))))
+            stem = self._stems[split] = _stem(request.prefix, split, self._stems.values())
+            self._dealt += plan.deal(own, count, request.seed)
+            self._names += [f"{stem}-{n:05}-of-{count:05}" for n in range(count)]
         facts = (
             request.options,
             request.seed,
             self._names,
-            [(i.name, i.label, i.stamp) for i in items],
+            [(i.name, i.split, i.class_name, i.label, i.stamp) for i in items],
         )
         self._plan = hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
         self._staging = storage.join(request.out, STAGING)
@@ -145,28 +167,66 @@ class _Packer:
             tick("shards", len(outcomes), len(self._names))
         return [outcomes[index] for index in range(len(self._names))]
 
+    def _layout(self, whole: Outcome, shards: Sequence[PackedShard]) -> Layout:
+        request, options, counts = self._request, self._request.options, Counter[str]()
+        for shard in shards:
+            counts[shard.split] += shard.records
+        splits = [split for split in self._stems if counts[split]]
+        has_masks, partners = bool(request.where.masks), whole.forms.get("target", [])
+        return Layout(
+            images=Pictures(options.encoding, whole.forms["image"]),
+            masks=Pictures("png", partners) if has_masks else None,
+            targets=Pictures(options.target_encoding, partners) if request.where.targets else None,
+            mask_ids=options.ids.used,
+            features=whole.features,
+            has_labels=any(
+                i.label != NO_LABEL for i in self._sources.items if i.split == splits[0]
+            ),
+            record_bytes=self._record_bytes(whole, shards),
+            patterns={
+                s: storage.join(glob.escape(request.out), f"{glob.escape(self._stems[s])}-*")
+                for s in splits
+            },
+            counts={split: counts[split] for split in splits},
+        )
+
+    def _record_bytes(self, whole: Outcome, shards: Sequence[PackedShard]) -> float:
+        """In memory, where a shard's compression is undone."""
+        if not self._request.options.compression:
+            return sum(shard.bytes for shard in shards) / len(whole.sources)
+        return sum(form.bytes for forms in whole.forms.values() for form in forms) / len(
+            whole.sources
+        )
+
     def describe(self, outcomes: Sequence[Outcome], findings: Sequence[Finding]) -> Manifest:
-        request, where = self._request, self._request.where
-        forms = {form for one in outcomes for form in one.forms}
-        sources = dict(sorted(item for one in outcomes for item in one.sources.items()))
+        request, where, whole = self._request, self._request.where, Outcome()
+        for outcome in outcomes:
+            whole.add(outcome)
+        shards = [
+            PackedShard(name, len(outcome.sources), outcome.size, outcome.sha256, items[0].split)
+            for name, outcome, items in zip(self._names, outcomes, self._dealt, strict=True)
+        ]
+        layout = self._layout(whole, shards)
         return Manifest(
             plan=self._plan,
             encoding=request.options.encoding,
             compression=request.options.compression,
-            records=len(sources),
+            records=len(whole.sources),
             classes=self._sources.classes,
-            shards=[
-                PackedShard(n, len(o.sources), o.size, o.sha256)
-                for n, o in zip(self._names, outcomes, strict=True)
-            ],
+            splits={split: count for split, count in layout.counts.items() if split},
+            shards=shards,
             psnr=min((one.psnr for one in outcomes if one.psnr), default=None),
-            code=reading_code(
-                (request.out, request.prefix), request.options, forms, metadata=bool(where.metadata)
-            ),
+            code=reading_code(layout),
             masks=_relative(where.masks, where.images),
+            mask_colours=[f"#{colour:06x}" for colour in request.options.ids.colours],
             metadata=_relative(where.metadata, where.images),
-            left_out=sorted(plan.left_out(where, findings)),
-            sources=sources,
+            targets=_relative(where.targets, where.images),
+            labels=_relative(where.labels, where.images),
+            labels_digest=shard_files.sha256(where.labels)[:32] if where.labels else "",
+            label_column=where.label_column,
+            volumes=where.volumes,
+            left_out=sorted(where.left_out(findings)),
+            sources=dict(sorted(whole.sources.items())),
         )
 
     def publish(self, found: Manifest) -> None:
@@ -182,10 +242,24 @@ class _Packer:
         storage.remove_folder(self._staging)
 
 
+def _mask_ids(items: Sequence[Item], workers: Workers, tick: Tick) -> mask_ids.Ids:
+    paths = [path for item in items for path in item.files.get("mask", ())]
+    tick("masks", 0, len(paths))
+    groups = [paths[start : start + MASKS_A_TASK] for start in range(0, len(paths), MASKS_A_TASK)]
+    return mask_ids.agree(
+        entry for found in workers.map(mask_ids.entries_of, groups) for entry in found
+    )
+
+
 def _pack(request: Request, workers: Workers, tick: Tick) -> Packed:
     _require_apart(request)
     tick("listing", 0, 0)
-    sources = plan.find(request.where)
+    sources = plan.find(request.where, workers)
+    if masks := sources.masks_among_images:
+        raise PerfsuiteError(
+            f"{masks[0]} and {len(masks) - 1} more seem to be masks of the other images; pack "
+            f"them as such with --masks {shlex.quote(request.where.images)}, or move them away"
+        )
     findings = list(sources.findings)
 
     def is_blocked() -> bool:
@@ -193,7 +267,10 @@ def _pack(request: Request, workers: Workers, tick: Tick) -> Packed:
 
     if is_blocked() or not sources.items:
         return Packed(findings)
-    packer = _Packer(request, sources)
+    ids = _mask_ids(sources.items, workers, tick)
+    packer = _Packer(
+        dataclasses.replace(request, options=dataclasses.replace(request.options, ids=ids)), sources
+    )
     if not (found := packer.finished_earlier()):
         outcomes = packer.build(workers, tick)
         findings += sorted((f for one in outcomes for f in one.findings), key=lambda f: f.path)

@@ -3,16 +3,22 @@
 import hashlib
 import math
 import random
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import PurePath, PurePosixPath
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePath
 
 from perfsuite.errors import PerfsuiteError
-from perfsuite.readers import folders, image_folders, pairing, storage
+from perfsuite.packing import classes, listed, partners, volumes
+from perfsuite.packing.classes import Numbering, Place
+from perfsuite.packing.items import Folders, Item
+from perfsuite.packing.partners import Partners
+from perfsuite.packing.volumes import Group
+from perfsuite.readers import folders, image_folders, storage
+from perfsuite.readers.folders import Note
+from perfsuite.readers.label_lists import Row
+from perfsuite.readers.parallel import Workers
 from perfsuite.results.finding import Finding
 
-NO_LABEL = -1
 _UNREAD = (
     *(".pbm", ".pgm", ".pnm", ".ppm", ".jp2", ".j2k", ".jxl", ".exr", ".hdr", ".tga", ".psd"),
     *(".cr2", ".dng", ".nef", ".mha", ".nii", ".nrrd", ".svs"),
@@ -20,76 +26,11 @@ _UNREAD = (
 
 
 @dataclass(frozen=True)
-class Folders:
-    images: str
-    masks: str | None = None
-    metadata: str | None = None
-
-    @property
-    def given(self) -> list[str]:
-        return [one for one in (self.images, self.masks, self.metadata) if one]
-
-
-@dataclass(frozen=True, slots=True)
-class Item:
-    name: str
-    image: str
-    mask: str | None
-    metadata: str | None
-    label: int
-    size: int
-    stamp: str
-    """It changes when one of the files is written."""
-
-    @property
-    def files(self) -> dict[str, str]:
-        paths = {"image": self.image, "mask": self.mask, "metadata": self.metadata}
-        return {role: path for role, path in paths.items() if path}
-
-    @property
-    def folder(self) -> str:
-        return _class_of(self.name)
-
-
-@dataclass(frozen=True)
 class Sources:
     items: Sequence[Item]
     classes: Sequence[str]
     findings: Sequence[Finding]
-
-
-def _class_of(name: str) -> str:
-    parts = PurePosixPath(name).parts
-    return parts[0] if parts[1:] else ""
-
-
-def _partners(
-    images: list[str], root: str, others: list[str], folder: str, what: str
-) -> tuple[dict[str, str], list[Finding]]:
-    """An image that two files fit gets neither."""
-    pairs = pairing.pair(images, root, others, folder)
-    findings, contested = image_folders.unpaired(pairs, images, what), set(pairs.rivals.values())
-    several = {
-        image: found
-        for image, found in pairs.partners.items()
-        if found[1:] or found[0] in contested
-    }
-    findings += [
-        Finding(
-            "unpaired",
-            f"{found[0]} is one of several that fit it, and a record holds one; merge them",
-            image,
-        )
-        for image, found in several.items()
-    ]
-    single = {image: found[0] for image, found in pairs.partners.items() if image not in several}
-    users = Counter(single.values())
-    findings += [
-        Finding("unpaired", f"{partner} fits another image too; give each its own name", image)
-        for image, partner in single.items()
-        if users[partner] > 1
-    ]
-    return {image: one for image, one in single.items() if users[one] == 1}, findings
+    masks_among_images: Sequence[str]
 
 
 def _passed_over(where: Folders, listed: Collection[str]) -> Iterator[Finding]:
@@ -104,72 +45,173 @@ def _passed_over(where: Folders, listed: Collection[str]) -> Iterator[Finding]:
             )
 
 
-def _classes(where: Folders, names: Collection[str]) -> list[str]:
-    """An empty folder keeps its number, so that labels agree between splits."""
-    found = set(map(_class_of, names)) - {""}
-    for name in storage.names_in(where.images) if found else ():
-        path = storage.join(where.images, name)
-        if (
-            not folders.is_litter(name)
-            and storage.kind(path) == "folder"
-            and all(map(folders.is_litter, storage.names_in(path)))
-        ):
-            found.add(pairing.within(path, where.images))
-    return sorted(found)
-
-
-def _stamps(paths: Sequence[str | None]) -> tuple[int, str]:
+def _stamps(paths: Sequence[str]) -> tuple[int, str]:
     """A file that cannot be reached is named when it is read."""
     try:
-        stamps = [storage.stamp(path) for path in paths if path]
+        stamps = list(map(storage.stamp, paths))
     except OSError:
         return 0, ""
-    return stamps[0][0], hashlib.sha256(ascii(stamps).encode()).hexdigest()[:16]
+    return sum(size for size, _ in stamps), hashlib.sha256(ascii(stamps).encode()).hexdigest()[:16]
 
 
-def find(where: Folders) -> Sources:
-    findings: list[Finding] = []
-    listed = image_folders.listing(where.images, where.masks, findings.append)
-    images, masks, metadata = listed.images, dict[str, str](), dict[str, str]()
-    if where.masks:
-        masks, unpaired = _partners(images, where.images, listed.masks, where.masks, "mask")
-        findings += unpaired
-    if where.metadata:
-        files = [
-            one
-            for one in folders.walk(where.metadata, findings.append)
-            if one.lower().endswith(".json")
-        ]
-        if not files:
-            raise PerfsuiteError(f"{where.metadata} holds no .json file; check the path")
-        metadata, unpaired = _partners(images, where.images, files, where.metadata, "JSON file")
-        findings += unpaired
-    findings += _passed_over(where, {*images, *listed.masks})
-    names = {image: pairing.within(image, where.images) for image in images}
-    classes = _classes(where, names.values())
-    labels, items, seen = {name: number for number, name in enumerate(classes)}, [], set()
-    for image in sorted(images, key=names.__getitem__):
-        name, paths = names[image], (image, masks.get(image), metadata.get(image))
-        if classes and not _class_of(name):
-            findings.append(
-                Finding("no_class", "it is in no class folder, unlike others; move it", image)
-            )
-        elif name in seen:
-            findings.append(
-                Finding("unpaired", "another file's name reads the same; rename one", image)
-            )
-        elif (paths[1] or not where.masks) and (paths[2] or not where.metadata):
-            items.append(
-                Item(
-                    name,
-                    image,
-                    *paths[1:],
-                    labels.get(_class_of(name), NO_LABEL),
-                    *_stamps(paths),
+def _listing(where: Folders, note: Note) -> image_folders.Listing:
+    """Targets among the images are told from them only by a list."""
+    if where.targets and storage.identity(where.targets) == storage.identity(where.images):
+        both = (
+            image_folders.listing(folder, None, note) for folder in (where.images, where.targets)
+        )
+        return image_folders.Listing(*(listing.images for listing in both))
+    return image_folders.listing(where.images, where.masks or where.targets, note)
+
+
+def _metadata(where: Folders, groups: Sequence[Group], note: Note) -> Partners | None:
+    """By each record's first file. A volume's JSON is also found among its slices, unasked."""
+    folder, stacks = where.metadata or where.images, [group for group in groups if group.series]
+    if not (where.metadata or stacks):
+        return None
+    files = [path for path in folders.walk(folder, note) if path.lower().endswith(".json")]
+    if where.metadata and not files:
+        raise PerfsuiteError(f"{where.metadata} holds no .json file; check the path")
+    fitting = partners.of_volumes(groups, where.images, files, folder)
+    if not (where.metadata or fitting):
+        return None
+    found: Partners = {
+        g.files[0]: (own[0],) for g in stacks if len(own := fitting.get(g.name, [])) == 1
+    }
+    for group in (group for group in stacks if group.files[0] not in found):
+        what = (
+            "several JSON files fit its series; keep one, or add --slices"
+            if group.name in fitting
+            else "its series has no JSON file; add one that is named for its folder"
+        )
+        note(Finding("unpaired", what, group.files[0]))
+    images = [group.files[0] for group in groups if not group.series]
+    left = sorted(set(files).difference(*fitting.values())) if images or where.metadata else []
+    return found | partners.by_name(images, where.images, left, folder, "JSON file", note)
+
+
+def _places(groups: Sequence[Group], rows: Mapping[str, Row], note: Note) -> dict[str, Place]:
+    """Without the records that lack the class or the split that others have."""
+    places = classes.by_folder([group.name for group in groups])
+    for name in places.keys() & rows.keys():
+        row, own = rows[name], places[name]
+        places[name] = Place(
+            own.split if row.split is None else row.split.lower(), row.label or own.name
+        )
+    has_splits, labelled = (
+        any(p.split for p in places.values()),
+        {p.split for p in places.values() if p.name},
+    )
+    for group in groups:
+        place = places.get(group.name)
+        lacks = place and (
+            "split"
+            if has_splits and not place.split
+            else "class" * (place.split in labelled and not place.name)
+        )
+        if lacks:
+            note(
+                Finding(
+                    "no_class",
+                    f"it is in no {lacks} folder, unlike others; move it",
+                    group.files[0],
                 )
             )
-        seen.add(name)
-    return Sources(items, classes, findings)
+            del places[group.name]
+    return places
+
+
+def _distinct(groups: Sequence[Group], note: Note) -> list[Group]:
+    by_name: dict[str, Group] = {}
+    for group in sorted(groups, key=lambda group: group.name):
+        if by_name.setdefault(group.name, group) is not group:
+            note(
+                Finding(
+                    "unpaired", "another file's name reads the same; rename one", group.files[0]
+                )
+            )
+    return list(by_name.values())
+
+
+def _in_list(
+    where: Folders, groups: Sequence[Group], found: listed.Listed, note: Note
+) -> list[Group]:
+    paired = {storage.identity(path) for paths in (found.partners or {}).values() for path in paths}
+    for group in (group for group in groups if group.name not in found.named):
+        if storage.identity(group.files[0]) not in paired:
+            note(
+                Finding(
+                    "no_class", f"{where.labels} does not list it; add it there", group.files[0]
+                )
+            )
+    return [group for group in groups if group.name in found.rows]
+
+
+def _by_name(where: Folders, images: list[str], others: list[str], note: Note) -> Partners | None:
+    if where.targets and storage.identity(where.targets) == storage.identity(where.images):
+        raise PerfsuiteError(
+            "the images and the targets are one folder; pair them in a list, with --labels"
+        )
+    if where.targets:
+        return partners.targets(images, where.images, others, where.targets, note)
+    if where.masks:
+        return partners.by_name(images, where.images, others, where.masks, "mask", note)
+    return None
+
+
+def _items(
+    where: Folders, groups: Sequence[Group], others: Partners | None, metadata: Partners | None
+) -> Iterator[Item]:
+    """Those that have all their files."""
+    for group in groups:
+        own = tuple(others.get(file, ()) for file in group.files) if others is not None else ()
+        described = metadata.get(group.files[0], ()) if metadata is not None else (None,)
+        if all(own) and described:
+            targets = tuple(paths[0] for paths in own) if where.targets else ()
+            item = Item(
+                group.name, group.files, () if targets else own, targets, described[0], group.gap
+            )
+            size, stamp = _stamps([path for paths in item.files.values() for path in paths])
+            yield replace(item, size=size, stamp=stamp)
+
+
+def find(where: Folders, workers: Workers) -> Sources:
+    findings: list[Finding] = []
+    note, root = findings.append, where.images
+    files = _listing(where, note)
+    findings += _passed_over(where, {*files.images, *files.masks})
+    groups = _distinct(
+        volumes.group(files.images, root, workers, note)
+        if where.volumes
+        else volumes.singles(files.images, root),
+        note,
+    )
+    in_list = (
+        listed.read(where.labels, where, groups, files.masks, note)
+        if where.labels
+        else listed.Listed()
+    )
+    groups = _in_list(where, groups, in_list, note) if where.labels else groups
+    others = (
+        _by_name(where, files.images, files.masks, note)
+        if in_list.partners is None
+        else in_list.partners
+    )
+    places = _places(groups, in_list.rows, note)
+    empty = () if where.labels else classes.empty_folders(root, places)
+    numbering = Numbering({*(place.name for place in places.values()), *empty})
+    items = [
+        replace(
+            item,
+            split=place.split,
+            class_name=numbering.spelling(place.name),
+            label=numbering.label(place.name),
+        )
+        for item in _items(where, groups, others, _metadata(where, groups, note))
+        if (place := places.get(item.name))
+    ]
+    masks = [] if files.masks or where.labels else image_folders.masks_among(files.images, root)
+    return Sources(items, numbering.classes, findings, masks)
 
 
 def deal(items: Sequence[Item], count: int, seed: int) -> list[list[Item]]:
@@ -184,13 +226,3 @@ def deal(items: Sequence[Item], count: int, seed: int) -> list[list[Item]]:
     for shard in shards:
         rng.shuffle(shard)
     return shards
-
-
-def left_out(where: Folders, findings: Sequence[Finding]) -> set[str]:
-    """The names of the files that are at fault, each within its own folder."""
-    paths = (one.path for one in findings if one.severity == "fault" or one.kind == "no_pixels")
-    deepest = sorted(where.given, key=len, reverse=True)
-    return {
-        pairing.within(path, next(one for one in deepest if PurePath(path).is_relative_to(one)))
-        for path in paths
-    }

@@ -6,43 +6,49 @@ import numpy as np
 import tensorflow as tf
 
 from perfsuite.checks.pixels import psnr
+from perfsuite.formats import codecs
+from perfsuite.formats.arrays import Array
+from perfsuite.formats.codecs import CODECS
+from perfsuite.formats.schema import ORIGINAL
 from perfsuite.packing import records
-from perfsuite.packing.plan import Item
-from perfsuite.packing.records import Loaded, Options
+from perfsuite.packing.items import Item
+from perfsuite.packing.records import Content, Options
+from perfsuite.readers import pictures
 from perfsuite.readers.examples import Record
-from perfsuite.workloads import codecs
-from perfsuite.workloads.codecs import CODECS
-from perfsuite.workloads.images import Array
 
 
 class MismatchError(Exception):
     pass
 
 
-def _decoded(data: bytes, encoding: str, like: Array) -> Array:
-    codec = (
-        CODECS["jpeg" if data.startswith(b"\xff\xd8") else "png"]
-        if encoding == records.ORIGINAL
-        else CODECS[encoding]
-    )
+def _decoded(data: bytes, source: Content) -> Array:
+    shape, dtype = source.pixels.shape, source.pixels.dtype
     try:
-        return np.asarray(codecs.decode_with_tensorflow(data, codec, like.shape, like.dtype))
+        if source.encoding != ORIGINAL:
+            return np.asarray(
+                codecs.decode_with_tensorflow(data, CODECS[source.encoding], shape, dtype)
+            )
+        pixels = np.asarray(pictures.as_tensorflow_decodes(data, dtype))
+        return pixels.reshape(pixels.shape[-3:])
     except tf.errors.OpError as error:
         raise MismatchError(f"TensorFlow cannot decode it ({error.message[-120:]})") from None
 
 
-def _require_same_image(data: bytes, source: Loaded, encoding: str) -> float:
-    pixels = _decoded(data, encoding, source.pixels)
+def _require_same(name: str, data: bytes, source: Content) -> float:
+    pixels = _decoded(data, source)
     if pixels.shape != source.pixels.shape:
-        raise MismatchError(f"its shape came back as {pixels.shape}, not {source.pixels.shape}")
-    if encoding == "jpeg":
+        raise MismatchError(
+            f"its {name} came back shaped {pixels.shape}, not {source.pixels.shape}"
+        )
+    if source.encoding == "jpeg":
         return psnr(source.pixels, pixels)
     # JPEG decoders differ by a few levels, so there the bytes are the proof.
     is_same_jpeg = data == source.original and data.startswith(b"\xff\xd8")
-    if not is_same_jpeg and not np.array_equal(
-        pixels.view(np.uint8), np.ascontiguousarray(source.pixels).view(np.uint8)
-    ):
-        raise MismatchError("its pixels came back changed")
+    stored, wanted = (
+        np.ascontiguousarray(array).view(np.uint8) for array in (pixels, source.pixels)
+    )
+    if not (is_same_jpeg or np.array_equal(stored, wanted)):
+        raise MismatchError(f"its {name} came back changed")
     return math.inf
 
 
@@ -50,11 +56,13 @@ def prove(item: Item, data: bytes, options: Options) -> float:
     """Raises MismatchError. Returns the PSNR, which is infinite unless the encoding is lossy."""
     record, source = Record.parse(data), records.load(item, options)
     for name, values in source.features.items():
-        wanted = np.array(values, np.float32).tolist() if isinstance(values[0], float) else values
-        if list(record.values.get(name, ())) != wanted:
+        stored = list(record.values.get(name, ()))
+        if values and isinstance(values[0], float):
+            is_same = np.array_equal(stored, np.array(values, np.float32), equal_nan=True)
+        else:
+            is_same = stored == values
+        if not is_same:
             raise MismatchError(f"its {name!r} came back changed")
-    if source.target is not None and not np.array_equal(
-        _decoded(record.one("target"), "png", source.target), source.target
-    ):
-        raise MismatchError("its mask came back changed")
-    return _require_same_image(record.one("image"), source, options.encoding)
+    return min(
+        _require_same(name, record.one(name), content) for name, content in source.contents.items()
+    )

@@ -1,39 +1,43 @@
 """From an item's files to its record."""
 
 import hashlib
-import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from perfsuite.checks import masks
 from perfsuite.checks.image_decoding import TRAPS
 from perfsuite.errors import PerfsuiteError
-from perfsuite.packing.plan import Item
-from perfsuite.readers import dicom, image_files, image_formats
-from perfsuite.readers.bad_images import BadImageError, decoding
+from perfsuite.formats import codecs, schema
+from perfsuite.formats.arrays import Array
+from perfsuite.formats.codecs import CODECS
+from perfsuite.formats.schema import ORIGINAL, Features
+from perfsuite.packing import mask_ids, metadata
+from perfsuite.packing.items import Item
+from perfsuite.readers import dicom, image_files, pictures
+from perfsuite.readers.bad_images import BadImageError, decoding, require_size
 from perfsuite.results.finding import Finding
-from perfsuite.workloads import codecs
-from perfsuite.workloads.codecs import CODECS
-from perfsuite.workloads.images import Array
 
-ORIGINAL = "original"
 ENCODINGS = (ORIGINAL, *CODECS)
-MAX_METADATA_BYTES = 2**26
 MAX_RECORD_BYTES = 2**30 - 2**27
-_KINDS = {bytes: "bytes_list", int: "int64_list", float: "float_list"}
 
 
 @dataclass(frozen=True)
 class Options:
-    encoding: str = "png"
+    encoding: str = ORIGINAL
     patient_details: bool = False
+    ids: mask_ids.Ids = mask_ids.Ids()  # noqa: RUF009
 
     @property
     def compression(self) -> str:
         return CODECS[self.encoding].compression if self.encoding in CODECS else ""
+
+    @property
+    def target_encoding(self) -> str:
+        """A target is the truth, so it is never made lossy."""
+        return ORIGINAL if self.encoding == "jpeg" else self.encoding
 
 
 class BadItemError(Exception):
@@ -43,154 +47,179 @@ class BadItemError(Exception):
 
 
 @dataclass
-class Loaded:
-    """An item's content. `features` are all but the image and the target."""
+class Content:
+    """An image, a target or a mask. Frames lie one below another."""
 
     pixels: Array
+    encoding: str
     original: bytes | None = None
     """The file, if TensorFlow decodes it to these pixels."""
-    target: Array | None = None
-    features: dict[str, list[Any]] = field(default_factory=dict)
-    digests: dict[str, str] = field(default_factory=dict)
+    frames: int = 0
+    turn: int = 1
+
+
+@dataclass
+class Loaded:
+    contents: dict[str, Content] = field(default_factory=dict)
+    """By feature."""
+    features: Features = field(default_factory=dict)
+    """All the others."""
+    digests: dict[str, list[str]] = field(default_factory=dict)
     notes: list[Finding] = field(default_factory=list)
 
 
-def digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]
+def digest(of_files: Sequence[str]) -> str:
+    """From the SHA-256 of each file in one role."""
+    whole = hashlib.sha256("".join(of_files).encode()).hexdigest() if of_files[1:] else of_files[0]
+    return whole[:32]
 
 
-def _scan(data: bytes, options: Options) -> Loaded:
-    scan = dicom.read(data)
-    if "ModalityLUTSequence" in scan.header:
-        raise BadImageError(
-            "unsupported", "a table rescales it, and a record holds a slope; apply it first"
-        )
-    with decoding(data):
-        stated = scan.header.get("PhotometricInterpretation", "")
-        slopes, intercepts = map(list, zip(*scan.rescaling(), strict=True))
-        features: dict[str, list[Any]] = {
-            "frames": [scan.frames],
-            "rescale_slope": slopes,
-            "rescale_intercept": intercepts,
-            "photometric": [b"RGB" if scan.pixels.shape[2] > 1 else str(stated).encode()],
-        }
-        features |= {"dicom": [scan.details().encode()]} if options.patient_details else {}
-    return Loaded(scan.pixels, features=features)
+class _Loader:
+    def __init__(self, item: Item, options: Options) -> None:
+        self._item, self._options, self.loaded = item, options, Loaded()
 
+    @contextmanager
+    def _file(self, path: str, role: str) -> Iterator[bytes]:
+        try:
+            data = image_files.read(path)
+            self.loaded.digests.setdefault(role, []).append(hashlib.sha256(data).hexdigest())
+            yield data
+        except BadImageError as error:
+            raise BadItemError(error.at(path)) from None
 
-def _picture(path: str, data: bytes) -> Loaded:
-    picture = image_files.header(data)
-    pixels = image_files.pixels_of(picture, data)
-    image_files.require_whole(data)
-    with decoding(data):
-        if picture.format != "MPO" and getattr(picture, "n_frames", 1) > 1:
+    def _scan(self, data: bytes, role: str) -> tuple[Array, int]:
+        scan, features, prefix = dicom.read(data), self.loaded.features, schema.prefix(role)
+        if "ModalityLUTSequence" in scan.header:
             raise BadImageError(
-                "animation", "it has several frames, and a record holds one; split it"
+                "unsupported", "a table rescales it, and a record holds a slope; apply it first"
             )
-    if (bands := getattr(picture, "tag_v2", {}).get(277, 1)) > pixels.shape[
-        2
-    ] and picture.mode != "CMYK":
-        raise BadImageError("unsupported", f"not all of its {bands} bands can be read; split them")
-    loaded = Loaded(pixels, data if image_files.is_plain(picture, data) else None)
-    if image_files.orientation(picture) != 1:
-        message = "it is packed as stored, without the turn that its EXIF tag asks for"
-        loaded.notes.append(Finding("exif_rotation", message, path, "note"))
-    if picture.mode == "CMYK":
-        loaded.notes.append(Finding("cmyk", TRAPS["cmyk"], path, "note"))
-    return loaded
+        with decoding(data):
+            is_named = str(scan.header.get("BurnedInAnnotation", "")).strip().upper() == "YES"
+            if is_named and not self._options.patient_details:
+                message = (
+                    "its header says that its pixels show who the patient is; remove that text, "
+                    "or add --patient-details"
+                )
+                raise BadImageError("patient_details", message)
+            for name, values in zip(
+                ("slope", "intercept"), zip(*scan.rescaling(), strict=True), strict=True
+            ):
+                features.setdefault(f"{prefix}rescale_{name}", []).extend(values)
+            if role == "image" and "spacing" not in features:
+                between, *within = scan.spacing()
+                features["spacing"] = [self._item.gap or between, *within]
+                features["photometric"] = [b"RGB" if scan.pixels.shape[2] > 1 else b"MONOCHROME2"]
+                features |= (
+                    {"dicom": [scan.details().encode()]} if self._options.patient_details else {}
+                )
+            return scan.as_shown(), scan.frames
 
+    def _content(self, paths: Sequence[str], role: str, encoding: str) -> Content:
+        """A volume is filled slice by slice, so that it is in memory only once."""
+        whole, frames, turn = np.empty(0), 0, 1
+        for number, path in enumerate(paths):
+            with self._file(path, role) as data:
+                if image_files.is_dicom(data):
+                    pixels, count = self._scan(data, role)
+                    frames += count
+                else:
+                    picture = pictures.read(data)
+                    self.loaded.notes += [
+                        Finding("cmyk", TRAPS["cmyk"], path, "note")
+                    ] * picture.is_cmyk
+                    pixels, turn = picture.pixels, picture.turn
+                if not paths[1:]:
+                    return Content(
+                        pixels, encoding, None if frames else picture.original, frames, turn
+                    )
+                if not number:
+                    require_size(len(paths) * pixels.size, dicom.MAX_VOXELS)
+                    whole = np.empty((len(paths), *pixels.shape), pixels.dtype)
+                if (pixels.shape, pixels.dtype) != (whole.shape[1:], whole.dtype) or not frames:
+                    raise BadImageError(
+                        "uneven_series", "it is unlike its volume's other slices; add --slices"
+                    )
+                whole[number] = pixels
+        return Content(whole.reshape(-1, *whole.shape[2:]), encoding, None, frames)
 
-def _target(item: Item, path: str, data: bytes, size: tuple[int, ...]) -> Array:
-    findings: list[Finding] = []
-    ids = masks.class_ids(path, data, findings)
-    for finding in (one for one in findings if one.kind != "palette"):
-        raise BadImageError(finding.kind, finding.message)
-    if image_formats.by_content(data) == "PNG" and data[24] < 8 and data[25] == 0:
-        ids = ids // (255 // (2 ** data[24] - 1))  # Decoders stretch such grey values to 8 bits.
-    if ids.shape != size:
-        raise BadItemError(masks.size_mismatch(path, ids.shape[::-1], item.image, size[::-1]))
-    if ids.dtype not in (np.uint8, np.uint16) and not 0 <= ids.min() <= ids.max() < 2**16:
-        raise BadImageError("stray_class", "a PNG holds ids from 0 to 65,535; renumber them")
-    return ids.astype(np.uint8 if ids.dtype == np.uint8 else np.uint16, copy=False)[..., None]
+    def add(self, paths: Sequence[str], role: str, encoding: str) -> Content:
+        content = self.loaded.contents[role] = self._content(paths, role, encoding)
+        self.loaded.features |= schema.describing(content.pixels, role, content.frames or 1)
+        self.loaded.features |= (
+            {schema.prefix(role) + "frames": [content.frames]} if content.frames else {}
+        )
+        return content
 
+    def _mask(self, paths: Sequence[str], image: str, size: tuple[int, int], turn: int) -> Array:
+        """A mask that fits the image only as that is stored is turned with it."""
+        merged = None
+        for path in paths:
+            with self._file(path, "mask") as data:
+                ids = self._options.ids.of(mask_ids.read(path, data))
+                ids = ids if ids.shape == size else image_files.turned(ids, turn)
+                if ids.shape != size:
+                    raise BadItemError(
+                        masks.size_mismatch(path, ids.shape[::-1], image, size[::-1])
+                    )
+                if merged is not None and ((merged != ids) & (merged > 0) & (ids > 0)).any():
+                    raise BadImageError(
+                        "stray_class", f"it overlaps {paths[0]} with another class; merge them"
+                    )
+                merged = ids if merged is None else np.maximum(merged, ids)
+        return np.asarray(merged)
 
-def _metadata(data: bytes) -> bytes:
-    if len(data) > MAX_METADATA_BYTES:
-        raise BadImageError("too_large", "it is over the limit of 64 MiB; split it")
-    try:
-        text = data.decode(json.detect_encoding(data)).replace("\r\n", "\n")
-        json.loads(text)
-        return text.encode()
-    except (ValueError, RecursionError) as error:
-        raise BadImageError(
-            "unreadable", f"it is not JSON in UTF-8 ({str(error)[:100]}); correct it"
-        ) from None
+    def add_masks(self, image: Content) -> None:
+        item, (rows, width, _) = self._item, image.pixels.shape
+        size, pairs = (rows // len(item.images), width), zip(item.masks, item.images, strict=True)
+        ids = np.concatenate([self._mask(paths, path, size, image.turn) for paths, path in pairs])
+        self.loaded.contents["target"] = Content(ids[..., None], "png")
+        self.loaded.features["target_dtype"] = [ids.dtype.name.encode()]
+
+    def add_metadata(self, path: str, *, is_dicom: bool) -> None:
+        with self._file(path, "metadata") as data:
+            allowed = self._options.patient_details
+            self.loaded.features |= metadata.features(
+                data, patient_details=allowed, is_dicom=is_dicom
+            )
 
 
 def load(item: Item, options: Options) -> Loaded:
     """Raises BadItemError."""
-    path = item.image
-    try:
-        data = image_files.read(path)
-        loaded = _scan(data, options) if image_files.is_dicom(data) else _picture(path, data)
-        loaded.digests["image"] = digest(data)
-        if item.mask:
-            data = image_files.read(path := item.mask)
-            loaded.target, loaded.digests["mask"] = (
-                _target(item, path, data, loaded.pixels.shape[:2]),
-                digest(data),
-            )
-            loaded.features["target_dtype"] = [loaded.target.dtype.name.encode()]
-        if item.metadata:
-            data = image_files.read(path := item.metadata)
-            loaded.features["metadata"], loaded.digests["metadata"] = (
-                [_metadata(data)],
-                digest(data),
-            )
-    except BadImageError as error:
-        raise BadItemError(error.at(path)) from None
-    rows, width, channels = loaded.pixels.shape
-    loaded.features |= {
-        "height": [rows // loaded.features.get("frames", [1])[0]],
-        "width": [width],
-        "channel": [channels],
-        "dtype": [loaded.pixels.dtype.name.encode()],
+    loader = _Loader(item, options)
+    image = loader.add(item.images, "image", options.encoding)
+    if item.masks:
+        loader.add_masks(image)
+    if item.targets:
+        loader.add(item.targets, "target", options.target_encoding)
+    if item.metadata:
+        loader.add_metadata(item.metadata, is_dicom=bool(image.frames))
+    loader.loaded.features |= {
         "label": [item.label],
-        "class": [item.folder.encode(errors="surrogateescape")],
+        "class": [item.class_name.encode(errors="surrogateescape")],
         "name": [item.name.encode(errors="surrogateescape")],
     }
-    return loaded
+    return loader.loaded
 
 
-def _encoded(loaded: Loaded, encoding: str) -> bytes:
-    if encoding == ORIGINAL and loaded.original:
-        return loaded.original
-    codec = CODECS.get(encoding, CODECS["png"])
+def _encoded(content: Content) -> bytes:
+    if content.encoding == ORIGINAL and content.original:
+        return content.original
+    codec = CODECS.get(content.encoding, CODECS["png"])
     if codec.image_format == "raw":
-        return loaded.pixels.tobytes()
-    if loaded.pixels.dtype not in (np.uint8, np.uint16):
+        return content.pixels.tobytes()
+    if content.pixels.dtype not in (np.uint8, np.uint16):
         raise PerfsuiteError(
-            f"{codec.name} cannot hold {loaded.pixels.dtype} pixels; use --encoding gzip"
+            f"{codec.name} cannot hold {content.pixels.dtype} pixels; use --encoding gzip"
         )
-    return codecs.encode(loaded.pixels, codec, tuned=True)
+    return codecs.encode(content.pixels, codec, tuned=True)
 
 
-def serialise(item: Item, loaded: Loaded, options: Options) -> bytes:
+def serialise(item: Item, loaded: Loaded) -> bytes:
     """Raises BadItemError where the encoding would lose something."""
     try:
-        features = loaded.features | {"image": [_encoded(loaded, options.encoding)]}
-        if loaded.target is not None:
-            features["target"] = [
-                codecs.encode(loaded.target, CODECS["png"], tuned=True, class_ids=True)
-            ]
-        if (
-            sum(len(features[name][0]) for name in features.keys() & {"image", "target"})
-            > MAX_RECORD_BYTES
-        ):
+        encoded = {name: [_encoded(content)] for name, content in loaded.contents.items()}
+        if sum(len(data) for (data,) in encoded.values()) > MAX_RECORD_BYTES:
             raise PerfsuiteError("its record would be too large to read back; split it, or use png")
     except PerfsuiteError as error:
-        raise BadItemError(Finding("unfit", str(error), item.image)) from None
-    example = tf.train.Example()
-    for name, values in features.items():
-        getattr(example.features.feature[name], _KINDS[type(values[0])]).value.extend(values)
-    return bytes(example.SerializeToString(deterministic=True))
+        raise BadItemError(Finding("unfit", str(error), item.images[0])) from None
+    return schema.serialise(loaded.features | encoded)

@@ -15,14 +15,15 @@ from pathlib import Path
 import msgspec
 
 from perfsuite.errors import PerfsuiteError
+from perfsuite.formats import framing
+from perfsuite.formats.schema import Form
 from perfsuite.packing import proof, records
-from perfsuite.packing.plan import Item
+from perfsuite.packing.items import Item
 from perfsuite.packing.records import BadItemError, Options
 from perfsuite.readers import storage
 from perfsuite.readers.parallel import in_parallel
-from perfsuite.readers.tfrecord_framing import Shard
+from perfsuite.readers.tfrecord_files import Shard
 from perfsuite.results.finding import Finding
-from perfsuite.workloads import framing
 
 LARGE_BYTES = 2**23
 """With a larger source file, no item is read before a thread is free for it."""
@@ -54,11 +55,19 @@ class Outcome:
     sources: dict[str, dict[str, str]] = field(default_factory=dict)
     """By the name of each record, in order, a digest of each of its files."""
     findings: list[Finding] = field(default_factory=list)
-    forms: set[tuple[str, str, bool]] = field(default_factory=set)
-    """The image's type, the mask's, and whether it is DICOM."""
+    forms: dict[str, list[Form]] = field(default_factory=dict)
+    """Of each record's `image`, and of its `target`."""
+    features: set[str] = field(default_factory=set)
     size: int = 0
     sha256: str = ""
     psnr: float | None = None
+
+    def add(self, other: "Outcome") -> None:
+        self.sources |= other.sources
+        self.findings += other.findings
+        self.features |= other.features
+        for name, forms in other.forms.items():
+            self.forms.setdefault(name, []).extend(forms)
 
 
 def _serialised(items: Sequence[Item], options: Options) -> tuple[list[bytes], Outcome]:
@@ -66,14 +75,16 @@ def _serialised(items: Sequence[Item], options: Options) -> tuple[list[bytes], O
     for item in items:
         try:
             loaded = records.load(item, options)
-            made.append(records.serialise(item, loaded, options))
+            made.append(records.serialise(item, loaded))
         except BadItemError as error:
             outcome.findings.append(error.finding)
             continue
-        outcome.sources[item.name] = loaded.digests
-        outcome.findings += loaded.notes
-        mask = "" if loaded.target is None else loaded.target.dtype.name
-        outcome.forms.add((loaded.pixels.dtype.name, mask, "frames" in loaded.features))
+        digests = {role: records.digest(of_files) for role, of_files in loaded.digests.items()}
+        forms = {
+            name: [Form.of(content.pixels, content.frames)]
+            for name, content in loaded.contents.items()
+        }
+        outcome.add(Outcome({item.name: digests}, loaded.notes, forms, set(loaded.features)))
     return made, outcome
 
 
@@ -83,9 +94,7 @@ def write(task: Task, path: Path) -> Outcome:
         writer = framing.Writer(file, task.options.compression)
         for made, part in in_parallel(work, task.in_groups(task.items), task.threads, task.ahead):
             writer.write(made)
-            outcome.sources |= part.sources
-            outcome.findings += part.findings
-            outcome.forms |= part.forms
+            outcome.add(part)
         writer.finish()
         file.flush()
         os.fsync(file.fileno())
@@ -99,7 +108,8 @@ def _worst(group: Sequence[tuple[Item, bytes]], options: Options) -> float:
             worst = min(worst, proof.prove(item, data, options))
         except (proof.MismatchError, BadItemError) as error:
             raise PerfsuiteError(
-                f"the record of {item.image} does not match it: {error}. If the file was changed "
+                f"the record of {item.images[0]} does not match it: {error}. If the file was "
+                "changed "
                 "meanwhile, run this again; otherwise choose another --encoding"
             ) from None
     return worst

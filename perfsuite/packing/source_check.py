@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 
 from perfsuite.errors import PerfsuiteError
-from perfsuite.packing import plan, shard_files
-from perfsuite.packing.plan import Folders, Item
+from perfsuite.packing import plan, records, shard_files
+from perfsuite.packing.items import Folders, Item
 from perfsuite.readers import pairing, storage
 from perfsuite.readers.parallel import Workers
 from perfsuite.results import manifest
@@ -31,7 +31,7 @@ def load_manifest(out: str) -> Manifest:
 
 
 def folders_of(found: Manifest, given: Folders) -> Folders:
-    """By default the masks and metadata are where they were, as seen from the images."""
+    """By default the other files are where they were, as seen from the images."""
 
     def placed(folder: str | None) -> str | None:
         if not folder or storage.is_url(folder) or storage.is_url(given.images):
@@ -39,7 +39,13 @@ def folders_of(found: Manifest, given: Folders) -> Folders:
         return os.path.relpath(storage.join(storage.identity(given.images), folder))
 
     return Folders(
-        given.images, given.masks or placed(found.masks), given.metadata or placed(found.metadata)
+        given.images,
+        given.masks or placed(found.masks),
+        given.metadata or placed(found.metadata),
+        placed(found.targets),
+        placed(found.labels),
+        found.label_column,
+        found.volumes,
     )
 
 
@@ -51,7 +57,7 @@ def _digest(path: str) -> str:
 
 
 def _digests(item: Item) -> dict[str, str]:
-    return {role: _digest(path)[:32] for role, path in item.files.items()}
+    return {role: records.digest(list(map(_digest, paths))) for role, paths in item.files.items()}
 
 
 def _shards(out: str, found: Manifest, workers: Workers) -> Iterator[Finding]:
@@ -73,7 +79,9 @@ def differences(
     out: str, found: Manifest, where: Folders, workers: Workers, tick: Tick
 ) -> Iterator[Finding]:
     yield from _shards(out, found, workers)
-    sources, left_out = plan.find(where), set(found.left_out)
+    sources, left_out = plan.find(where, workers), set(found.left_out)
+    if found.labels_digest and _digest(where.labels or "")[:32] != found.labels_digest:
+        yield Finding("changed", f"it differs from what was packed; {AGAIN}", where.labels or "")
     pairs = zip(sources.items, workers.map(_digests, sources.items, together=64), strict=True)
     for done, (item, digests) in enumerate(pairs):
         tick("sources", done, len(sources.items))
@@ -82,21 +90,21 @@ def differences(
                 role for role in digests if digests[role] != found.sources[item.name].get(role)
             ):
                 yield Finding(
-                    "changed", f"it differs from what was packed; {AGAIN}", item.files[role]
+                    "changed", f"it differs from what was packed; {AGAIN}", item.files[role][0]
                 )
         else:
             was_bad = not left_out.isdisjoint(
-                plan.left_out(where, [Finding("", "", p) for p in item.files.values()])
+                where.left_out([Finding("", "", p) for paths in item.files.values() for p in paths])
             )
             why = "it was left out" if was_bad else f"it is in no shard; {AGAIN}"
-            yield Finding("added", why, item.image, "note" if was_bad else "fault")
+            yield Finding("added", why, item.images[0], "note" if was_bad else "fault")
     for name in sorted(found.sources.keys() - {item.name for item in sources.items}):
         message = (
             f"it is in a shard, and it or its mask or metadata is gone from the source; {AGAIN}"
         )
         yield Finding("lost", message, storage.join(where.images, name))
     for finding in sources.findings:
-        names = plan.left_out(where, [finding])
+        names = where.left_out([finding])
         is_known = names <= left_out or (
             storage.is_within(finding.path, where.images)
             and pairing.within(finding.path, where.images) in found.sources

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from perfsuite.formats.arrays import MAX_PIXELS
 from perfsuite.readers import image_formats
 from perfsuite.results.finding import Finding
-from perfsuite.workloads.images import MAX_PIXELS
 
 CUT_SHORT = "it is cut short; copy or download it again"
 _HAVE_VARIANTS = ("TIFF", "DICOM", "AVIF", "BMP")

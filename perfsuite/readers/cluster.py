@@ -4,7 +4,7 @@ import asyncio
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,13 @@ TASKS_A_THREAD = 4
 
 
 def _run(
-    work: Callable[[Item], Made], items: list[Item], folder: str, shared: list[str]
+    work: Callable[[Item], Made],
+    items: list[Item],
+    folder: str,
+    shared: list[str],
+    secrets: dict[str, tuple[str, str]],
 ) -> list[Made]:
+    storage.secrets.update(secrets)
     storage.working_folder.set(folder)
     for path in shared:
         if not storage.kind(path):
@@ -33,22 +38,34 @@ class Cluster(Workers):
     def threads_for_each(self, tasks: int) -> int:
         return 1
 
+    def _wait(self, future: Any) -> None:
+        """A task can raise TimeoutError too, so the result is asked for only once it is there."""
+        import distributed
+
+        while not future.done():
+            with suppress(TimeoutError):
+                distributed.wait(future, timeout=5)
+                return
+            try:
+                self._client.wait_for_workers(1, timeout=WAIT_SECONDS)
+            except TimeoutError:
+                raise PerfsuiteError(
+                    "the cluster has no worker; start one, and run this again"
+                ) from None
+
     def _result(self, future: Any) -> Any:
         import distributed
 
         try:
-            while True:
-                try:
-                    return future.result(timeout=5)
-                except TimeoutError:
-                    self._client.wait_for_workers(1, timeout=WAIT_SECONDS)
+            self._wait(future)
+            return future.result()
         except ModuleNotFoundError as error:
             raise PerfsuiteError(
                 f"a worker lacks `{error.name}`; install this perfsuite there"
             ) from None
         except TimeoutError:
             raise PerfsuiteError(
-                "the cluster has no worker; start one, and run this again"
+                "a task timed out on a worker; check its storage, and run this again"
             ) from None
         except distributed.KilledWorker:
             raise PerfsuiteError(
@@ -65,7 +82,9 @@ class Cluster(Workers):
         remaining, most = iter(items), TASKS_A_THREAD
         while chunk := list(itertools.islice(remaining, together)):
             pending.append(
-                self._client.submit(_run, work, chunk, str(Path.cwd()), self._shared, pure=False)
+                self._client.submit(
+                    _run, work, chunk, str(Path.cwd()), self._shared, storage.secrets, pure=False
+                )
             )
             if len(pending) > most:
                 most = TASKS_A_THREAD * max(1, sum(self._client.nthreads().values()))

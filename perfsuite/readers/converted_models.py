@@ -63,7 +63,8 @@ def litert(path: Path) -> Loaded:
         )
         for one in takes
     ]
-    return Loaded(inputs, None, {"litert": call})
+    is_quantised = any(tensor["quantization"][0] for tensor in interpreter.get_tensor_details())
+    return Loaded(inputs, None, {"litert": call}, is_quantised=is_quantised)
 
 
 def onnx(path: Path) -> Loaded:
@@ -77,6 +78,7 @@ def onnx(path: Path) -> Loaded:
             one.name,
             tuple(side if isinstance(side, int) and side > 0 else None for side in one.shape),
             _ONNX_TYPES.get(kind := one.type.removeprefix("tensor(").removesuffix(")"), kind),
+            prefers_channels_first=True,
         )
         for one in session.get_inputs()
     ]
@@ -84,4 +86,5 @@ def onnx(path: Path) -> Loaded:
     def call(arrays: list[Any]) -> Any:
         return session.run(None, dict(zip((one.name for one in inputs), arrays, strict=True)))
 
-    return Loaded(inputs, None, {"onnxruntime": call})
+    is_quantised = b"QuantizeLinear" in path.read_bytes()
+    return Loaded(inputs, None, {"onnxruntime": call}, is_quantised=is_quantised)

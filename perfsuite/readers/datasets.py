@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from perfsuite.errors import PerfsuiteError
+from perfsuite.formats.schema import NO_LABEL
 
 MAX_RECORDS = 1_000_000
 _REGROUPING = ("Batch", "ParallelBatch", "PaddedBatch", "Prefetch", "Shuffle", "Take", "Options")
@@ -22,15 +23,15 @@ UNREADABLE = tf.errors.OpError
 Key = Callable[[Any], Any]
 
 
-def _inputs(stage: Any) -> list[Any]:
+def inputs(stage: Any) -> list[Any]:
     return list(stage._inputs()) if isinstance(stage, tf.data.Dataset) else []
 
 
 def stages(dataset: Any) -> list[Any]:
     """From the source to `dataset`. A stage that joins several pipelines counts as the source."""
     found = [dataset]
-    while len(inputs := _inputs(found[-1])) == 1:
-        found.append(inputs[0])
+    while len(before := inputs(found[-1])) == 1:
+        found.append(before[0])
     return found[::-1]
 
 
@@ -60,7 +61,7 @@ def is_batched(dataset: Any) -> bool:
             return name_of(stage) != "Unbatch"
         if name_of(stage) == "GroupByWindow":
             return all(one.shape[:1] == [None] for one in tf.nest.flatten(stage.element_spec))
-    joined = _inputs(stages(dataset)[0])
+    joined = inputs(stages(dataset)[0])
     return bool(joined) and all(map(is_batched, joined))
 
 
@@ -188,11 +189,13 @@ def _size(value: Any) -> int:
 
 
 def image_of(record: Any) -> Any:
-    """The first of a tuple, or the largest in a dict."""
+    """The first of a tuple, or in a dict the `image` or else the largest."""
     if isinstance(record, tuple):
         return image_of(record[0])
     if not isinstance(record, dict):
         return record
+    if "image" in record:
+        return record["image"]
     names = [name for name in record if not _LABEL.fullmatch(str(name))]
     sized = [record[name] for name in names if not isinstance(record[name], dict)]
     return max(filter(_size, sized), key=_size, default=record)
@@ -201,7 +204,9 @@ def image_of(record: Any) -> Any:
 def image_and_label(record: Any) -> tuple[Any, Any]:
     if isinstance(record, tuple) and record[1:]:
         return record[0], record[1]
-    for name in record if isinstance(record, dict) else ():
-        if _LABEL.fullmatch(str(name)):
+    names = [n for n in record if _LABEL.fullmatch(str(n))] if isinstance(record, dict) else []
+    # Records that `pack` wrote have a class's name beside its number, and -1 if they have no class.
+    for name in sorted(names, key=lambda name: (name != "label", name == "class")):
+        if name != "label" or len(names) == 1 or not np.array_equal(record[name], NO_LABEL):
             return image_of(record), record[name]
     raise PerfsuiteError("a record has no label; map it to (image, label)")

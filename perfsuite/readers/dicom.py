@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from perfsuite.formats.arrays import Array
+from perfsuite.readers import storage
 from perfsuite.readers.bad_images import CUT_SHORT, BadImageError, decoding, require_size
-from perfsuite.workloads.images import Array
 
 MAX_VOXELS = 2**29
 SHIFT = 2**15
@@ -23,15 +24,40 @@ class Scan:
     shift: int
     header: Any
 
-    def rescaling(self) -> list[tuple[float, float]]:
-        """For each frame, the slope and intercept that turn `pixels` into real values."""
+    def _by_frame(self, sequence: str) -> list[Any]:
+        """What holds each frame's elements of one functional group."""
         header = self.header
         shared: Any = [*header.get("SharedFunctionalGroupsSequence", ()), {}][0]
         own: list[Any] = [*header.get("PerFrameFunctionalGroupsSequence", ()), *[{}] * self.frames]
-        found = []
-        for groups in own[: self.frames]:
-            name = "PixelValueTransformationSequence"
-            item = [*groups.get(name, ()), *shared.get(name, ()), header][0]
+        return [
+            [*groups.get(sequence, ()), *shared.get(sequence, ()), header][0]
+            for groups in own[: self.frames]
+        ]
+
+    def as_shown(self) -> Array:
+        """MONOCHROME1 stores white as its lowest value, and is inverted within its range."""
+        if self.header.get("PhotometricInterpretation") != "MONOCHROME1":
+            return self.pixels
+        if self.pixels.dtype.kind == "f":
+            return -self.pixels
+        is_signed = self.shift or self.pixels.dtype.kind == "i"
+        return (
+            ~self.pixels
+            if is_signed
+            else np.asarray(2**self.header.BitsStored - 1 - self.pixels, self.pixels.dtype)
+        )
+
+    def spacing(self) -> list[float]:
+        """In millimetres, between frames, rows and columns. What is not stated is 0."""
+        item = self._by_frame("PixelMeasuresSequence")[0]
+        within = item.get("PixelSpacing") or self.header.get("ImagerPixelSpacing") or (0, 0)
+        between = item.get("SpacingBetweenSlices") or item.get("SliceThickness") or 0
+        return [abs(float(value)) for value in (between, within[0], within[1])]
+
+    def rescaling(self) -> list[tuple[float, float]]:
+        """For each frame, the slope and intercept that turn `pixels` into real values."""
+        header, found = self.header, []
+        for item in self._by_frame("PixelValueTransformationSequence"):
             slope = float(item.get("RescaleSlope") or header.get("DoseGridScaling") or 1)
             found.append((slope, float(item.get("RescaleIntercept") or 0) - slope * self.shift))
         return found
@@ -41,6 +67,36 @@ class Scan:
         for name in (name for name in _PIXELS if name in self.header):
             delattr(self.header, name)
         return str(self.header.to_json(suppress_invalid_tags=True))
+
+
+@dataclass(frozen=True, slots=True)
+class Slice:
+    series: str
+    plane: tuple[float, ...]
+    """Its size and its orientation."""
+    depth: float
+    """Along its normal, in millimetres."""
+
+
+def slice_of(path: str) -> Slice | None:
+    """None unless it is one frame with a place in a series. A fault is named when it is read."""
+    try:
+        import pydicom
+
+        with storage.reading(path) as file:
+            header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
+        axes = np.array(header.get("ImageOrientationPatient") or (1, 0, 0, 0, 1, 0), float)
+        if position := header.get("ImagePositionPatient"):
+            depth = float(np.cross(axes[:3], axes[3:]) @ np.array(position, float))
+        else:
+            depth = float(header.SliceLocation)
+        if int(header.get("NumberOfFrames") or 1) > 1:
+            return None
+        return Slice(
+            str(header.SeriesInstanceUID), (header.Rows, header.Columns, *axes.tolist()), depth
+        )
+    except Exception:
+        return None
 
 
 def _decoded(header: Any) -> Array:

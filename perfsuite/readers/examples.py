@@ -8,8 +8,9 @@ import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
+from perfsuite.formats.arrays import Array
+from perfsuite.formats.schema import OPTIONAL
 from perfsuite.readers import image_formats
-from perfsuite.workloads.images import Array
 
 _DIMENSIONS = {
     "height": r"height|rows",
@@ -54,6 +55,14 @@ class Record:
                 for one in getattr(step, kind).value
             ]
         return cls(kinds, values)
+
+    @property
+    def compared_kinds(self) -> dict[str, str | None]:
+        """Those in which a set's records must be alike."""
+        is_packed = self.kinds.keys() >= {"image", "dtype", "name", "class"}
+        return {
+            n: kind for n, kind in self.kinds.items() if not (is_packed and OPTIONAL.fullmatch(n))
+        }
 
     def of_kind(self, kind: str) -> list[str]:
         return [name for name in self.kinds if self.kinds[name] == kind]

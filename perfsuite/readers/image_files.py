@@ -10,16 +10,13 @@ import simplejpeg
 from PIL import Image
 
 from perfsuite.files import MIB
+from perfsuite.formats import codecs
+from perfsuite.formats.arrays import MAX_PIXELS, Array
 from perfsuite.readers import dicom, image_formats, storage
 from perfsuite.readers.bad_images import BadImageError, decoding, require_size
-from perfsuite.workloads import codecs
-from perfsuite.workloads.images import MAX_PIXELS, Array
 
 MAX_BYTES = 1024 * MIB
 _GREY_WITH_ALPHA = 4
-
-# Every image is held to MAX_PIXELS before it is decoded.
-Image.MAX_IMAGE_PIXELS = None
 
 
 def read(path: str) -> bytes:
@@ -43,7 +40,9 @@ def header(data: bytes, most: int = MAX_PIXELS) -> Image.Image:
             "unreadable", "its content is in no known image format; convert or replace it"
         )
     with decoding(data):
-        picture = Image.open(io.BytesIO(data), formats=[str(kind)])
+        Image.init()
+        # `Image.open` would apply Pillow's own limit, which is lower than a volume needs.
+        picture: Image.Image = Image.OPEN[str(kind)][0](io.BytesIO(data), "")
     require_size(picture.width * picture.height, most)
     return picture
 
@@ -85,6 +84,18 @@ def orientation(picture: Image.Image) -> int:
     except Exception:
         return 1
     return found if isinstance(found, int) and 1 <= found <= 8 else 1
+
+
+def turned(pixels: Array, turn: int) -> Array:
+    """As a viewer shows stored pixels with this EXIF orientation."""
+    pixels = pixels.swapaxes(0, 1) if turn > 4 else pixels
+    rows, columns = (-1 if turn in flipped else 1 for flipped in ((3, 4, 7, 8), (2, 3, 6, 7)))
+    return np.ascontiguousarray(pixels[::rows, ::columns])
+
+
+def pending_turn(picture: Image.Image) -> int:
+    """The orientation that decoding leaves to do. TIFF's decoders apply it themselves."""
+    return 1 if picture.format == "TIFF" else orientation(picture)
 
 
 def is_dicom(data: bytes) -> bool:

@@ -26,13 +26,39 @@ def _images(folder: str, note: folders.Note, without: str | None = None) -> list
     return found
 
 
+def _pngs_beside_others(paths: list[str]) -> list[str]:
+    """As `a.png` is the mask of `a.jpg`."""
+    pngs = [path for path in paths if image_formats.by_name(path) == "PNG"]
+    others = {PurePath(path).with_suffix("") for path in set(paths).difference(pngs)}
+    return (
+        pngs
+        if 2 * sum(PurePath(path).with_suffix("") in others for path in pngs) > len(pngs)
+        else []
+    )
+
+
+def masks_among(images: list[str], folder: str) -> list[str]:
+    """The files that are masks of the others, if most of those have one."""
+    masks = [path for path in images if pairing.is_named_as_mask(path, folder)]
+    if not masks or not (others := sorted(set(images).difference(masks))):
+        return []
+    keys = {pairing.key_of(path, folder) for path in masks}
+    return (
+        masks
+        if 2 * sum(pairing.key_of(path, folder) in keys for path in others) > len(others)
+        else []
+    )
+
+
 def listing(folder: str, mask_folder: str | None, note: folders.Note) -> Listing:
     if not mask_folder:
         return Listing(_images(folder, note), [])
     if storage.identity(mask_folder) != storage.identity(folder):
         return Listing(_images(folder, note, mask_folder), _images(mask_folder, note, folder))
     both = _images(folder, note)
-    masks = [path for path in both if pairing.is_named_as_mask(path)]
+    masks = [
+        path for path in both if pairing.is_named_as_mask(path, folder)
+    ] or _pngs_beside_others(both)
     if not masks or len(masks) == len(both):
         raise PerfsuiteError(
             "the images and the masks are one folder, and their names do not tell them apart; "

@@ -11,6 +11,7 @@ from typing import Any
 
 import h5py
 import keras
+import numpy as np
 import tensorflow as tf
 from packaging.version import Version
 
@@ -89,6 +90,12 @@ def _inputs(model: Any) -> tuple[Any, list[Input]]:
     return 0, [Input("input", (None, *shape[1:]) if is_plain else None, "float32")]
 
 
+def _rescales(layer: Any) -> bool:
+    if isinstance(layer, keras.layers.Rescaling):
+        return bool(np.max(np.abs(layer.scale)) < 0.02)
+    return any(map(_rescales, getattr(layer, "layers", ())))
+
+
 def load(path: Path, suffix: str, custom: dict[str, Any], *, safe: bool) -> Loaded:
     """`suffix` is what the file should be called, or empty for a folder."""
     version = _saved_by(path, suffix)
@@ -114,4 +121,6 @@ def load(path: Path, suffix: str, custom: dict[str, Any], *, safe: bool) -> Load
 
     names = ("predict_on_batch", "call", "function", "predict", "xla")
     parameters = sum(math.prod(one.shape) for one in model.weights)
-    return Loaded(inputs, parameters, {name: style(name) for name in names}, model)
+    return Loaded(
+        inputs, parameters, {name: style(name) for name in names}, model, rescales=_rescales(model)
+    )

@@ -17,6 +17,9 @@ class Loaded:
     """A SavedModel's functions die with the object that loaded them."""
     notes: Sequence[tuple[str, str]] = ()
     """Kinds and messages."""
+    is_quantised: bool = False
+    rescales: bool = False
+    """Whether a layer of its own scales pixels down from 255."""
 
 
 def briefly(error: BaseException) -> str:

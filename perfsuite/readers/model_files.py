@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from perfsuite.errors import PerfsuiteError
-from perfsuite.readers import converted_models, keras_files, saved_models
+from perfsuite.readers import converted_models, keras_files, saved_models, storage
 from perfsuite.readers.folders import opening
 from perfsuite.readers.loaded_model import Loaded, briefly
 
@@ -34,7 +34,7 @@ def _load(path: Path, custom: dict[str, Any], *, safe: bool) -> Loaded:
     if path.is_dir():
         if (path / "config.json").exists():
             return keras_files.load(path, "", custom, safe=safe)
-        return saved_models.load(path)
+        return saved_models.load(path, safe=safe)
     start = opening(str(path), 8)
     if suffix := _KERAS_SUFFIXES.get(start[:4]):
         return keras_files.load(path, suffix, custom, safe=safe)
@@ -49,7 +49,9 @@ def _load(path: Path, custom: dict[str, Any], *, safe: bool) -> Loaded:
 
 def load(given: str, custom: dict[str, Any], *, safe: bool) -> Loaded:
     if "://" in given or not Path(given).exists():
-        raise PerfsuiteError(f"{given} is not on this machine; only local paths are loaded")
+        raise PerfsuiteError(
+            f"{storage.tidy(given)} is not on this machine; only local paths are loaded"
+        )
     path = Path(given).absolute()
     try:
         return _load(path.parent if path.name in saved_models.FILES else path, custom, safe=safe)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from perfsuite.errors import PerfsuiteError
-from perfsuite.workloads import codecs, images
+from perfsuite.formats import codecs
+from perfsuite.workloads import images
 
 OPEN_SIDE = 224
 MAX_VALUES = 2**28
@@ -29,6 +30,15 @@ class Input:
     dtype: str
     text: bytes | None = None
     """What a string input takes, if not a JPEG."""
+    prefers_channels_first: bool = False
+    """For where its shape does not tell."""
+
+    @property
+    def is_channels_first(self) -> bool:
+        if not self.shape or len(self.shape) < 4:
+            return False
+        first, last = (self.shape[axis] in (1, 3, 4) for axis in (1, -1))
+        return first if first != last else self.prefers_channels_first
 
     def __str__(self) -> str:
         sides = "x".join(map(str, (self.shape or ())[1:])) or "scalar"
@@ -46,9 +56,9 @@ class Input:
             and all(a in (None, b) for a, b in zip(self.shape, array.shape, strict=True))
         )
 
-    def batch(self, size: int) -> Any:
+    def batch(self, size: int, seed: int) -> Any:
         shape: Any = (size, *self.shape[1:]) if self.shape else ()
-        rng = np.random.default_rng(0)
+        rng = np.random.default_rng(seed)
         if self.dtype == "string":
             batch = np.empty(shape, object)
             batch.fill(self.text or photo())  # np.full would drop trailing zero bytes.
@@ -59,6 +69,11 @@ class Input:
         return rng.integers(256 if self.dtype == "uint8" else 2, size=shape).astype(self.dtype)
 
 
+def batches(inputs: Sequence[Input], size: int) -> list[Any]:
+    """Inputs of one shape get different values, or a model that mixed them up would agree."""
+    return [one.batch(size, seed) for seed, one in enumerate(inputs)]
+
+
 def _given(one: Input, words: str) -> Input:
     if not re.fullmatch(r"[1-9]\d{0,8}([x, ]+[1-9]\d{0,8})*", words.lower().strip("()[] ")):
         raise PerfsuiteError(f"{words!r} is no shape; write it as in 224x224x3, without the batch")
@@ -66,6 +81,8 @@ def _given(one: Input, words: str) -> Input:
     if one.shape is None:
         return replace(one, shape=(None, *sides))
     sides = sides[1:] if len(sides) == len(one.shape) else sides
+    if one.is_channels_first and sides[-1] in (1, 3, 4) and sides[0] not in (1, 3, 4):
+        sides = (sides[-1], *sides[:-1])
     if len(sides) != len(one.shape) - 1 or any(
         fixed not in (None, side) for fixed, side in zip(one.shape[1:], sides, strict=True)
     ):
@@ -76,7 +93,8 @@ def _given(one: Input, words: str) -> Input:
 def _defaulted(one: Input) -> Input:
     shape: list[int | None] = list((None,) * 4 if one.shape is None else one.shape)
     if len(shape) > 3:
-        shape[-1] = shape[-1] or 3
+        channels = 1 if one.is_channels_first else -1
+        shape[channels] = shape[channels] or 3
     open_side = OPEN_SIDE if len(shape) < 5 else 64
     return replace(one, shape=(*shape[:1], *(side or open_side for side in shape[1:])))
 

@@ -17,6 +17,12 @@ _AFFIXES = re.compile(
     rf"^(masks?|segmentation|seg|labels?|gt|anno(tation)?|image|img|meta)[-_ .]|[-_ .]({_ROLE})$"
 )
 _IS_MASK = re.compile(rf"^(masks?|seg|labels?|gt)[-_ .]|[-_ .]({_MASK})$")
+_NUMBERED = re.compile(r"(.*[-_ .](masks?|seg|labels?|gt))[-_ ]?(\d{1,2}|\(\d{1,2}\))")
+_SPLIT = r"(?:((?:train|val|test)\w*?)[-_ ]?)?"
+_MASK_FOLDER = re.compile(
+    _SPLIT + r"(masks?|segmentations?(class)?|labels?|gt|ground_?truth|annot(ations?)?|trimaps)"
+)
+_IMAGE_FOLDER = re.compile(_SPLIT + r"((jpeg)?images?|imgs?)")
 _COMPANION = re.compile(
     r"[-_ .](gt(fine|coarse)_)?(colou?r|instance(train)?(ids|s)?|polygons|parts_\d+|superpixels)$"
 )
@@ -34,15 +40,31 @@ def _stem(path: str) -> str:
     return PurePath(stem).stem if image_formats.by_name(stem) else stem
 
 
-def is_named_as_mask(path: str) -> bool:
-    return bool(_IS_MASK.search(_stem(path)) or _COMPANION.search(_stem(path)))
+def is_named_as_mask(path: str, root: str) -> bool:
+    *folders, _ = within(path, root).casefold().split("/")
+    by_name = (
+        _IS_MASK.search(stem := _stem(path)) or _COMPANION.search(stem) or _NUMBERED.fullmatch(stem)
+    )
+    return bool(by_name) or any(map(_MASK_FOLDER.fullmatch, folders))
+
+
+def is_image_folder(name: str) -> bool:
+    """Whether its name says only that it holds images, and so is no class."""
+    return bool((found := _IMAGE_FOLDER.fullmatch(name.casefold())) and not found[1])
+
+
+def _without_role(folder: str) -> str:
+    """`masks` is no place of its own, and `trainannot` is the same place as `train`."""
+    found = _MASK_FOLDER.fullmatch(folder) or _IMAGE_FOLDER.fullmatch(folder)
+    return found[1] or "" if found else folder
 
 
 def _exact_key(path: str, root: str) -> PurePosixPath:
-    return PurePosixPath(within(path, root).casefold()).parent / _stem(path)
+    *folders, _ = within(path, root).casefold().split("/")
+    return PurePosixPath(*map(_without_role, folders), _stem(path))
 
 
-def _key(path: str, root: str) -> PurePosixPath:
+def key_of(path: str, root: str) -> PurePosixPath:
     return _exact_key(path, root).parent / (_AFFIXES.sub("", _stem(path)) or _stem(path))
 
 
@@ -54,15 +76,17 @@ class Pairs:
     rivals: dict[str, str]
     """Files that fit the same image in the same role as another, with that one."""
     alone: list[str]
+    further: dict[str, list[str]]
+    """By a mask such as `a_mask`, those with its image's further objects, such as `a_mask_1`."""
 
 
 class _Images:
     def __init__(self, images: Sequence[str], root: str) -> None:
         self.by_key: dict[PurePosixPath, list[str]] = {}
-        keys = {image: _key(image, root) for image in images}
+        keys = {image: key_of(image, root) for image in images}
         counts = Counter(keys.values())
-        for image, key in keys.items():
-            own = _exact_key(image, root) if counts[key] > 1 else key
+        for image, usual in keys.items():
+            own = _exact_key(image, root) if counts[usual] > 1 else usual
             self.by_key.setdefault(own, []).append(image)
         self._folders = {key.parent for key in self.by_key}
         self._by_name: dict[str, list[PurePosixPath]] = {}
@@ -91,12 +115,23 @@ class _Images:
         return None, ""
 
 
+def _further(others: Sequence[str], root: str) -> dict[str, list[str]]:
+    firsts, found = {_exact_key(path, root): path for path in others}, dict[str, list[str]]()
+    for path in others:
+        if (named := _NUMBERED.fullmatch(_stem(path))) and (
+            first := firsts.get(_exact_key(path, root).with_name(named[1]))
+        ):
+            found.setdefault(first, []).append(path)
+    return found
+
+
 def pair(images: Sequence[str], root: str, others: Sequence[str], others_root: str) -> Pairs:
-    known = _Images(images, root)
+    known, further = _Images(images, root), _further(others, others_root)
+    others = sorted(set(others).difference(*further.values()))
     keys = {
         path: exact
         if (exact := _exact_key(path, others_root)) in known.by_key
-        else _key(path, others_root)
+        else key_of(path, others_root)
         for path in others
     }
     known.match_names_except(set(keys.values()))
@@ -112,7 +147,7 @@ def pair(images: Sequence[str], root: str, others: Sequence[str], others_root: s
         {key for key, role in found.values() if key and bool(role) == b} for b in (False, True)
     )
     has_roles = len(in_role) > len(plain)
-    pairs, first = Pairs({}, companions, {}, []), dict[tuple[PurePosixPath, str], str]()
+    pairs, first = Pairs({}, companions, {}, [], further), dict[tuple[PurePosixPath, str], str]()
     # Cityscapes' training ids are derived from its label ids, so they come second.
     for path in sorted(
         set(others).difference(companions), key=lambda p: ("trainids" in p.lower(), p)

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from perfsuite.errors import PerfsuiteError
-from perfsuite.readers import example_inputs
+from perfsuite.readers import example_inputs, graph_effects
 from perfsuite.readers.loaded_model import Loaded, briefly
 from perfsuite.readers.model_inputs import Input
 
@@ -76,8 +76,13 @@ def _latest(folder: Path) -> Path:
     raise PerfsuiteError("it holds no saved_model.pb; name a SavedModel's folder, or a model file")
 
 
-def load(given: Path) -> Loaded:
+def load(given: Path, *, safe: bool) -> Loaded:
     folder = given if _is_one(given) else _latest(given)
+    if safe and (ops := graph_effects.ops_with_effects(folder)):
+        raise PerfsuiteError(
+            f"its graph has ops that reach outside the model ({', '.join(ops[:5])}); if you trust "
+            "it, add --unsafe"
+        )
     try:
         loaded = tf.saved_model.load(str(folder))
     except (AttributeError, ValueError) as error:

@@ -3,10 +3,11 @@
 import contextvars
 import errno
 import glob as local_glob
+import itertools
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -19,12 +20,60 @@ working_folder = contextvars.ContextVar("working_folder", default="")
 """On a cluster's worker, the folder that the command's relative paths start from."""
 
 
+secrets: dict[str, tuple[str, str]] = {}
+"""By the start of a URL, its password and its query. No path holds them, so none is shown."""
+_PASSWORD = re.compile(r"(://[^/:]*):([^/]*)@")
+_BUCKETS = {
+    "s3": "remote",
+    "s3a": "remote",
+    "gs": "gcs",
+    "gcs": "gcs",
+    "abfs": "azure",
+    "az": "azure",
+}
+_EXTRAS = _BUCKETS | {"sftp": "sftp", "ssh": "sftp"}
+
+
 def is_url(path: str) -> bool:
     return bool(re.match(r"[a-zA-Z][\w+]+(::\w+)*://", path))
 
 
 def tidy(path: str | Path) -> str:
-    return str(path).rstrip("/") if is_url(str(path)) else str(Path(path))
+    """Every path that a user gives passes through here."""
+    if not is_url(str(path)):
+        return str(Path(path))
+    url, query = (
+        found.groups()
+        if (found := re.fullmatch(r"(.*?)(\?\w[\w-]*=.*)", str(path)))
+        else (str(path), "")
+    )
+    password = _PASSWORD.search(url)
+    url = _PASSWORD.sub(r"\1@", url).rstrip("/")
+    if password or query:
+        secrets[_store(url)] = password[2] if password else "", query
+    return url
+
+
+def _store(url: str) -> str:
+    """Its scheme with its host or bucket."""
+    return "/".join(url.rpartition("::")[2].split("/")[:3])
+
+
+def _scheme(url: str) -> str:
+    return _store(url).partition(":")[0].lower()
+
+
+def _with_secrets(url: str) -> str:
+    password, query = secrets.get(store := _store(url), ("", ""))
+    user, _, host = store.rpartition("@")
+    return (url.replace(store, f"{user}:{password}@{host}", 1) if password else url) + query
+
+
+def _told(error: Exception) -> str:
+    words = f"{type(error).__name__}: {error}"
+    for secret in filter(None, itertools.chain.from_iterable(secrets.values())):
+        words = words.replace(secret, "***")
+    return words[:200]
 
 
 def join(folder: str, *names: str) -> str:
@@ -56,19 +105,28 @@ def _remote(url: str) -> Iterator[tuple[Any, str]]:
     try:
         import fsspec
 
-        system, path = fsspec.url_to_fs(url, use_listings_cache=False)
-    except (ImportError, ValueError) as error:
+        system, path = fsspec.url_to_fs(_with_secrets(url))
+    except ImportError as error:
+        extra = _EXTRAS.get(_scheme(url))
+        remedy = (
+            f"perfsuite's `{extra}` extra"
+            if extra
+            else "fsspec, with its package for this kind of URL"
+        )
+        raise PerfsuiteError(f"cannot open {url} ({_told(error)}); install {remedy}") from None
+    except Exception as error:
         raise PerfsuiteError(
-            f"cannot open {url} ({error}); install perfsuite's `remote` extra, or the fsspec "
-            "package for this kind of URL"
+            f"cannot open {url} ({_told(error)}); check the URL and your credentials"
         ) from None
+    # As an argument, SFTP would pass this on to its connection, which refuses it.
+    system.dircache.use_listings_cache = False
     try:
         yield system, path
     except Exception as error:
         if isinstance(error, PerfsuiteError) or getattr(error, "strerror", None):
             raise
         code = errno.ENOENT if isinstance(error, FileNotFoundError) else errno.EIO
-        raise OSError(code, f"{type(error).__name__}: {error}"[:200], url) from None
+        raise OSError(code, _told(error), url) from None
 
 
 def kind(path: str) -> str:
@@ -96,15 +154,22 @@ def stamp(path: str) -> tuple[int, str]:
         return info["size"], str(info.get("ETag") or info.get("etag") or info.get("mtime"))
 
 
-def _as_urls(url: str, name: str, found: list[str]) -> list[str]:
-    """fsspec lists names without the protocol."""
-    start = url.removesuffix(name.lstrip("/"))
-    return sorted(start + one.lstrip("/") for one in found)
+def _as_urls(folder: str, found: Iterable[str]) -> list[str]:
+    """fsspec lists names in a form of each store's own, which may lack the host or the account."""
+    with _remote(folder) as (_, name):
+        start = len(name.strip("/"))
+    return sorted(join(folder, path.lstrip("/")[start:].lstrip("/")) for path in found)
 
 
 def files_under(url: str) -> list[str]:
     with _remote(url) as (system, name):
-        return _as_urls(url, name, [one for one in system.find(name) if not one.endswith("/")])
+        return _as_urls(url, (path for path in system.find(name) if not path.endswith("/")))
+
+
+def require_bucket(url: str) -> None:
+    """Writing would make a bucket whose name was mistyped."""
+    if is_url(url) and _scheme(url) in _BUCKETS and not kind(_store(url)):
+        raise PerfsuiteError(f"{_store(url)} does not exist; check its name, or create the bucket")
 
 
 def glob(pattern: str) -> list[str]:
@@ -112,7 +177,7 @@ def glob(pattern: str) -> list[str]:
     if not is_url(pattern):
         return sorted(local_glob.glob(pattern, include_hidden=True))  # noqa: PTH207
     with _remote(pattern) as (system, name):
-        return _as_urls(pattern, name, system.glob(name))
+        return _as_urls(parent(re.split(r"[*?\[]", pattern)[0]), system.glob(name))
 
 
 def names_in(folder: str) -> set[str]:
@@ -140,9 +205,8 @@ def read(path: str, size: int | None = None) -> bytes:
         with local(path).open("rb", buffering=0) as file:
             return file.readall() if size is None else file.read(size)
     with _remote(path) as (system, name):
-        return bytes(
-            system.cat_file(name, 0, size) if size and system.size(name) else system.cat_file(name)
-        )
+        span = {"start": 0, "end": size} if size and system.size(name) > size else {}
+        return bytes(system.cat_file(name, **span))
 
 
 def put(file: Path, path: str) -> None:
@@ -151,7 +215,8 @@ def put(file: Path, path: str) -> None:
         file.replace(local(path))
         return
     with _remote(path) as (system, name):
-        system.makedirs(name.rpartition("/")[0], exist_ok=True)
+        if _scheme(path) not in _BUCKETS:
+            system.makedirs(name.rpartition("/")[0], exist_ok=True)
         system.put_file(str(file), name)
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from perfsuite.report.sheet import Sheet, Table
-from perfsuite.report.text import duration, plural, size
+from perfsuite.report.text import MAX_LISTED, duration, plural, size
 from perfsuite.results.finding import Finding, Inspection
 from perfsuite.results.manifest import Packed
 from perfsuite.results.survey import (
@@ -66,6 +66,24 @@ def packed(result: Packed, out: str) -> Sheet:
         worst = f"the worst image came back at {found.psnr or 99:.0f} dB"
         proven = f"JPEG is lossy: {worst}. All else is equal."
     lines = [proven, f"The manifest in {out} lists the shards, the classes and the sources."]
+    if found.splits:
+        lines.append(
+            f"Splits: {', '.join(f'{name} {count:,}' for name, count in found.splits.items())}."
+        )
+    if named := [f"{label} {name}" for label, name in enumerate(found.classes) if name]:
+        shown = (
+            named
+            if not all(name.isdecimal() for name in found.classes if name)
+            else [n for n in found.classes if n]
+        )
+        lines.append(
+            f"Classes: {', '.join(shown[:MAX_LISTED])}{' and more' * (len(shown) > MAX_LISTED)}."
+        )
+    if found.mask_colours:
+        colours = ", ".join(
+            f"{number} {colour}" for number, colour in enumerate(found.mask_colours)
+        )
+        lines.append(f"The masks' classes are their colours, with these ids: {colours}.")
     lines += [f"{plural(len(found.left_out), 'file')} left out."] * bool(found.left_out)
     return Sheet(
         f"{title}, {size(sum(one.bytes for one in found.shards))}", tables, lines, found.code
@@ -151,7 +169,9 @@ def _outputs(one: ModelRank, reference: str) -> str:
     if not (gap := one.difference):
         return "DIFFER in shape, or are not finite"
     same = "" if gap.same_class is None else f", same top class in {gap.same_class:.0%}"
-    return f"off by up to {gap.largest:.2g} ({gap.relative:.2%}){same}" if gap.largest else "equal"
+    verdict = {True: "agrees", False: "DISAGREES", None: "not shown to agree"}[one.agrees]
+    far = f"off by up to {gap.largest:.2g} ({gap.relative:.2%}){same}" if gap.largest else "equal"
+    return f"{verdict}: {far}"
 
 
 def models(found: ModelComparison) -> Sheet:
@@ -171,10 +191,14 @@ def models(found: ModelComparison) -> Sheet:
         for one in found.ranks
     ]
     columns = ("batch", "rank", "file", "style", "size", "median", "ratio", "95% interval")
-    lines = [
-        f"Outputs are set against those of {reference}, on random inputs. That shows a broken "
-        "conversion, but accuracy needs your own data."
-    ]
+    inputs = plural(found.images, "image") if found.images else "random inputs"
+    lines = [f"At batch {batch}, use {path}." for batch, path in found.recommended.items()]
+    lines.append(
+        f"Outputs are set against those of {reference}, on {inputs}. Files that agree rank first."
+    )
+    if any(one.agrees is None for one in found.ranks):
+        remedy = "images of more classes" if found.images else "real images with --images DIR"
+        lines.append(f"These inputs cannot show whether every file agrees; give {remedy}.")
     if any(one.tie for one in found.ranks):
         lines.append(
             "= marks a file that is within 5% of the one above, or not shown to be slower."

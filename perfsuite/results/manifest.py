@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import msgspec
@@ -22,6 +22,7 @@ class PackedShard:
     records: int
     bytes: int
     sha256: str
+    split: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,11 +33,18 @@ class Manifest:
     compression: str
     records: int
     classes: Sequence[str]
+    splits: Mapping[str, int] = field(default_factory=dict)
     shards: Sequence[PackedShard]
     psnr: float | None
     code: str
     masks: str | None
+    mask_colours: Sequence[str] = ()
     metadata: str | None
+    targets: str | None = None
+    labels: str | None = None
+    labels_digest: str = ""
+    label_column: str | None = None
+    volumes: bool = False
     left_out: Sequence[str]
     sources: Mapping[str, Mapping[str, str]]
 

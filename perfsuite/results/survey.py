@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 from perfsuite.results.finding import Finding, Inspection
 from perfsuite.results.ranking import Tie
@@ -106,7 +106,9 @@ class Difference:
     relative: float
     """To that output's largest value."""
     same_class: float | None
-    """The share of rows whose highest score is in the same place."""
+    """The share of rows whose highest score is in the same place, if the inputs can show it."""
+    error: float | None = None
+    """On images, the root mean square of the difference, over the outputs' own spread."""
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,8 @@ class ModelRank:
     tie: Tie | None
     difference: Difference | None
     """None if the outputs differ in shape, or are not finite."""
+    agrees: bool | None = None
+    """None if the inputs cannot show it."""
 
 
 @dataclass(frozen=True)
@@ -130,6 +134,9 @@ class ModelComparison:
     inputs: Sequence[str]
     ranks: Sequence[ModelRank]
     findings: Sequence[Finding]
+    recommended: dict[int, str] = field(default_factory=dict)
+    """By batch size, the fastest file that is shown to agree with the first."""
+    images: int = 0
 
 
 Survey = CodecSurvey | ModelSurvey | ModelComparison

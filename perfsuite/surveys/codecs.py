@@ -13,12 +13,14 @@ from pathlib import Path
 
 from perfsuite.checks.pixels import psnr
 from perfsuite.errors import PerfsuiteError
+from perfsuite.formats.reading_code import reading_code
+from perfsuite.formats.schema import ORIGINAL, Form, Layout, Pictures
 from perfsuite.readers import folders, image_formats
 from perfsuite.readers.bad_images import BadImageError
 from perfsuite.results.finding import Finding, Tick
-from perfsuite.results.survey import CodecSurvey, Round
-from perfsuite.surveys import encoding_timing, reading_code, recommendation
-from perfsuite.surveys.encoding_timing import LOOSE, ORIGINAL, Source
+from perfsuite.results.survey import CodecSurvey, Encoding, Round
+from perfsuite.surveys import encoding_timing, recommendation
+from perfsuite.surveys.encoding_timing import LOOSE, Source
 
 ROUNDS = 8
 ROUND_PIXELS = 4_000_000
@@ -36,7 +38,7 @@ class _Survey:
         self.rounds: dict[str, list[Round]] = {name: [] for name in encoding_timing.NAMES}
         self.sampled: set[str] = set()
         self.bad = 0
-        self.dtypes: set[str] = set()
+        self.forms: set[Form] = set()
         self.foreign: set[str] = set()
 
     def note(self, kind: str, message: str, path: str = "") -> None:
@@ -103,7 +105,7 @@ class _Survey:
 
     def round(self, handful: Sequence[Source], scratch: Path) -> None:
         self.sampled |= {one.path for one in handful}
-        self.dtypes |= {one.pixels.dtype.name for one in handful}
+        self.forms |= {Form.of(source.pixels, source.frames) for source in handful}
         self.foreign |= {one.path for one in handful if not one.native}
         for name in self.rng.sample(list(self.rounds), len(self.rounds)):
             try:
@@ -111,6 +113,21 @@ class _Survey:
             except PerfsuiteError as error:
                 del self.rounds[name]
                 self.note("unfit", str(error).partition(";")[0])
+
+
+def _code(best: Encoding, forms: set[Form], images: int) -> str:
+    """A file outside the sample may have another number of channels."""
+    if 3 in {form.channels for form in forms}:
+        forms = forms | {replace(min(forms), channels=1)}
+    layout = Layout(
+        images=Pictures(best.name, forms),
+        record_bytes=best.size.value / images,
+        patterns={"": "*.tfrecord*"},
+    )
+    written = (
+        f"# This reads the shards of `perfsuite pack IMAGES OUT --encoding {best.name}`, in OUT.\n"
+    )
+    return written + reading_code(layout)
 
 
 def survey(folder: Path, tick: Tick, *, budget: float, speed: float, lossy: bool) -> CodecSurvey:
@@ -131,7 +148,10 @@ def survey(folder: Path, tick: Tick, *, budget: float, speed: float, lossy: bool
     ]
     if found.foreign:
         more = f" and {len(found.foreign) - 1} more of the sample" * (len(found.foreign) > 1)
-        message = f"TensorFlow cannot decode this{more}, so `original` holds a PNG in its place"
+        message = (
+            f"TensorFlow does not decode this{more} as it looks, so `original` holds a PNG in its "
+            "place"
+        )
         found.note("format", message, min(found.foreign))
     has_originals = len(found.foreign) < sampled
     allowed = [
@@ -149,6 +169,6 @@ def survey(folder: Path, tick: Tick, *, budget: float, speed: float, lossy: bool
         fastest.name,
         recommendation.crossovers(allowed, fastest),
         recommendation.gain(best, measured[0], speed),
-        reading_code.reading_code(best.name, found.dtypes),
+        _code(best, found.forms, images),
         found.findings,
     )

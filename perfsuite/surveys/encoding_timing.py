@@ -10,20 +10,18 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from perfsuite.readers import image_files, image_formats
+from perfsuite.formats import codecs, schema
+from perfsuite.formats.arrays import Array
+from perfsuite.formats.codecs import CODECS
+from perfsuite.formats.schema import DIMENSIONS, ORIGINAL
+from perfsuite.readers import dicom, image_files, pictures
 from perfsuite.readers.bad_images import BadImageError
 from perfsuite.runtime.environment import cores
-from perfsuite.workloads import codecs, records
-from perfsuite.workloads.codecs import CODECS
-from perfsuite.workloads.images import Array
+from perfsuite.workloads import records
 
-LOOSE, ORIGINAL = "loose files", "original"
+LOOSE = "loose files"
 NAMES = (LOOSE, ORIGINAL, *CODECS)
 READ_SECONDS = 0.08
-
-
-def _as_stored(data: Any, dtype: Any) -> Any:
-    return tf.io.decode_image(data, dtype=dtype, expand_animations=False)
 
 
 @dataclass(frozen=True)
@@ -32,19 +30,20 @@ class Source:
     data: bytes
     pixels: Array
     native: bool
-    """Whether TensorFlow can decode the file itself."""
+    """Whether TensorFlow can decode the file itself to what a viewer shows."""
+    frames: int = 0
 
     @classmethod
     def load(cls, path: str, most_pixels: int) -> "Source":
-        pixels = image_files.pixels(data := image_files.read(path), most_pixels)
-        if pixels.dtype not in (np.uint8, np.uint16):
-            raise BadImageError("depth", f"{pixels.dtype} pixels fit no image codec")
-        try:
-            native = image_formats.by_content(data) != "DICOM"
-            native = native and _as_stored(data, pixels.dtype).shape[:2] == pixels.shape[:2]
-        except tf.errors.OpError:
-            native = False
-        return cls(path, data, pixels, native)
+        if image_files.is_dicom(data := image_files.read(path)):
+            scan = dicom.read(data, most_pixels)
+            source = cls(path, data, scan.pixels, False, scan.frames)
+        else:
+            picture = pictures.read(data, most_pixels)
+            source = cls(path, data, picture.pixels, picture.original is not None)
+        if source.pixels.dtype not in (np.uint8, np.uint16):
+            raise BadImageError("depth", f"{source.pixels.dtype} pixels fit no image codec")
+        return source
 
 
 def _compression(name: str) -> str:
@@ -57,16 +56,9 @@ def write(name: str, sources: Sequence[Source], folder: Path) -> list[Path]:
         return [Path(one.path) for one in sources]
 
     def serialise(source: Source) -> bytes:
-        example = tf.train.Example()
-        feature = example.features.feature
-        feature["shape"].int64_list.value.extend(source.pixels.shape)
-        is_kept = name == ORIGINAL and source.native
-        feature["image"].bytes_list.value.append(
-            source.data
-            if is_kept
-            else codecs.encode(source.pixels, CODECS.get(name, CODECS["png"]), tuned=True)
-        )
-        return bytes(example.SerializeToString())
+        codec, is_kept = CODECS.get(name, CODECS["png"]), name == ORIGINAL and source.native
+        image = source.data if is_kept else codecs.encode(source.pixels, codec, tuned=True)
+        return schema.serialise(schema.describing(source.pixels) | {"image": [image]})
 
     paths = [folder / f"{index}.tfrecord" for index in range(min(cores(), len(sources)))]
     records.write_sharded(sources, paths, _compression(name), serialise)
@@ -81,18 +73,15 @@ def read(name: str, sources: Sequence[Source], paths: Sequence[Path], passes: in
         if name in CODECS:
             return codecs.decode_with_tensorflow(data, CODECS[name], shape, dtype)
         if native or name == ORIGINAL:
-            return _as_stored(data, dtype)
+            return pictures.as_tensorflow_decodes(data, dtype)
         return tf.numpy_function(image_files.pixels, [data], dtype)
 
     def parse(record: Any) -> Any:
+        sides = dict.fromkeys(DIMENSIONS, tf.io.FixedLenFeature([], tf.int64))
         found = tf.io.parse_single_example(
-            record,
-            {
-                "image": tf.io.FixedLenFeature([], tf.string),
-                "shape": tf.io.FixedLenFeature([3], tf.int64),
-            },
+            record, sides | {"image": tf.io.FixedLenFeature([], tf.string)}
         )
-        return decode(found["image"], tf.cast(found["shape"], tf.int32))
+        return decode(found["image"], [tf.cast(found[name], tf.int32) for name in DIMENSIONS])
 
     files = tf.data.Dataset.from_tensor_slices([bytes(path) for path in paths])
     if name == LOOSE:

@@ -11,7 +11,7 @@ import numpy as np
 
 from perfsuite.checks.models import outputs_differ
 from perfsuite.errors import PerfsuiteError
-from perfsuite.readers import model_files, model_inputs
+from perfsuite.readers import model_files, model_images, model_inputs
 from perfsuite.readers.loaded_model import Loaded, briefly
 from perfsuite.results.finding import Finding, Tick
 from perfsuite.results.survey import ModelSurvey, Timing
@@ -124,6 +124,8 @@ def survey(
     shapes: Sequence[str],
     imports: Sequence[str],
     safe: bool,
+    images: str | None,
+    pixel_range: str | None,
 ) -> ModelSurvey:
     custom, start = model_files.custom_objects(imports), time.monotonic()
     tick("loading", 0, 0)
@@ -137,10 +139,12 @@ def survey(
     usable = model_inputs.batch_sizes(sizes, inputs)
     if set(usable) != set(sizes):
         found.note("batch_size", f"its inputs allow batches of {', '.join(map(str, usable))}")
-    flops = model_files.count_flops(model, [one.batch(usable[0]) for one in inputs])
+    flops = model_files.count_flops(model, model_inputs.batches(inputs, usable[0]))
+    sample = model_images.sample(images, pixel_range, model, inputs, found.findings.append)
     for done, size in enumerate(usable):
         tick("batch sizes", done, len(usable))
-        found.measure(size, [one.batch(size) for one in inputs], 0.5 / (len(usable) - done))
+        arrays = next(sample.batches(size)) if sample else model_inputs.batches(inputs, size)
+        found.measure(size, arrays, 0.5 / (len(usable) - done))
     if not found.timings:
         why = next(one.message for one in found.findings if one.kind == "failed")
         remedy = "give its input's size with --shape"

@@ -1,9 +1,10 @@
 """`perfsuite model` on several files: which is fastest, and how far their outputs differ."""
 
 import random
+import re
 import statistics
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -14,17 +15,22 @@ import numpy as np
 from perfsuite.checks.models import outputs_differ
 from perfsuite.errors import PerfsuiteError
 from perfsuite.judge.ranking import Contest
-from perfsuite.readers import model_files, model_inputs
+from perfsuite.readers import model_files, model_images, model_inputs
 from perfsuite.readers.loaded_model import Loaded, briefly
+from perfsuite.readers.model_inputs import Input
 from perfsuite.results.finding import Finding, Tick
 from perfsuite.results.survey import Difference, ModelComparison, ModelFile, ModelRank
 from perfsuite.runtime.warmup import timed
+from perfsuite.surveys import agreement
 from perfsuite.surveys.model import MAX_CALLS, SECONDS_A_BATCH_SIZE
 from perfsuite.surveys.recommendation import LIMIT
 from perfsuite.workloads import inference
 
 _NEVER_FASTEST = ("call", "predict")
-_CHANNELS_FIRST, _CHANNELS_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
+MOST_COMPARED_BYTES = 2**27
+
+Judged = tuple[Difference | None, bool | None]
+"""How far a file's outputs are from the first file's, and whether it agrees."""
 
 
 @dataclass
@@ -36,49 +42,44 @@ class _Way:
     times: list[float] = field(default_factory=list)
 
 
-def _layouts(array: Any) -> Iterator[Any]:
-    yield array
-    if array.ndim == 4:
-        yield from (array.transpose(axes) for axes in (_CHANNELS_FIRST, _CHANNELS_LAST))
+def _nearest_name(name: str, inputs: Sequence[Input]) -> list[int]:
+    """Places among `inputs`. Converters reorder inputs, and add to their names."""
+    is_named = [
+        bool(re.search(rf"(?<![^\W_]){re.escape(one.name)}(?![^\W_]|_\d)", name)) for one in inputs
+    ]
+    return sorted(
+        range(len(inputs)), key=lambda n: (not is_named[n], -len(inputs[n].name) * is_named[n])
+    )
 
 
-def _fitted(path: str, model: Loaded, arrays: list[Any]) -> list[Any]:
+def _layouts(array: Any, source: Input, taker: Input) -> list[Any]:
+    """The likeliest first."""
+    found = list(agreement.layouts(array))
+    if found[1:] and source.is_channels_first != taker.is_channels_first:
+        found.insert(0, found[1 if taker.is_channels_first else 2])
+    return found
+
+
+def _fitted(path: str, model: Loaded, inputs: Sequence[Input], arrays: list[Any]) -> list[Any]:
     """The first model's batch, in this one's order, layout and types."""
-    left, fitted = list(arrays), []
+    taken, fitted = set[int](), []
     for one in model.inputs:
-        fits = ((n, a) for n, array in enumerate(left) for a in _layouts(array) if one.takes(a))
+        fits = (
+            (n, array)
+            for n in _nearest_name(one.name, inputs)
+            if n not in taken
+            for array in _layouts(arrays[n], inputs[n], one)
+            if one.takes(array)
+        )
         if not (found := next(fits, None)):
             given = "; ".join(f"{'x'.join(map(str, a.shape))} {a.dtype}" for a in arrays)
             raise PerfsuiteError(
                 f"{path} takes {one.name} shaped {one.shape}, and the first model was given "
                 f"{given}; make them agree with --shape and --batch, or time each file alone"
             )
-        del left[found[0]]
+        taken.add(found[0])
         fitted.append(np.array(found[1], object if one.dtype == "string" else one.dtype, order="C"))
     return fitted
-
-
-def difference(expected: Sequence[Any], actual: Sequence[Any]) -> Difference | None:
-    """Converters reorder outputs, so each is set against the nearest of its shape."""
-    left, pairs = [one for one in actual if one.dtype.kind not in "OSU"], []
-    for one in (a.astype(np.float64) for a in expected if a.dtype.kind not in "OSU" and a.size):
-        fits = [(n, a) for n, b in enumerate(left) for a in _layouts(b) if a.shape == one.shape]
-        if not fits:
-            return None
-        gaps = [(float(np.abs(one - other).max()), n, other) for n, other in fits]
-        gap, index, nearest = min(gaps, key=lambda found: found[0])
-        if not np.isfinite(gap):
-            return None
-        del left[index]
-        pairs.append((gap, one, nearest))
-    if not pairs:
-        return None
-    scores = [(a, b) for _, a, b in pairs if a.ndim > 1 and a.shape[-1] > 1]
-    return Difference(
-        max(gap for gap, _, _ in pairs),
-        max(gap / (float(np.abs(one).max()) or 1.0) for gap, one, _ in pairs),
-        min((float(np.mean(a.argmax(-1) == b.argmax(-1))) for a, b in scores), default=None),
-    )
 
 
 def _ways(path: str, model: Loaded, arrays: list[Any], findings: list[Finding]) -> list[_Way]:
@@ -94,6 +95,12 @@ def _ways(path: str, model: Loaded, arrays: list[Any], findings: list[Finding]) 
             continue
         if not ways or not outputs_differ(ways[0].outputs, way.outputs):
             ways.append(way)
+    if not ways:
+        message = (
+            f"it does not run at batch {len(arrays[0]) if np.ndim(arrays[0]) else 1}; time it "
+            "alone to learn more"
+        )
+        findings.append(Finding("failed", message, path))
     return ways
 
 
@@ -108,21 +115,55 @@ def _in_turn(ways: list[_Way], seconds: float) -> None:
             break
 
 
-def _ranks(by_file: dict[str, list[_Way]], size: int, seconds: float) -> Iterator[ModelRank]:
-    """Styles are chosen on calls of their own, so that a lucky one does not flatter its file."""
+def _ranks(
+    by_file: dict[str, list[_Way]], judged: Mapping[str, Judged], size: int, seconds: float
+) -> Iterator[ModelRank]:
+    """Files that agree with the first come before the others, however fast those are."""
+    # Styles are chosen on calls of their own, so that a lucky one does not flatter its file.
     _in_turn([way for ways in by_file.values() for way in ways], seconds / 3)
     best = {
         path: min(ways, key=lambda way: statistics.median(way.times))
         for path, ways in by_file.items()
-        if ways
     }
     _in_turn(list(best.values()), 2 * seconds / 3)
-    reference = next(iter(by_file.values()))[0].outputs
-    for one in Contest({path: way.times for path, way in best.items()}, LIMIT).standings():
-        way, ratio = best[one.name], one.ratio
-        figures = (statistics.median(way.times), ratio.value, ratio.low, ratio.high)
-        gap = difference(reference, way.outputs)
-        yield ModelRank(one.name, way.style, size, one.rank, *figures, one.tie, gap)
+    everyone, above, first = Contest({path: way.times for path, way in best.items()}, LIMIT), 0, ""
+    for verdict in (True, None, False):
+        times = {path: way.times for path, way in best.items() if judged[path][1] is verdict}
+        standings = Contest(times, LIMIT).standings() if times else []
+        for one in standings:
+            way, ratio = best[one.name], everyone.ratio(one.name, first := first or one.name)
+            figures = (statistics.median(way.times), ratio.value, ratio.low, ratio.high)
+            yield ModelRank(
+                one.name, way.style, size, above + one.rank, *figures, one.tie, *judged[one.name]
+            )
+        above += max((one.rank for one in standings), default=0)
+
+
+def _outputs(
+    path: str, model: Loaded, style: str, inputs: Sequence[Input], batches: Iterable[list[Any]]
+) -> list[Any]:
+    """Of all the batches, as far as they fit in memory."""
+    parts, held = [], 0
+    for arrays in batches:
+        parts.append(inference.fetched(model.styles[style](_fitted(path, model, inputs, arrays))))
+        if (held := held + 4 * sum(np.size(output) for output in parts[-1])) > MOST_COMPARED_BYTES:
+            break
+    try:
+        return [np.concatenate(outputs) for outputs in zip(*parts, strict=True)]
+    except ValueError:  # A detector's outputs differ in length.
+        return parts[0]
+
+
+def _judged(
+    models: Mapping[str, Loaded], outputs: Mapping[str, list[Any]], *, on_images: bool
+) -> dict[str, Judged]:
+    found: dict[str, Judged] = {}
+    reference = next(iter(outputs))
+    for path, own in outputs.items():
+        gap = agreement.difference(outputs[reference], own, on_images=on_images)
+        is_quantised = models[path].is_quantised or models[reference].is_quantised
+        found[path] = gap, path == reference or agreement.agrees(gap, is_quantised=is_quantised)
+    return found
 
 
 def _bytes(path: Path) -> int:
@@ -138,6 +179,8 @@ def compare(
     shapes: Sequence[str],
     imports: Sequence[str],
     safe: bool,
+    images: str | None,
+    pixel_range: str | None,
 ) -> ModelComparison:
     custom, deadline = model_files.custom_objects(imports), time.monotonic() + budget
     models, files, findings, ranks = {}, [], [], list[ModelRank]()
@@ -152,6 +195,8 @@ def compare(
     if set(usable) != set(sizes):
         allowed = f"their inputs allow batches of {', '.join(map(str, usable))}"
         findings.append(Finding("batch_size", allowed, "", "note"))
+    sample = model_images.sample(images, pixel_range, models[paths[0]], inputs, findings.append)
+    judged: dict[str, Judged] = {}
     for done, size in enumerate(usable):
         tick("batch sizes", done, len(usable))
         if ranks and time.monotonic() > deadline:
@@ -159,11 +204,27 @@ def compare(
                 Finding("no_time", f"no time for batch {size}; raise --budget", "", "note")
             )
             continue
-        arrays = [one.batch(size) for one in inputs]
-        by_file = {p: _ways(p, m, _fitted(p, m, arrays), findings) for p, m in models.items()}
-        if not by_file[paths[0]]:
-            why = next(one.message for one in findings if one.kind == "failed")
-            raise PerfsuiteError(f"cannot call {paths[0]} ({why}); time it alone to learn more")
+        arrays = next(sample.batches(size)) if sample else model_inputs.batches(inputs, size)
+        tried = {p: _ways(p, m, _fitted(p, m, inputs, arrays), findings) for p, m in models.items()}
+        if paths[0] not in (by_file := {path: ways for path, ways in tried.items() if ways}):
+            break
+        if not by_file.keys() <= judged.keys():
+            outputs = {
+                path: _outputs(path, models[path], ways[0].style, inputs, sample.batches(size))
+                if sample
+                else ways[0].outputs
+                for path, ways in by_file.items()
+            }
+            judged |= _judged(models, outputs, on_images=sample is not None)
         share = (deadline - time.monotonic()) / (len(usable) - done)
-        ranks += _ranks(by_file, size, min(SECONDS_A_BATCH_SIZE, share / 2))
-    return ModelComparison(files, list(map(str, inputs)), ranks, list(dict.fromkeys(findings)))
+        ranks += _ranks(by_file, judged, size, min(SECONDS_A_BATCH_SIZE, share / 2))
+    recommended = {rank.batch_size: rank.path for rank in ranks[::-1]}
+    described, count = list(map(str, inputs)), len(sample.images) if sample else 0
+    return ModelComparison(
+        files,
+        described,
+        ranks,
+        list(dict.fromkeys(findings)),
+        dict(sorted(recommended.items())),
+        count,
+    )

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from perfsuite.workloads import framing
-from perfsuite.workloads.images import Array
+from perfsuite.formats import framing
+from perfsuite.formats.arrays import Array
 
 Arrays = tuple[Array, ...]
 ALIGNMENT = 64

@@ -5,15 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from perfsuite.errors import PerfsuiteError
-
-Array = NDArray[Any]
+from perfsuite.formats.arrays import MAX_PIXELS, Array
 
 CHANNELS = {"grey": 1, "rgb": 3, "rgba": 4}
 DTYPES = {8: np.uint8, 16: np.uint16}
-MAX_PIXELS = 100_000_000
 
 
 @dataclass(frozen=True)

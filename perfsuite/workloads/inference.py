@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from perfsuite.workloads.images import Array
+from perfsuite.formats.arrays import Array
 
 STYLES = ("predict", "call", "predict_on_batch", "function", "xla")
 

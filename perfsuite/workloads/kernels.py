@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow as tf
 from scipy import fft, ndimage, signal
 
-from perfsuite.workloads.images import Array
+from perfsuite.formats.arrays import Array
 
 TENSORFLOW_STYLES = ("eager", "function", "xla", "xla_fused", "v1_graph")
 SCIPY_STYLES = ("fft_per_filter", "fft_batched", "direct")

@@ -12,8 +12,10 @@ import numpy as np
 import tensorflow as tf
 
 from perfsuite.errors import PerfsuiteError
-from perfsuite.workloads import codecs, records
-from perfsuite.workloads.images import Array, Triple
+from perfsuite.formats import codecs
+from perfsuite.formats.arrays import Array
+from perfsuite.workloads import records
+from perfsuite.workloads.images import Triple
 
 BATCH_SIZE = 8
 STEPS = ("serial", "parallel_map", "batch_then_map", "interleave", "prefetch", "cache")

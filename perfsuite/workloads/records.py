@@ -19,17 +19,17 @@ import tensorflow as tf
 
 from perfsuite.errors import PerfsuiteError
 from perfsuite.files import replacing
-from perfsuite.workloads import codecs, framing, wire_format
+from perfsuite.formats import codecs, framing, schema, wire_format
+from perfsuite.formats.arrays import Array
+from perfsuite.formats.codecs import CODECS, Codec
+from perfsuite.formats.framing import Buffer
+from perfsuite.formats.schema import DIMENSIONS
 from perfsuite.workloads.batch_reader import BatchReader
-from perfsuite.workloads.codecs import CODECS, Codec
-from perfsuite.workloads.framing import Buffer
-from perfsuite.workloads.images import Array
 
 Pair = tuple[Array, Array]
 
 PENDING_PER_SHARD = 32
 PENDING_BYTES_PER_SHARD = 2**23
-_DIMENSIONS = ("height", "width", "channel")
 
 
 @dataclass(frozen=True)
@@ -66,15 +66,10 @@ def _require_pair(pair: Pair, dtype: str) -> None:
 
 def _serialise(pair: Pair, codec: Codec, dtype: str) -> bytes:
     _require_pair(pair, dtype)
-    (image, target), example = pair, tf.train.Example()
-    feature = example.features.feature
-    feature["image"].bytes_list.value.append(codecs.encode(image, codec))
-    feature["target"].bytes_list.value.append(
-        codecs.encode(target, _target_codec(codec), class_ids=True)
-    )
-    for name, length in zip(_DIMENSIONS, image.shape, strict=True):
-        feature[name].int64_list.value.append(length)
-    return bytes(example.SerializeToString(deterministic=True))
+    image, target = pair
+    sides = {name: [side] for name, side in zip(DIMENSIONS, image.shape, strict=True)}
+    mask = codecs.encode(target, _target_codec(codec), class_ids=True)
+    return schema.serialise({**sides, "image": [codecs.encode(image, codec)], "target": [mask]})
 
 
 def _encode_without_copying(array: Array, codec: Codec, *, class_ids: bool = False) -> Buffer:
@@ -91,7 +86,7 @@ def _serialise_in_parts(pair: Pair, codec: Codec, dtype: str) -> list[Buffer]:
         "image": _encode_without_copying(image, codec),
         "target": _encode_without_copying(target, _target_codec(codec), class_ids=True),
     }
-    return wire_format.serialise(dict(zip(_DIMENSIONS, image.shape, strict=True)), pixels)
+    return wire_format.serialise(dict(zip(DIMENSIONS, image.shape, strict=True)), pixels)
 
 
 def _shard_paths(folder: Path, shards: int) -> tuple[Path, ...]:
@@ -172,7 +167,7 @@ def _require_count(shards: Shards, count: int) -> None:
 
 def _unpack(record: bytes, shards: Shards) -> Pair:
     feature = tf.train.Example.FromString(record).features.feature
-    shape = tuple(feature[name].int64_list.value[0] for name in _DIMENSIONS)
+    shape = tuple(feature[name].int64_list.value[0] for name in DIMENSIONS)
     image, target = (feature[name].bytes_list.value[0] for name in ("image", "target"))
     return (
         codecs.decode_with_opencv(image, shards.codec, shape, shards.dtype),
@@ -198,8 +193,8 @@ def read_plain(shards: Shards) -> Iterator[Pair]:
 
 
 def _schema() -> dict[str, Any]:
-    schema = {name: tf.io.FixedLenFeature([], tf.int64) for name in _DIMENSIONS}
-    return schema | {name: tf.io.FixedLenFeature([], tf.string) for name in ("image", "target")}
+    sides = {name: tf.io.FixedLenFeature([], tf.int64) for name in DIMENSIONS}
+    return sides | {name: tf.io.FixedLenFeature([], tf.string) for name in ("image", "target")}
 
 
 def _decode(feature: dict[str, Any], shape: list[Any], shards: Shards) -> tuple[Any, Any]:
@@ -214,7 +209,7 @@ def _decode(feature: dict[str, Any], shape: list[Any], shards: Shards) -> tuple[
 def parse(record: Any, shards: Shards) -> tuple[Any, Any]:
     """Turn one serialised record into image and target tensors."""
     feature = tf.io.parse_single_example(record, _schema())
-    return _decode(feature, [tf.cast(feature[name], tf.int32) for name in _DIMENSIONS], shards)
+    return _decode(feature, [tf.cast(feature[name], tf.int32) for name in DIMENSIONS], shards)
 
 
 def serialised(shards: Shards, *, parallel: bool) -> Any:
@@ -242,7 +237,7 @@ def _in_turn(shards: Shards) -> Any:
 
 def _unpack_in_place(record: memoryview, dtype: str) -> Pair:
     feature = wire_format.parse(record)
-    shape = [wire_format.integer(feature[name]) for name in _DIMENSIONS]
+    shape = [wire_format.integer(feature[name]) for name in DIMENSIONS]
     return (
         np.frombuffer(feature["image"], dtype).reshape(shape),
         np.frombuffer(feature["target"], np.uint8).reshape(*shape[:2], 1),

@@ -7,13 +7,15 @@ import socket
 import threading
 import time
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import distributed
 import fsspec
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 from moto.server import ThreadedMotoServer
 
-from perfsuite.readers import cluster
+from perfsuite.readers import cluster, storage
 
 OPTIONS = ("--masks", "masks", "--metadata", "meta", "--shards", 12)
 
@@ -68,6 +70,14 @@ def test_checks_find_the_same_on_a_cluster(cli, triples, local_cluster, check):
     assert Path("far").read_text() == Path("near").read_text()
 
 
+def test_a_task_that_times_out_ends_the_run(local_cluster):
+    def time_out(item):
+        raise TimeoutError
+
+    with pytest.raises(ValueError, match="timed out on a worker"):
+        list(cluster.Cluster(local_cluster[1], ()).map(time_out, [1]))
+
+
 def test_a_port_that_is_open_and_silent(cli, triples, monkeypatch):
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.2)
 
@@ -113,3 +123,40 @@ def test_from_a_bucket_to_a_bucket(cli, triples, s3):
         ("changed", "s3://data/images/cat/0.png")
     ]
     assert cli("check", "images", "s3://data/none")[0] == 2
+    assert storage.read(far[0] + "/cat/0.png", 4) == b"\x89PNG"
+    assert (cli("pack", "images", "s3://dtaa/out")[0], s3.exists("dtaa")) == (2, False)
+
+
+class Guarded(MemoryFileSystem):
+    """As SFTP does, it takes its password from the URL, and no argument that it does not know."""
+
+    protocol = "guarded"
+
+    def __init__(self, password):
+        super().__init__()
+        if password != "hunter2":
+            raise ValueError(f"{password} is wrong")
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return urlsplit(path).path.rstrip("/")
+
+    @staticmethod
+    def _get_kwargs_from_urls(url):
+        return {"password": urlsplit(url).password}
+
+
+def test_a_password_is_used_and_neither_printed_nor_kept(cli, triples):
+    fsspec.register_implementation("guarded", Guarded, clobber=True)
+    (store := Guarded("hunter2")).put("images", "/set/images", recursive=True)
+    url = "guarded://me:{}@host/set/"
+
+    code, printed = cli(
+        "pack", *(url.format("hunter2") + name for name in ("images", "out")), "--json", "r"
+    )
+    checked = cli("check", "records", url.format("hunter2") + "out/*.tfrecord*", "--expect", 12)
+    refused = cli("check", "images", url.format("hunter3"))
+
+    assert (code, checked[0], refused[0], "me@host/set/out" in printed) == (0, 0, 2, True)
+    kept = Path("r").read_text() + store.cat("/set/out/manifest.json").decode()
+    assert "hunter" not in printed + kept + checked[1] + refused[1]

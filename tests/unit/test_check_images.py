@@ -138,7 +138,8 @@ def test_real_files(check, samples):
 
 
 def test_split_finds_copies_and_only_copies(cli, tmp_path):
-    from perfsuite.workloads import codecs, records
+    from perfsuite.formats import codecs
+    from perfsuite.workloads import records
 
     photos = make_images(40, size=(96, 128))
     train = write(tmp_path / "train", {f"{n}.png": encoded("PNG", photos[n]) for n in range(20)})
@@ -146,6 +147,8 @@ def test_split_finds_copies_and_only_copies(cli, tmp_path):
         "exact.png": encoded("PNG", photos[0]),
         "saved.jpg": encoded("JPEG", photos[1], quality=60),
         "small.webp": encoded("WEBP", np.asarray(Image.fromarray(photos[2]).resize((64, 64)))),
+        "mirrored.jpg": encoded("JPEG", photos[5][:, ::-1]),
+        "turned.jpg": encoded("JPEG", np.rot90(photos[6])),
     }
     write(train, {"black.png": encoded("PNG", 0 * PHOTO)})
     own = {f"{n}.png": encoded("PNG", photos[n]) for n in range(20, 38)}
@@ -159,8 +162,8 @@ def test_split_finds_copies_and_only_copies(cli, tmp_path):
     code, _ = cli("check", "split", train, test, "--json", tmp_path / "r")
     findings = json.loads((tmp_path / "r").read_text())["findings"]
 
-    assert (code, len(findings)) == (1, 5)
-    assert all(any(f"train/{n}.png" in one["message"] for one in findings) for n in range(5))
+    assert (code, len(findings)) == (1, 7)
+    assert all(any(f"train/{n}.png" in one["message"] for one in findings) for n in range(7))
     assert [cli("check", "split", *paths)[0] for paths in ([train], [train, tmp_path])] == [2, 2]
 
 
@@ -168,8 +171,6 @@ def test_split_finds_copies_and_only_copies(cli, tmp_path):
 def test_codecs_recommends_a_lossless_encoding_and_prints_code_that_reads_it(
     cli, tmp_path, monkeypatch, kind
 ):
-    from perfsuite.surveys import encoding_timing
-
     monkeypatch.setattr("perfsuite.surveys.codecs.ROUNDS", 2)
     data = dicom(2) if kind == "dcm" else encoded("PNG")
     folder = write(tmp_path / "사진", {f"a.{kind}": data, f"b.{kind}": data, "bad.jpg": b"x"})
@@ -182,11 +183,11 @@ def test_codecs_recommends_a_lossless_encoding_and_prints_code_that_reads_it(
     assert "bad.jpg" in printed
     assert [name for name in named if not named[name]["lossless"]] == ["jpeg"] * (kind == "png")
     assert named[found["recommended"]]["lossless"]
-    source, names = encoding_timing.Source.load(str(folder / f"a.{kind}"), 10**6), {}
-    encoding_timing.write(found["recommended"], [source], tmp_path)
-    monkeypatch.chdir(tmp_path)
-    exec(found["code"], names)
-    assert np.array_equal(next(iter(names["dataset"])), source.pixels)
+    cli("pack", folder, tmp_path / "out", "--skip-bad", "--encoding", found["recommended"])
+    monkeypatch.chdir(tmp_path / "out")
+    exec(found["code"], ours := {})
+    exec(json.loads(Path("manifest.json").read_text())["code"], packs := {})
+    assert np.array_equal(*(next(iter(names["dataset"]))["image"] for names in (ours, packs)))
 
 
 @pytest.mark.parametrize(

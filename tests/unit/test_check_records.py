@@ -5,7 +5,8 @@ import struct
 import pytest
 import tensorflow as tf
 
-from perfsuite.workloads import checkpoints, framing
+from perfsuite.formats import framing
+from perfsuite.workloads import checkpoints
 
 PNG = tf.io.encode_png(tf.zeros((8, 8, 3), tf.uint8)).numpy()
 
@@ -111,3 +112,32 @@ def test_checkpoints(check, tmp_path):
     data.write_bytes(b"x" + data.read_bytes()[1:])
     assert check("checkpoint", folder / "tf2_weights_only") == (1, [("damaged", None)])
     assert check("checkpoint", folder / "train")[0] == 2
+
+
+def test_zlib_shards_that_were_joined(check, tmp_path):
+    path = shard(tmp_path / "a.tfrecord", None, "ZLIB")
+    path.write_bytes(path.read_bytes() * 2)
+
+    assert check("records", path) == (1, [("damaged", 5 * STRIDE)])
+
+
+def test_tfds_metadata_with_a_template_an_absent_split_and_damage(check, tmp_path):
+    (tmp_path / "train").mkdir()
+    path, info = shard(tmp_path / "train/toy-00000.tfrecord"), tmp_path / "dataset_info.json"
+    template = {"filepathTemplate": "{SPLIT}/{DATASET}-{SHARD_INDEX}.{FILEFORMAT}"}
+
+    def found(*counts, cut=None):
+        splits = [
+            {"name": n, "shardLengths": [c]} | template
+            for n, c in zip(("train", "test"), counts, strict=False)
+        ]
+        info.write_text(json.dumps({"name": "toy", "splits": splits})[:cut])
+        return [kind for kind, _ in check("records", tmp_path)[1]]
+
+    assert [found("5"), found("6"), found("5", cut=-9), found("5", "2")] == [
+        [],
+        ["count"],
+        ["damaged"],
+        ["missing_shard"],
+    ]
+    assert check("records", path) == (0, [])

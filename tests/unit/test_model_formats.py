@@ -1,3 +1,4 @@
+import functools
 import json
 import sys
 
@@ -7,8 +8,10 @@ import numpy as np
 import onnx
 import pytest
 import tensorflow as tf
+from PIL import Image
 
-from perfsuite.surveys.model_comparison import difference
+from perfsuite.readers import model_inputs
+from perfsuite.surveys import agreement
 
 WEIGHTS = np.random.default_rng(0).normal(size=(3, 5)).astype(np.float32)
 
@@ -137,9 +140,81 @@ def test_conversions_are_ranked_and_set_against_their_source(model, tmp_path):
     gaps = {one["path"]: one["difference"] for one in found["ranks"]}
     assert gaps["m.keras"]["largest"] < gaps["right.onnx"]["largest"] + 1e-6 < 1e-5
     assert 1e-4 < gaps["int8.TFLITE"]["relative"] < 0.1
-    assert (gaps["wrong.onnx"]["same_class"], gaps["right.onnx"]["same_class"]) == (0, 1)
+    assert {gap["same_class"] for gap in gaps.values()} == {None}
+    assert [(one["path"], one["agrees"]) for one in found["ranks"][2:]] == [
+        ("int8.TFLITE", None),
+        ("wrong.onnx", False),
+    ]
     assert found["ranks"][0]["rank"] == found["ranks"][0]["ratio"] == 1
     assert model("int8.TFLITE")["recommended"] == {"2": "litert"}
+
+
+@pytest.mark.filterwarnings("ignore:Statistics for quantized")
+def test_images_show_a_bad_calibration_that_noise_hides(model, tmp_path):
+    pool, dense = keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(3, use_bias=False)
+    (made := keras.Sequential([keras.Input((8, 8, 3)), pool, dense])).set_weights([np.eye(3)])
+    made.save("m.keras")
+    for name, most in (("good", 1), ("bad", 0.02)):
+        converter = tf.lite.TFLiteConverter.from_keras_model(made)
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        converter.representative_dataset = lambda m=most: (
+            [np.full((1, 8, 8, 3), v, "f")] for v in (0, m)
+        )
+        (tmp_path / f"{name}.tflite").write_bytes(converter.convert())
+    (tmp_path / "photos").mkdir()
+    for number in range(12):
+        Image.new("RGB", (20, 10), tuple(np.roll([200, 90, 40 + number], number))).save(
+            f"photos/{number}.png"
+        )
+
+    found = model("m.keras", "bad.tflite", "good.tflite", "--images", "photos")
+
+    last = found["ranks"][-1]
+    assert (last["path"], last["agrees"], last["difference"]["same_class"] < 0.5) == (
+        "bad.tflite",
+        False,
+        True,
+    )
+    assert (found["recommended"]["2"] != "bad.tflite", found["ranks"][1]["agrees"]) == (True, True)
+
+
+def test_a_file_that_does_not_run_is_a_fault(model, cli):
+    class Failing(tf.Module):
+        @tf.function(input_signature=[tf.TensorSpec([None, 3])])
+        def serve(self, x):
+            return {"y": tf.reshape(x, [-1, 7])}
+
+    keras.Sequential([keras.Input((3,)), keras.layers.ReLU()]).save("m.keras")
+    tf.saved_model.save(failing := Failing(), "failing", signatures=failing.serve)
+    code, printed = cli("model", "m.keras", "failing", "--batch", 2)
+
+    assert (code, "does not run" in printed) == (1, True)
+
+
+def test_a_saved_model_that_writes_a_file_needs_unsafe(model, tmp_path):
+    @tf.function
+    def write():
+        tf.io.write_file(str(tmp_path / "written"), "x")
+
+    class Writing(tf.Module):
+        @tf.function(input_signature=[tf.TensorSpec([None, 3])])
+        def serve(self, x):
+            write()
+            return {"y": x}
+
+    tf.saved_model.save(writing := Writing(), "m", signatures=writing.serve)
+
+    assert ("(WriteFile)" in model("m"), (tmp_path / "written").exists()) == (True, False)
+    assert model("m", "--unsafe")["timings"]
+
+
+def test_inputs_of_one_shape_differ_and_channels_may_come_first():
+    twins = [model_inputs.Input(name, (None, 4), "float32") for name in "ab"]
+    onnx_input = model_inputs.Input("x", (None, 3, None, None), "float32")
+
+    assert not np.array_equal(*model_inputs.batches(twins, 2))
+    for shapes in ((), ["224x224x3"], ["3x224x224"]):
+        assert model_inputs.settle([onnx_input], shapes)[0][0].shape == (None, 3, 224, 224)
 
 
 def test_a_missing_runtime_and_a_damaged_file(model, tmp_path, monkeypatch):
@@ -152,6 +227,7 @@ def test_a_missing_runtime_and_a_damaged_file(model, tmp_path, monkeypatch):
 
 def test_outputs_are_matched_whatever_their_order_and_never_if_they_cannot_be():
     one, other = np.ones((2, 3)), np.zeros((2, 3))
+    difference = functools.partial(agreement.difference, on_images=False)
 
     assert difference([one, other], [other, one]).largest == 0
     assert difference([one], [one + 0.5]).relative == 0.5

@@ -94,10 +94,10 @@ def test_a_bad_file_is_named_and_left_out_only_when_asked(run, triples, path, co
 def test_an_encoder_that_changes_a_pixel_is_caught(run, triples, monkeypatch):
     encode = records._encoded
 
-    def spoiled(loaded, encoding):
-        loaded.pixels = loaded.pixels.copy()
-        loaded.pixels[3, 3, 0] ^= 1
-        return encode(loaded, encoding)
+    def spoiled(content):
+        content.pixels, content.original = content.pixels.copy(), None
+        content.pixels[3, 3, 0] ^= 1
+        return encode(content)
 
     monkeypatch.setattr(records, "_encoded", spoiled)
 
@@ -176,13 +176,14 @@ def test_dicom_keeps_its_depth_and_rescaling_but_not_its_patient(run, tmp_path, 
     found = read_back(tmp_path / "out")["a.dcm"]
     slope, intercept = (found[f"rescale_{name}"][:, None, None] for name in ("slope", "intercept"))
     assert np.array_equal(found["image"][..., 0] * slope + intercept, 2 * values - 1024)
+    assert np.array_equal(found["image"][..., 0], 2 * values - 1024)
     exec(manifest(tmp_path / "out")["code"], names := {})
     stored = tf.data.TFRecordDataset(names["files"], manifest(tmp_path / "out")["compression"])
     assert (b"SECRET-7" in next(stored.as_numpy_iterator())) == details
     assert "SECRET-7" not in json.dumps(manifest(tmp_path / "out"))
 
 
-def test_depths_channels_and_palettes_are_kept(run, tmp_path):
+def test_mixed_depths_and_channels_are_read_as_they_look(run, tmp_path):
     (tmp_path / "in").mkdir()
     deep = np.arange(64, dtype=np.uint16).reshape(8, 8) * 1000
     alpha = np.arange(256, dtype=np.uint8).reshape(8, 8, 4)
@@ -195,9 +196,10 @@ def test_depths_channels_and_palettes_are_kept(run, tmp_path):
     assert run("pack", tmp_path / "in", tmp_path / "out")[0] == 0
 
     found = read_back(tmp_path / "out")
-    assert np.array_equal(found["deep.tif"]["image"][..., 0], deep)
-    assert np.array_equal(found["alpha.png"]["image"], alpha)
-    assert np.array_equal(found["palette.png"]["image"], palette.convert("RGB"))
+    on_white = Image.alpha_composite(Image.new("RGBA", (8, 8), "white"), Image.fromarray(alpha))
+    assert np.array_equal(found["deep.tif"]["image"], np.dstack([deep] * 3))
+    assert np.allclose(found["alpha.png"]["image"] / 257, on_white.convert("RGB"), atol=1)
+    assert np.array_equal(found["palette.png"]["image"] / 257, palette.convert("RGB"))
 
 
 def save(files):
@@ -268,3 +270,16 @@ def test_a_fault_is_not_remembered_and_an_emptied_shard_is_no_fault(run, triples
     assert run(*words, "--skip-bad") == (0, {("truncated", "i/cut.dcm")})
     assert np.array_equal(read_back()["dose.dcm"]["image"].squeeze(), values)
     assert run("check", "records", "out") == (0, set())
+
+
+def test_shards_of_format_1_still_check_and_read(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(
+        shutil.copytree(Path(__file__).parents[1] / "samples/pack_1", tmp_path / "set")
+    )
+
+    assert run("check", "records", "out", "--source", "images") == (0, set())
+    assert {name: row["class"] for name, row in read_back().items()} == {
+        "train/0.dcm": b"train",
+        "train/1.dcm": b"train",
+        "val/a.png": b"val",
+    }

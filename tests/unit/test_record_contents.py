@@ -150,6 +150,11 @@ def test_bare_pixels_of_odd_lengths(check, sides, lengths):
     assert check(records) == (1, {"length"})
 
 
+@pytest.mark.parametrize(("usual", "odd"), [([1], []), ([b"cat"], [b""])])
+def test_one_empty_label(check, usual, odd):
+    assert check([example({"label": usual})] * 19 + [example({"label": odd})]) == (1, {"length"})
+
+
 def test_two_labels_among_single_ones(check):
     assert check([example({"label": [1]})] * 20 + [example({"label": [1, 2]})]) == (1, {"length"})
 

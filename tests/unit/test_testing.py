@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from PIL import Image
 
 from perfsuite import testing
 from perfsuite.readers import datasets
@@ -76,6 +77,51 @@ def test_each_once(pairs):
 
 def augment(image, label):
     return image + tf.random.uniform([]), label
+
+
+def noisy(image, label):
+    return tf.numpy_function(
+        lambda x: x + np.float32(np.random.random()), [image], tf.float32
+    ), label
+
+
+def stateless(pair, seed):
+    return pair[0] + tf.random.stateless_uniform([], [seed, 0]), pair[1]
+
+
+@pytest.mark.parametrize(
+    "augmented",
+    [
+        lambda split: split.map(augment).map(lambda x, y: (x / 2, y)).shuffle(5).batch(4),
+        lambda split: split.batch(4).map(augment).prefetch(1),
+        lambda split: split.map(noisy),
+        lambda split: tf.data.Dataset.zip(split, tf.data.Dataset.random(1)).map(stateless),
+    ],
+    ids=["map", "batched", "numpy", "stateless"],
+)
+def test_disjoint_compares_images_before_augmentation(pairs, augmented):
+    testing.assert_disjoint(augmented(pairs.take(15)), pairs.skip(15).batch(2))
+    with fails("1 of 6 test items"):
+        testing.assert_disjoint(
+            augmented(pairs.take(15)), pairs.skip(14).map(lambda x, y: (x / 2, y))
+        )
+
+
+def test_disjoint_where_augmentation_comes_before_the_split_or_cannot_be_undone(pairs):
+    fixed, drawn = (
+        pairs.map(augment).shuffle(20, reshuffle_each_iteration=b) for b in (False, True)
+    )
+    by_number = tf.data.Dataset.range(15).map(lambda n: augment(tf.gather(IMAGES, n), n))
+
+    testing.assert_disjoint(fixed.take(15), fixed.skip(15))
+    with fails("split before shuffling"):
+        testing.assert_disjoint(drawn.take(15), drawn.skip(15))
+    with pytest.raises(ValueError, match="key="):
+        testing.assert_disjoint(by_number, pairs)
+
+
+def test_importing_the_assertions_leaves_pillows_guard_on():
+    assert Image.MAX_IMAGE_PIXELS
 
 
 def test_augmentation_varies(pairs):

@@ -10,8 +10,9 @@ import tensorflow as tf
 
 from perfsuite.checks.splits import check_disjoint, check_paired
 from perfsuite.errors import PerfsuiteError
-from perfsuite.workloads import batch_reader, codecs, models, pipelines, records, wire_format
-from perfsuite.workloads.codecs import CODECS
+from perfsuite.formats import codecs, wire_format
+from perfsuite.formats.codecs import CODECS
+from perfsuite.workloads import batch_reader, models, pipelines, records
 
 PHOTO = Path(__file__).parents[3] / "shared/samples/exif/Landscape_1.jpg"
 

@@ -1,4 +1,4 @@
-"""Reading TFRecord files by their framing, which tells where any damage is."""
+"""Telling a user's TFRecord files from others, and reading them with the place of any damage."""
 
 import io
 import re
@@ -7,10 +7,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from perfsuite.formats.framing import (
+    FRAME_BYTES,
+    WINDOWS,
+    FramingError,
+    Inflated,
+    is_header,
+    read_record,
+)
 from perfsuite.readers import storage
 from perfsuite.readers.folders import Note, opening
 from perfsuite.results.finding import Finding
-from perfsuite.workloads.framing import HEADER, WINDOWS, Inflated, checksum
 
 MAX_RECORD_BYTES = 2**30
 SHARD_NAME = re.compile(r"(.*?)(\d{1,7})-of-(\d{1,7})(\D.*|)", re.IGNORECASE | re.DOTALL)
@@ -18,17 +25,18 @@ _NAMED = re.compile(
     r"\.(tfr|tfrec\w*|records?|parquet|array_record|riegeli)(-\d+(-of-\d+)?)?(\.\w{1,4})?$",
     re.IGNORECASE,
 )
+_FLAWS = {
+    "damaged": "or soon after, the compressed stream is corrupt",
+    "truncated": "it is cut short",
+    "joined": "the ZLIB stream ends and more follows, as after `cat`, but TensorFlow stops there",
+}
 _SIDECARS = (".json", ".txt", ".idx", ".index", ".md5", ".crc", ".csv")
 _OTHER_FORMATS = {b"PAR1": "Parquet", b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f": "ArrayRecord or Riegeli"}
 
 
-def _is_header(data: bytes) -> bool:
-    return len(data) >= 12 and HEADER.unpack_from(data)[1] == checksum(data[:8])
-
-
 def compression_of(start: bytes) -> str:
     """By a file's first bytes. A record's length can look like a magic number, so that is first."""
-    if _is_header(start):
+    if is_header(start):
         return ""
     if start[:2] == b"\x1f\x8b":
         return "GZIP"
@@ -43,7 +51,7 @@ def other_format(path: str) -> str:
         (
             name
             for magic, name in _OTHER_FORMATS.items()
-            if start.startswith(magic) and not _is_header(start)
+            if start.startswith(magic) and not is_header(start)
         ),
         "",
     )
@@ -60,7 +68,7 @@ def is_shard(path: str) -> bool:
     start = opening(path, 4096)
     try:
         window = WINDOWS.get(compression_of(start))
-        return _is_header(zlib.decompressobj(window).decompress(start, 12) if window else start)
+        return is_header(zlib.decompressobj(window).decompress(start, 12) if window else start)
     except zlib.error:
         return False
 
@@ -81,29 +89,26 @@ class Shard:
         self._note(Finding(kind, message, self.path, offset=offset))
 
     def _records(self, file: BinaryIO, inflated: Inflated | None) -> Iterator[tuple[int, bytes]]:
-        offset = 0
-        while len(header := file.read(12)) == 12:
-            length, expected = HEADER.unpack(header)
-            if expected != checksum(header[:8]):
-                what = "a length fails its checksum" if offset else "no record starts"
-                self._fault("damaged", offset, what)
-                return
-            if length > MAX_RECORD_BYTES:
-                self._fault("too_large", offset, f"a record claims {length:,} bytes, over 1 GiB")
-                return
-            data, footer = file.read(length), file.read(4)
-            if len(footer) < 4:
-                break
-            if int.from_bytes(footer, "little") == checksum(data):
-                yield offset, data
+        offset, fault = 0, None
+        while True:
+            try:
+                if (data := read_record(file, file.read, MAX_RECORD_BYTES)) is None:
+                    break
+            except FramingError as error:
+                if not error.skipped:
+                    fault = error
+                    break
+                self._fault(error.kind, offset, str(error))
+                offset += error.skipped
             else:
-                self._fault("damaged", offset, "a record fails its checksum")
+                yield offset, data
+                offset += len(data) + FRAME_BYTES
             self.count += 1
-            offset += length + 16
-        if inflated and inflated.flaw == "damaged":
-            self._fault("damaged", offset, "or soon after, the compressed stream is corrupt")
-        elif header or (inflated and inflated.flaw):
-            self._fault("truncated", offset, "it is cut short")
+        if inflated and inflated.flaw and (not fault or fault.kind == "truncated"):
+            self._fault(inflated.flaw.replace("joined", "damaged"), offset, _FLAWS[inflated.flaw])
+        elif fault:
+            is_foreign = fault.kind == "damaged" and not offset
+            self._fault(fault.kind, offset, "no record starts" if is_foreign else str(fault))
 
     def __iter__(self) -> Iterator[tuple[int, bytes]]:
         try:

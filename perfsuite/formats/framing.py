@@ -4,7 +4,7 @@ import io
 import os
 import struct
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -22,6 +22,7 @@ Record = bytes | Sequence[Buffer]
 """Whole, or in parts."""
 
 HEADER = struct.Struct("<QI")
+FRAME_BYTES = HEADER.size + 4
 WINDOWS = {"GZIP": 31, "ZLIB": 15}
 """zlib's `wbits` for each of TensorFlow's compression types."""
 LEVEL = 2
@@ -31,6 +32,13 @@ MOST_PARTS = 1024
 """That `writev` takes, on Linux and macOS."""
 MAX_RECORD_BYTES = 2**31
 """Protobuf's own limit."""
+
+
+class FramingError(Exception):
+    def __init__(self, kind: str, what: str, skipped: int = 0) -> None:
+        """`skipped` is the size of a damaged record after which reading can go on."""
+        super().__init__(what)
+        self.kind, self.skipped = kind, skipped
 
 
 def checksum(*parts: Buffer) -> int:
@@ -45,6 +53,31 @@ def framed(record: Record) -> list[Buffer]:
     length = sum(map(len, parts))
     header = HEADER.pack(length, checksum(length.to_bytes(8, "little")))
     return [header, *parts, checksum(*parts).to_bytes(4, "little")]
+
+
+def is_header(data: bytes) -> bool:
+    return len(data) >= HEADER.size and HEADER.unpack_from(data)[1] == checksum(data[:8])
+
+
+def read_record(
+    source: Any, take: Callable[[int], Buffer], most: int = MAX_RECORD_BYTES
+) -> Buffer | None:
+    """None at the end. `take` reads the record's content from `source` into a buffer."""
+    if not (header := source.read(HEADER.size)):
+        return None
+    if len(header) == HEADER.size:
+        if not is_header(header):
+            raise FramingError("damaged", "a length fails its checksum")
+        if (length := HEADER.unpack(header)[0]) > most:
+            raise FramingError(
+                "too_large", f"a record claims {length:,} bytes, over {most >> 30} GiB"
+            )
+        data, footer = take(length), source.read(4)
+        if len(footer) == 4:
+            if int.from_bytes(footer, "little") != checksum(data):
+                raise FramingError("damaged", "a record fails its checksum", length + FRAME_BYTES)
+            return data
+    raise FramingError("truncated", "it is cut short")
 
 
 class Writer:
@@ -93,11 +126,21 @@ class Inflated(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
+        """It fills the buffer, unless the data ends."""
+        view, done = memoryview(buffer), 0
+        while done < len(view) and (more := self._inflate(view[done:])):
+            done += more
+        return done
+
+    def _inflate(self, buffer: memoryview) -> int:
         while not self.flaw:
             stream = self._stream
             held = stream.unused_data if stream.eof else stream.unconsumed_tail
             data = held or self.file.read(CHUNK_BYTES)
             if stream.eof and not data:
+                break
+            if stream.eof and self._window == WINDOWS["ZLIB"]:
+                self.flaw = "joined"  # TensorFlow goes on to a second stream only in GZIP.
                 break
             if stream.eof:
                 self._stream = stream = zlib_ng.decompressobj(self._window)
@@ -124,26 +167,11 @@ class Cursor:
     def _refusal(self, what: str) -> PerfsuiteError:
         return PerfsuiteError(f"{self._path} {what}; copy or write it again")
 
-    def _take(self, file: io.BufferedReader, count: int) -> Buffer:
+    def _take(self, source: Any, count: int) -> Buffer:
         """Fewer bytes where the shard ends."""
         if len(self._buffer) < count:
             self._buffer = np.empty(count, np.uint8)
-        if self._inflated:
-            self._inflated.file = file
-        source, done = self._inflated or file, 0
-        while done < count and (more := source.readinto(self._buffer.data[done:count])):
-            done += more
-        self._offset = file.tell()
-        return self._buffer[:done]
-
-    def _record(self, file: io.BufferedReader) -> memoryview:
-        header = self._take(file, HEADER.size).tobytes()
-        length, expected = HEADER.unpack(header.ljust(HEADER.size))
-        if expected == checksum(header[:8]) and length <= MAX_RECORD_BYTES:
-            data = self._take(file, length + 4)
-            if data[length:].tobytes() == checksum(data[:length]).to_bytes(4, "little"):
-                return memoryview(data[:length])
-        raise self._refusal("is damaged or cut short")
+        return self._buffer[: source.readinto(self._buffer.data[:count])]
 
     @contextmanager
     def _opened(self) -> Iterator[io.BufferedReader]:
@@ -156,15 +184,28 @@ class Cursor:
             file.seek(self._offset)
             yield file
 
+    def _next(self, file: io.BufferedReader) -> Buffer | None:
+        if self._inflated:
+            self._inflated.file = file
+        source = self._inflated or file
+        try:
+            record = read_record(source, lambda count: self._take(source, count))
+        except FramingError:
+            raise self._refusal("is damaged or cut short") from None
+        self._offset = file.tell()
+        return record
+
     def read(self, count: int) -> Iterator[memoryview]:
         """Each record is overwritten by the next."""
         with self._opened() as file:
             for _ in range(count):
-                yield self._record(file)
+                if (record := self._next(file)) is None:
+                    raise self._refusal("is damaged or cut short")
+                yield memoryview(record)
 
     def require_end(self) -> None:
         with self._opened() as file:
-            if len(self._take(file, 1)):
+            if self._next(file) is not None:
                 raise self._refusal("holds more than was written")
         if self._inflated and self._inflated.flaw:
             raise self._refusal("is damaged or cut short")

@@ -5,7 +5,7 @@ import struct
 import numpy as np
 from isal import isal_zlib
 
-from perfsuite.workloads.images import Array
+from perfsuite.formats.arrays import Array
 
 _COLOUR_TYPES = {1: 0, 3: 2, 4: 6}
 _UP = 2

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterator, Mapping
 
-from perfsuite.workloads.framing import Buffer
+from perfsuite.formats.framing import Buffer
 
 _VARINT, _DELIMITED = 0, 2
 _BYTES_LIST, _INT64_LIST = 1, 3

@@ -1,0 +1,77 @@
+"""What `--labels` says of each image: its class, its split, and its mask or target."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from perfsuite.errors import PerfsuiteError
+from perfsuite.packing import classes
+from perfsuite.packing.items import Folders
+from perfsuite.packing.partners import Partners
+from perfsuite.packing.volumes import Group
+from perfsuite.readers import image_formats, label_lists, pairing
+from perfsuite.readers.folders import Note
+from perfsuite.readers.label_lists import Names, Row
+from perfsuite.results.finding import Finding
+
+
+@dataclass
+class Listed:
+    rows: dict[str, Row] = field(default_factory=dict)
+    """By the name of each record."""
+    partners: Partners | None = None
+    """If the list pairs the files."""
+    named: set[str] = field(default_factory=set)
+    """Every record that the list has, even in a faulty row."""
+
+
+def _partners(rows: Mapping[Group, Row], others: Names, where: Folders, note: Note) -> Partners:
+    found: Partners = {}
+    for group, row in rows.items():
+        if (partner := others.find(row.partner or "")) and not group.series:
+            found[group.files[0]] = (partner,)
+        else:
+            message = (
+                f"line {row.line} of {where.labels} gives it {row.partner!r}, which names no one "
+                "file; correct it"
+            )
+            note(Finding("unpaired", message, group.files[0]))
+    return found
+
+
+def read(
+    path: str, where: Folders, groups: Sequence[Group], others: Sequence[str], note: Note
+) -> Listed:
+    """`others` are the masks or the targets."""
+    by_name = {group.name: group for group in groups}
+    files = {pairing.within(file, where.images): g.name for g in groups for file in g.files}
+    images, folder = Names(files | {name: name for name in by_name}), where.targets or where.masks
+    partners = Names({pairing.within(file, folder): file for file in others}) if folder else None
+    listed, faulty = Listed(), dict[str, str]()
+    for row in label_lists.read(path, images, partners, where.label_column):
+        if not (name := images.find(row.image)):
+            message = (
+                f"line {row.line} has {row.image!r}, which names no one image in {where.images}; "
+                "correct it"
+            )
+            note(Finding("unpaired", message, path))
+        elif "" in (row.label, row.split):
+            faulty[name] = f"line {row.line} of {path} has an empty cell for it; fill it in"
+        elif (first := listed.rows.setdefault(name, row)).says != row.says:
+            faulty[name] = (
+                f"lines {first.line} and {row.line} of {path} disagree about it; keep one"
+            )
+    for name, message in faulty.items():
+        note(Finding("no_class", message, by_name[name].files[0]))
+    listed.named = listed.rows.keys() | faulty.keys()
+    listed.rows = {name: row for name, row in listed.rows.items() if name not in faulty}
+    labels = {row.label for row in listed.rows.values() if row.label}
+    if labels and all(map(image_formats.by_name, labels)):
+        raise PerfsuiteError(
+            f"the labels in {path} are names of images; give their folder as --targets or --masks"
+        )
+    classes.require_single(labels, path)
+    if partners and any(row.partner is not None for row in listed.rows.values()):
+        listed.partners = _partners(
+            {by_name[name]: row for name, row in listed.rows.items()}, partners, where, note
+        )
+    return listed

@@ -1,0 +1,86 @@
+"""A record's JSON file: its text, its keypoints, and whether it tells who the patient is."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from perfsuite.formats.schema import Features
+from perfsuite.readers.bad_images import BadImageError
+
+MAX_BYTES = 2**26
+_PATIENT = re.compile(
+    r"(other)?patient(?!position|orientation).*|0010[0-9a-f]{4}|.*(birthdate|dateofbirth|physiciansname|physicianname)"
+    r"|dob|mrn|ssn|medicalrecord(number|locator)|accessionnumber|환자.*|생년월일|주민(등록)?번호"
+)
+"""Of a key without its punctuation. DICOM's group 0010 is the patient's."""
+_KEYPOINTS = re.compile(r"(key)?points|landmarks")
+_NO_POINTS = "its keypoints are not points of two or three numbers; list them as [[x, y, z], ...]"
+
+
+def _plain(key: str) -> str:
+    return re.sub(r"[\W_]", "", key.casefold())
+
+
+def _entries(document: Any) -> Iterator[tuple[str, Any]]:
+    """The outermost first."""
+    waiting = [document]
+    for value in waiting:
+        if isinstance(value, dict):
+            yield from value.items()
+        inner = (
+            value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        )
+        waiting += (part for part in inner if isinstance(part, dict | list))
+
+
+def _point(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    by_key = {_plain(key): part for key, part in value.items()}
+    axes = [by_key[axis] for axis in "xyz" if axis in by_key]
+    return axes or next((part for part in value.values() if isinstance(part, list)), [])
+
+
+def _keypoints(document: Any) -> Features:
+    """In the file's own order, axes and units."""
+    named = [value for key, value in _entries(document) if _KEYPOINTS.fullmatch(_plain(key))]
+    listed = named or [document]
+    try:
+        found = [
+            _point(p)
+            for value in listed
+            for p in (value.values() if isinstance(value, dict) else value)
+        ]
+        points = np.array(found, np.float32)
+        points = points.reshape(-1, 3) if named and points.ndim == 1 else points
+        if points.ndim == 2 and points.shape[1] in (2, 3):
+            return {"keypoints": points.ravel().tolist(), "keypoint_axes": [points.shape[1]]}
+    except (TypeError, ValueError, OverflowError):
+        pass
+    if named:
+        raise BadImageError("keypoints", _NO_POINTS)
+    return {}
+
+
+def features(data: bytes, *, patient_details: bool, is_dicom: bool) -> Features:
+    if len(data) > MAX_BYTES:
+        raise BadImageError("too_large", "it is over the limit of 64 MiB; split it")
+    try:
+        text = data.decode(json.detect_encoding(data)).replace("\r\n", "\n")
+        document, stored = json.loads(text), text.encode()
+    except (ValueError, RecursionError) as error:
+        raise BadImageError(
+            "unreadable", f"it is not JSON in UTF-8 ({str(error)[:100]}); correct it"
+        ) from None
+    filled = (key for key, value in _entries(document) if value not in (None, "", [], {}))
+    if not patient_details and (
+        key := next((k for k in filled if _PATIENT.fullmatch(_plain(k))), None)
+    ):
+        raise BadImageError(
+            "patient_details",
+            f"it has the field {key!r}; remove it, or keep it with --patient-details",
+        )
+    return {"metadata": [stored]} | (_keypoints(document) if is_dicom else {})

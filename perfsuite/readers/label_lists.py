@@ -1,0 +1,202 @@
+"""A list of images with their labels or targets: a table, or lines of `path label`."""
+
+import csv
+import io
+import json
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from perfsuite.errors import PerfsuiteError
+from perfsuite.readers import image_formats, storage
+
+MAX_BYTES = 2**28
+SAMPLED_ROWS = 500
+_LABEL = re.compile(
+    r"(?i)(.*[_ ])?(labels?|class(es)?|category|target|y|라벨|레이블|클래스)([_ ]?(id|name|idx))?"
+)
+_ID = re.compile(r"(?i)(.*[_ ])?(id|idx|index|no\.?)|unnamed.*|")
+_SPLIT = re.compile(r"(?i)(data[_ ]?)?(split|set|subset|usage|partition)")
+_PARTNER = re.compile(r"(?i)label|target|mask|gt|truth|clean|output|high|hr")
+
+Table = list[tuple[int, list[str]]]
+"""Each row's line and cells."""
+
+
+def _folded(path: str) -> str:
+    return unicodedata.normalize("NFC", path).casefold().replace("\\", "/").removeprefix("./")
+
+
+class Names:
+    """Finds a cell's file. It may lack a path's start or suffix, or have more before it."""
+
+    def __init__(self, meanings: Mapping[str, str]) -> None:
+        self._whole: dict[str, str | None] = {}
+        self._endings: dict[str, str | None] = {}
+        for name, meaning in meanings.items():
+            folded = _folded(name)
+            for form in {
+                folded,
+                folded.rpartition(".")[0] if image_formats.by_name(name) else folded,
+            }:
+                parts = form.split("/")
+                for start in range(len(parts)):
+                    index, ending = self._endings if start else self._whole, "/".join(parts[start:])
+                    index[ending] = meaning if index.get(ending, meaning) == meaning else None
+
+    def find(self, cell: str) -> str | None:
+        """None also where several fit."""
+        if (folded := _folded(cell)) not in self._whole and folded in self._endings:
+            return self._endings[folded]
+        parts = folded.split("/")
+        endings = ("/".join(parts[start:]) for start in range(len(parts)))
+        return next((self._whole[ending] for ending in endings if ending in self._whole), None)
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    line: int
+    image: str
+    partner: str | None
+    label: str | None
+    split: str | None
+
+    @property
+    def says(self) -> list[str]:
+        return [(cell or "").casefold() for cell in (self.partner, self.label, self.split)]
+
+
+def _text(path: str) -> str:
+    try:
+        if storage.stamp(path)[0] > MAX_BYTES:
+            raise PerfsuiteError(f"{path} is over the limit of 256 MiB; split it")
+        data = storage.read(path)
+        return data.decode(json.detect_encoding(data))
+    except OSError as error:
+        raise PerfsuiteError(f"cannot read {path}: {error.strerror}; check the path") from None
+    except UnicodeDecodeError:
+        raise PerfsuiteError(f"{path} is not UTF-8 text; save it as CSV in UTF-8") from None
+
+
+def _words(line: str, images: Names) -> list[str]:
+    """A path or a label may have spaces in it."""
+    words = line.split()
+    for end in range(1, min(len(words), 12)):
+        if images.find(path := line.rsplit(None, len(words) - end)[0].strip().strip('"')):
+            rest = words[end:]
+            are_columns = image_formats.by_name(rest[0]) or all(word.isdecimal() for word in rest)
+            return [path, *(rest if are_columns else [" ".join(rest)])]
+    return line.rsplit(None, 1) if words[2:] and image_formats.by_name(words[-2]) else words
+
+
+def _rows(text: str, separator: str, images: Names) -> Iterator[tuple[int, list[str]]]:
+    lines = io.StringIO(text, newline=None)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows = (
+        enumerate((_words(line, images) for line in lines), 1)
+        if separator == " "
+        else ((reader.line_num, cells) for cells in reader)
+    )
+    return ((n, [cell.strip() for cell in cells]) for n, cells in rows if "".join(cells).strip())
+
+
+def _cell(cells: Sequence[str], column: int) -> str:
+    return cells[column] if column < len(cells) else ""
+
+
+def _fit(table: Table, column: int, names: Names) -> tuple[int, bool]:
+    """How many files the column names. Row numbers may fit too, so whole names come first."""
+    cells = [_cell(cells, column) for _, cells in table]
+    return len(set(filter(None, map(names.find, cells)))), any(map(image_formats.by_name, cells))
+
+
+def _sample(table: Table) -> Table:
+    return table[:: 1 + len(table) // SAMPLED_ROWS]
+
+
+def _table(path: str, images: Names) -> Table:
+    text, best, most = _text(path), Table(), 0
+    for separator in ("\t", ",", ";", "|", " "):
+        if separator not in text or (separator == " " and most):
+            continue
+        try:
+            table = list(_rows(text, separator, images))
+        except csv.Error:
+            continue
+        wide = [row for row in _sample(table) if row[1][1:]]
+        found = sum(any(map(images.find, cells)) for _, cells in wide)
+        best, most = (table, found) if found > most else (best, most)
+    if not best:
+        raise PerfsuiteError(
+            f"no row of {path} has an image's name and something more; give each row the path "
+            "within the folder of images, and its label"
+        )
+    return best
+
+
+def _only_or_named(
+    path: str, table: Table, columns: Mapping[int, str], named: str | None
+) -> int | None:
+    """The column of labels, among those that are left."""
+    if named:
+        chosen = [n for n in columns if named.casefold() in (columns[n].casefold(), str(n + 1))]
+    else:
+        chosen = [n for n in columns if columns[n].casefold() == "label"]
+        chosen = chosen or [n for n in columns if _LABEL.fullmatch(columns[n])]
+        chosen = chosen or [
+            n for n in columns if not (any(columns.values()) and _ID.fullmatch(columns[n]))
+        ]
+    values = {tuple(_cell(cells, n) for n in chosen) for _, cells in table}
+    # A class's number and its name say the same, and then the number is the label.
+    if chosen and all(
+        len({value[n] for value in values}) == len(values) for n in range(len(chosen))
+    ):
+        return max(chosen, key=lambda n: _cell(table[0][1], n).isdecimal())
+    if not (chosen or named):
+        return None
+    listed = ", ".join(columns[n] or str(n + 1) for n in columns)
+    raise PerfsuiteError(
+        f"it is unclear which column of {path} has the labels; name one of {listed} with "
+        "--label-column"
+    )
+
+
+def read(path: str, images: Names, partners: Names | None, label_column: str | None) -> list[Row]:
+    """The columns are known by what they hold, and by the header where that leaves a choice."""
+    table = _table(path, images)
+    first = next(
+        n
+        for n, (_, cells) in enumerate(table)
+        if cells[1:] and any(images.find(cell) or image_formats.by_name(cell) for cell in cells)
+    )
+    width, rows = max(len(cells) for _, cells in table[first:]), table[first:]
+    header = table[first - 1][1] if first and len(table[first - 1][1]) >= len(rows[0][1]) else []
+    columns, sample = {n: _cell(header, n) for n in range(width)}, _sample(rows)
+
+    def take(names: Names, *, is_partner: bool) -> tuple[int, int]:
+        fits = {
+            n: (*_fit(sample, n, names), bool(_PARTNER.search(columns[n])) == is_partner)
+            for n in columns
+        }
+        return (best := max(fits, key=fits.__getitem__)), fits[best][0]
+
+    image, count = take(images, is_partner=False)
+    del columns[image]
+    partner, paired = take(partners, is_partner=True) if partners else (0, 0)
+    has_partners = 2 * paired > count
+    if has_partners:
+        del columns[partner]
+    split = next((n for n in columns if _SPLIT.fullmatch(columns[n])), None)
+    columns = {n: name for n, name in columns.items() if n != split}
+    if has_partners and not label_column:
+        columns = {n: name for n, name in columns.items() if _LABEL.fullmatch(name)}
+    label = _only_or_named(path, rows, columns, label_column)
+    if label is None and not has_partners and split is None:
+        raise PerfsuiteError(f"{path} has no column of labels; name it with --label-column")
+    chosen = (partner if has_partners else None, label, split)
+    return [
+        Row(line, _cell(cells, image), *(None if n is None else _cell(cells, n) for n in chosen))
+        for line, cells in rows
+        if cells != header
+    ]

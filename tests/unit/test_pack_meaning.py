@@ -1,0 +1,411 @@
+"""What the printed code yields is what a person who looks at the files would expect."""
+
+import json
+import shutil
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+from pydicom import Dataset, uid
+
+from perfsuite import testing
+from perfsuite.packing import classes
+
+
+@pytest.fixture
+def pack(cli, tmp_path, monkeypatch):
+    """The names that the printed code defines, with the records as `rows`, or else the refusal."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words):
+        shutil.rmtree("out", ignore_errors=True)
+        code, printed = cli("pack", "i", "out", *words)
+        if code:
+            return printed
+        exec((names := json.loads(Path("out/manifest.json").read_text()))["code"], names)
+        sets = names.get("datasets", {"": names["dataset"]}).values()
+        names["rows"] = {
+            row["name"].decode(): row for found in sets for row in found.as_numpy_iterator()
+        }
+        assert cli("check", "records", "out", "--source", "i")[0] == 0
+        return names
+
+    return run
+
+
+def save(path, pixels=None, palette=None, turn=None):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    noise = np.random.default_rng(list(path.encode())).integers(256, size=(12, 16, 3), dtype="u1")
+    picture, exif = Image.fromarray(noise if pixels is None else pixels), Image.Exif()
+    if palette:
+        picture.putpalette(palette)
+    if turn:
+        exif[0x0112] = turn
+    picture.save(path, exif=exif)
+    return np.asarray(picture)
+
+
+def box(value=1, place=np.s_[:4, :4], size=(12, 16)):
+    (ids := np.zeros(size, "u1"))[place] = value
+    return ids
+
+
+def column(found, key):
+    return {name: row[key].tolist() for name, row in found["rows"].items()}
+
+
+@pytest.mark.parametrize(
+    ("names", "places"),
+    [
+        ("Training/a/1 Testing/b/1", "Training:a Testing:b"),
+        ("set/train/a/1 set/val/a/1", "train:a val:a"),
+        (
+            "seg_train/seg_train/a/1 seg_test/seg_test/a/1 seg_pred/seg_pred/1",
+            "seg_train:a seg_test:a seg_pred:",
+        ),
+        ("a/train/1 a/test/1 b/train/1", "train:a test:a train:b"),
+        ("train/images/1 val2017/images/1", "train: val2017:"),
+        ("bus/1 train/1 truck/1", ":bus :train :truck"),
+        ("pets/cat/1 pets/dog/x/1", ":cat :dog"),
+    ],
+)
+def test_splits_and_classes_by_their_folders(names, places):
+    found = classes.by_folder(names.split()).values()
+
+    assert [f"{place.split}:{place.name}" for place in found] == places.split()
+
+
+def test_each_split_has_its_shards_and_all_share_one_class_list(pack):
+    for name in ("Training/ant", "Training/bee", "Training/wasp", "val/Wasp", "test"):
+        save(f"i/{name}/1.png")
+
+    found = pack()
+
+    assert (found["classes"], found["splits"]) == (
+        ["Wasp", "ant", "bee"],
+        {"Training": 3, "val": 1, "test": 1},
+    )
+    labels = column(found, "label")
+    assert (labels["val/Wasp/1.png"], labels["test/1.png"]) == (labels["Training/wasp/1.png"], -1)
+    assert sum(1 for _ in found["dataset"]) == 3
+    testing.assert_disjoint(*found["datasets"].values())
+
+
+def test_numbered_folders_keep_their_numbers(pack):
+    for number in (1, 2, 10):
+        save(f"i/{number}/a.png")
+
+    found = pack()
+
+    assert column(found, "label") == {"1/a.png": 1, "2/a.png": 2, "10/a.png": 10}
+    assert found["classes"][10] == "10"
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "webp"])
+def test_every_turn_is_applied_as_a_viewer_does(pack, suffix):
+    shown = {}
+    for turn in range(1, 9):
+        save(f"i/{turn}.{suffix}", turn=turn)
+        with Image.open(f"i/{turn}.{suffix}") as picture:
+            shown[f"{turn}.{suffix}"] = np.asarray(ImageOps.exif_transpose(picture)).tolist()
+
+    assert column(pack(), "image") == shown
+
+
+def test_a_16_bit_tiff_is_turned_once(pack):
+    pixels = save("i/a.tif", np.arange(12, dtype="u2").reshape(3, 4) * 5000, turn=6)
+
+    assert np.array_equal(pack()["rows"]["a.tif"]["image"][..., 0], np.rot90(pixels, -1))
+
+
+def test_a_mask_lies_on_its_object_whether_it_was_drawn_upright_or_as_stored(pack):
+    for name in ("upright", "stored"):
+        save(f"i/{name}.jpg", box(255), turn=6)
+    save("m/upright.png", np.rot90(box(), -1))
+    save("m/stored.png", box())
+
+    for row in pack("--masks", "m")["rows"].values():
+        assert row["image"][row["target"] > 0].min() > 200
+
+
+RED, GREEN, BLACK = [128, 0, 0], [0, 128, 0], [0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("masks", "ids"),
+    [
+        ([(1, BLACK + RED + GREEN), (2, BLACK + RED + GREEN)], [1, 2]),
+        ([(1, BLACK + RED + GREEN), (1, BLACK + GREEN + RED)], [2, 1]),
+        ([(1, BLACK + RED), (2, BLACK + GREEN + RED)], [1, 1]),
+        ([(1, None), (255, None)], [1, 1]),
+        ([(255, None), (1, [0, 0, 0, 255, 255, 255])], [255, 255]),
+        ([([1, 1, 255, 255], None), (255, None)], [255, 255]),
+    ],
+    ids=["one_palette", "swapped", "renumbered", "1_and_255", "optimised_grey", "255_is_void"],
+)
+def test_a_class_has_one_id_in_every_mask(pack, masks, ids):
+    for number, (value, palette) in enumerate(masks):
+        save(f"i/{number}.png"), save(f"m/{number}.png", box(value), palette)
+
+    rows = pack("--masks", "m")["rows"]
+
+    assert [rows[name]["target"].max() for name in sorted(rows)] == ids
+
+
+def test_masks_with_blended_colours_are_refused(pack):
+    save("i/a.png"), save("m/a.png")
+
+    assert "no classes" in pack("--masks", "m")
+
+
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [
+        ("{}.png", "{}_mask.png"),
+        ("{}.jpg", "{}.png"),
+        ("train/images/{}.png", "train/masks/{}.png"),
+        ("train/{}.png", "trainannot/{}.png"),
+    ],
+)
+def test_masks_beside_their_images(pack, image, mask):
+    for number in (1, 2):
+        save("i/" + image.format(number)), save("i/" + mask.format(number), box(number))
+
+    rows = pack("--masks", "i")["rows"]
+
+    assert {name: row["target"].max() for name, row in rows.items()} == {
+        image.format(n): n for n in (1, 2)
+    }
+    assert "jpg" in image or "--masks i" in pack()
+
+
+def test_a_second_mask_is_merged_unless_it_contradicts_the_first(pack):
+    (
+        save("i/a (1).png"),
+        save("i/a (1)_mask.png", box()),
+        save("i/a (1)_mask_1.png", box(2, np.s_[-2:])),
+    )
+    merged = pack("--masks", "i")["rows"]["a (1).png"]["target"][..., 0]
+    save("i/a (1)_mask_1.png", box(2))
+
+    assert np.array_equal(merged, box() + box(2, np.s_[-2:]))
+    assert "overlaps" in pack("--masks", "i")
+
+
+def test_files_keep_their_own_bytes(pack):
+    for suffix in ("jpg", "png", "bmp"):
+        save(f"i/a.{suffix}")
+
+    pack()
+
+    stored = next(Path("out").glob("*.tfrecord*")).read_bytes()
+    assert all(path.read_bytes() in stored for path in Path("i").iterdir())
+
+
+LISTS = {
+    "csv": "file,label\nsub/a b.png,cat\n고양이.png,big dog\n",
+    "excel": (
+        "\ufeffOur photos\r\n\r\nNo;Class;Path\r\n1;cat;SUB\\a b.PNG\r\n;;\r\n2;big "
+        "dog;고양이.png\r\n"
+    ),
+    "ids": "id\tbreed\na b\tcat\n고양이\tbig dog\n",
+    "lines": "./sub/a b.png cat\n/data/i/고양이.png  big dog\n",
+    "pandas": ',file,width,label\n0,"sub/a b.png",16,cat\n1,고양이.png,16,big dog\n',
+}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("text", LISTS.values(), ids=LISTS)
+def test_lists_as_people_save_them(pack, text, encoding):
+    save("i/sub/a b.png"), save("i/고양이.png")
+    Path("list").write_bytes(
+        (text if encoding == "utf-8" else text.lstrip("\ufeff")).encode(encoding)
+    )
+
+    found = pack("--labels", "list")
+
+    assert (found["classes"], column(found, "label")) == (
+        ["big dog", "cat"],
+        {"sub/a b.png": 1, "고양이.png": 0},
+    )
+
+
+def test_a_list_keeps_its_numbers_and_gives_the_splits(pack):
+    save("i/0.png"), save("i/1.png"), save("i/2.png")
+    Path("list").write_text("label,image,split\n1,0.png,train\n0,1.png,Train\n7,2.png,test")
+
+    found = pack("--labels", "list")
+
+    assert (column(found, "label"), found["splits"]) == (
+        {"0.png": 1, "1.png": 0, "2.png": 7},
+        {"train": 2, "test": 1},
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("a.png,1", "does not list it"),
+        ("a.png,1\nb.png,2\nc.png,3", "line 3 has 'c.png'"),
+        ("a.png,1\nb.png,", "empty cell"),
+        ("a.png,1\nb.png,2\na.png,2", "disagree"),
+        ("a.png,0.5\nb.png,2", "no class"),
+        ("file,age,sex\na.png,1,f\nb.png,2,f", "--label-column"),
+        ("a.png,b.png\nb.png,a.png", "--targets"),
+        ("x.png,1", "no row"),
+    ],
+)
+def test_a_list_that_cannot_be_trusted_is_refused(pack, text, words):
+    save("i/a.png"), save("i/b.png")
+    Path("list").write_text(text)
+
+    assert words in pack("--labels", "list")
+
+
+@pytest.mark.parametrize(
+    ("image", "target", "listed"),
+    [
+        ("i/{}x2.png", "t/{}.png", False),
+        ("i/in_{}.png", "t/z{}.png", True),
+        ("i/in_{}.png", "i/z{}.png", True),
+    ],
+)
+def test_targets_are_images_of_their_own_size(pack, image, target, listed):
+    wanted, lines = {}, ["img_id,input_img,label_img"]
+    for number in range(3):
+        large = save(image.format(number)).repeat(2, 0).repeat(2, 1)
+        wanted[image.format(number)[2:]] = save(target.format(number), large).tolist()
+        lines.append(f"{number},{image.format(number)[2:]},{target.format(number)[2:]}")
+    Path("list").write_text("\n".join(lines))
+
+    found = pack("--targets", target[0], *("--labels", "list") * listed)
+
+    assert (column(found, "target"), set(column(found, "label").values())) == (wanted, {-1})
+
+
+def scan(path, pixels, photometric="MONOCHROME2", bits=16, **fields):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    data = Dataset()
+    data.SOPClassUID, data.SOPInstanceUID = uid.CTImageStorage, uid.generate_uid()
+    data.set_pixel_data(pixels, photometric, bits)
+    data.update(fields)
+    data.save_as(path, enforce_file_format=True)
+
+
+def series(folder, number, depths=(5, -5, 0, 2.5, -2.5)):
+    for name, depth in enumerate(depths):
+        fields = {
+            "ImagePositionPatient": [0, 0, depth],
+            "PixelSpacing": [0.5, 0.7],
+            "RescaleIntercept": 2 * depth,
+        }
+        scan(
+            f"{folder}/{number}-{name}",
+            np.full((4, 6), 100, "i2"),
+            SeriesInstanceUID=f"1.{number}",
+            **fields,
+        )
+
+
+def test_monochrome1_is_inverted(pack):
+    pixels = box(200).astype("u2") * 20
+    scan("i/a.dcm", pixels, bits=12), scan("i/b.dcm", 4095 - pixels, "MONOCHROME1", 12)
+
+    assert list(column(pack(), "image").values()) == [pixels[None, ..., None].tolist()] * 2
+
+
+def test_what_names_the_patient_is_packed_only_on_request(pack):
+    (
+        scan("i/a.dcm", box().astype("u2"), BurnedInAnnotation="YES"),
+        scan("i/b.dcm", box().astype("u2")),
+    )
+    Path("i/a.json").write_text('{"PatientPosition": "HFS", "PatientName": ""}')
+    Path("i/b.json").write_text('{"study": [{"patient_name": "Kim"}]}')
+
+    refusal = pack("--metadata", "i")
+
+    assert ("i/a.dcm" in refusal, "'patient_name'" in refusal, "Kim" in refusal) == (
+        True,
+        True,
+        False,
+    )
+    assert len(pack("--metadata", "i", "--patient-details")["rows"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("place", "words"), [("i/{}/points.json", ()), ("j/{}.json", ("--metadata", "j"))]
+)
+def test_a_series_is_one_volume_in_order_with_its_spacing_and_keypoints(pack, place, words):
+    Path("j").mkdir()
+    for number, points in enumerate(([[1, 2, 3]], {"nose": {"x": 1, "y": 2, "z": 3}})):
+        series(f"i/case{number}", number)
+        Path(place.format(f"case{number}")).write_text(json.dumps({"keypoints": points}))
+
+    found = pack(*words)
+
+    assert sorted(found["rows"]) == ["case0", "case1"]
+    for row in found["rows"].values():
+        assert (row["image"].shape, row["image"][:, 0, 0, 0].tolist()) == (
+            (5, 4, 6, 1),
+            [90, 95, 100, 105, 110],
+        )
+        assert (row["spacing"].tolist(), row["keypoints"].tolist()) == (
+            pytest.approx([2.5, 0.5, 0.7]),
+            [[1, 2, 3]],
+        )
+    assert [part.shape for part in next(iter(found["batches"]))] == [(1, 5, 4, 6, 1), (1, 1, 3)]
+
+
+def test_two_series_in_a_folder_and_one_that_lacks_a_slice(pack):
+    series("i", 1), series("i", 2, (0, 1))
+    whole = pack()["rows"]
+    Path("i/1-2").unlink()
+
+    assert sorted(len(row["image"]) for row in whole.values()) == [2, 5]
+    assert "some may be missing" in pack()
+    assert len(pack("--slices")["rows"]) == 6
+
+
+@pytest.mark.parametrize("task", ["classes", "masks", "targets"])
+def test_a_keras_model_learns_from_the_batches(pack, task):
+    for number in range(40):
+        ids = box(255, np.s_[: 4 + 12 * (number % 2)], (16, 16 + 4 * (number % 3 == 0)))
+        save(f"i/{number % 2}/{number}.png", np.dstack([ids] * 3) if number % 5 else ids)
+        save(
+            f"t/{number % 2}/{number}.png",
+            ids.repeat(2, 0).repeat(2, 1) if task == "targets" else ids,
+        )
+    found = pack(*([] if task == "classes" else [f"--{task}", "t"]))
+    layers, classify = keras.layers, keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    ends = {
+        "classes": [layers.GlobalAveragePooling2D()],
+        "masks": [],
+        "targets": [layers.UpSampling2D()],
+    }
+    model = keras.Sequential(
+        [layers.Conv2D(2 - (task == "targets"), 1, kernel_initializer="zeros"), *ends[task]]
+    )
+    model.compile(
+        keras.optimizers.Adam(0.1), "mse" if task == "targets" else classify, jit_compile=False
+    )
+
+    losses = model.fit(found["batches"], epochs=12, shuffle=False, verbose=0).history["loss"]
+
+    assert losses[-1] < losses[0] / 2
+    firsts = [next(iter(found["batches"]))[0].numpy().tobytes() for _ in range(2)]
+    assert firsts[0] != firsts[1]
+
+
+def test_the_assertions_hold_on_packs_own_datasets(pack, triples):
+    Path("images").rename("i")
+    found = pack("--masks", "masks", "--metadata", "meta")
+    truth = [(image, int(Path(name).stem) % 2) for name, (image, _) in triples.items()]
+
+    testing.assert_each_once(found["dataset"], 12)
+    testing.assert_each_once(found["batches"], 12)
+    testing.assert_labels_match(found["dataset"], truth)
+    testing.assert_disjoint(found["dataset"].take(6), found["dataset"].skip(6))
+    with pytest.raises(AssertionError, match="another's label"):
+        testing.assert_labels_match(found["dataset"], [(image, 0) for image, _ in truth])
