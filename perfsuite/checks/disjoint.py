@@ -3,8 +3,9 @@
 import hashlib
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ import tensorflow as tf
 
 from perfsuite.checks import pipelines, splits
 from perfsuite.errors import PerfsuiteError
-from perfsuite.readers import augmentation, datasets
+from perfsuite.readers import augmentation, datasets, image_formats
 from perfsuite.readers.datasets import Key
+from perfsuite.readers.examples import Record
 from perfsuite.results.finding import Finding
 
 NEW_SHARE = 0.25
@@ -26,29 +28,69 @@ _HIDDEN = (
 )
 
 
+@dataclass(frozen=True)
+class _Stage:
+    form: object
+    images: set[Any]
+    is_exact: bool
+
+
+def _encoded(value: bytes) -> bytes | None:
+    """The image file that a path, a serialised record or the file's own bytes stand for."""
+    if image_formats.by_content(value):
+        return value
+    with suppress(OSError, ValueError):
+        return Path(os.fsdecode(value)).read_bytes()
+    record = Record.parse(value)
+    return record.values[name][0] if (name := record.main_image()) else None
+
+
 def _content(image: Any) -> tuple[object, Any] | None:
-    """Its form and its identity. A number may index another array in each split, so it has none."""
+    """Its form and its identity. A number or a bare name may mean another image in each split."""
     if isinstance(image, bytes | str):
-        with suppress(OSError, ValueError):
-            return "file", hashlib.sha256(Path(os.fsdecode(image)).read_bytes()).hexdigest()[:20]
-        return "text", datasets.identity(image)
-    if isinstance(image, dict) or not np.ndim(image):
+        data = _encoded(os.fsencode(image))
+        return ("file", hashlib.sha256(data).hexdigest()[:20]) if data else None
+    if (
+        isinstance(image, dict)
+        or not (array := np.asarray(image)).ndim
+        or array.dtype.kind not in "uif"
+    ):
         return None
-    return (np.asarray(image).dtype.name, np.ndim(image)), datasets.identity(image)
+    # 8-bit pixels are the same whether they run to 255 or to 1.
+    levels = array * (255.0 if array.dtype.kind == "f" and array.max(initial=0) <= 1 else 1)
+    if np.abs(levels - np.rint(levels)).max(initial=0) < 1e-3:
+        return ("levels", array.ndim), datasets.identity(np.rint(levels))
+    return (array.dtype.name, array.ndim), datasets.identity(array)
 
 
-def _before_augmentation(
+def _stages(
     views: augmentation.Views, split: Any, epochs: int, batched: bool | None
-) -> list[tuple[object, set[Any]]]:
-    """At each stage, the images' form and their identities."""
-    found: list[tuple[object, set[Any]]] = []
-    for view in views.of(split) if isinstance(split, tf.data.Dataset) else [split]:
+) -> Iterator[_Stage]:
+    for view, is_exact in (
+        views.of(split) if isinstance(split, tf.data.Dataset) else [(split, True)]
+    ):
         by_form: dict[object, set[Any]] = {}
         records = (r for _ in range(epochs) for r in datasets.records(view, batched=batched))
         for form, identity in filter(None, (_content(datasets.image_of(r)) for r in records)):
             by_form.setdefault(form, set()).add(identity)
-        found += by_form.items()
-    return found
+        yield from (_Stage(form, images, is_exact) for form, images in by_form.items())
+
+
+def _shared(first: Sequence[_Stage], second: Sequence[_Stage], *, is_hidden: bool) -> list[Finding]:
+    alike = [(a, b) for a, b in itertools.product(first, second) if a.form == b.form]
+    sharing = [(a, b) for a, b in alike if not a.images.isdisjoint(b.images)]
+    for ours, theirs in sharing:
+        if ours.is_exact and theirs.is_exact:
+            return splits.check_disjoint(ours.images, theirs.images)
+    is_shown = any(a.is_exact and b.is_exact for a, b in alike) or (alike and not sharing)
+    if is_hidden and not is_shown:
+        raise PerfsuiteError(_HIDDEN)
+    return []
+
+
+def _last_form(split: Any, batched: bool | None) -> object:
+    image = datasets.image_of(next(datasets.records(split, batched=batched)))
+    return np.asarray(image).dtype.kind, np.shape(image)
 
 
 def _varies(split: Any, epochs: Sequence[set[Any]]) -> bool:
@@ -75,14 +117,14 @@ def check_apart(
     if any(map(_varies, parts, by_epoch)):
         raise PerfsuiteError(_HIDDEN)
     augmented = [isinstance(p, tf.data.Dataset) and augmentation.is_augmented(p) for p in parts]
-    if not any(augmented):
+    if not any(augmented) and len({_last_form(part, batched) for part in parts}) == 1:
         return []
     views = augmentation.Views()
-    before = [_before_augmentation(views, part, epochs, batched) for part in parts]
-    for first, second in itertools.combinations(range(len(parts)), 2):
-        stages = itertools.product(before[first], before[second])
-        alike = [(ours, theirs) for (form, ours), (other, theirs) in stages if form == other]
-        if not alike and (augmented[first] or augmented[second]):
-            raise PerfsuiteError(_HIDDEN)
-        found += [finding for pair in alike for finding in splits.check_disjoint(*pair)][:1]
-    return found
+    stages = [list(_stages(views, part, epochs, batched)) for part in parts]
+    return [
+        finding
+        for first, second in itertools.combinations(range(len(parts)), 2)
+        for finding in _shared(
+            stages[first], stages[second], is_hidden=augmented[first] or augmented[second]
+        )
+    ]

@@ -25,7 +25,6 @@ class Mask:
     ids: bytes = b""
     """Packed uint32, because a tuple of numbers for each mask would take ten times the memory."""
     solid: bytes = b""
-    """The ids that fill a 2x2 block somewhere, as ids blended along an edge do not."""
 
 
 def _unpacked(ids: bytes) -> list[int]:
@@ -63,16 +62,21 @@ def _distinct(values: Array) -> bytes:
     return found[:MAX_IDS].astype(np.uint32).tobytes()
 
 
+def solid_ids(ids: Array) -> Array:
+    """Those that fill a 2x2 block somewhere, as ids blended along an edge do not."""
+    corner = ids[1:, 1:]
+    solid = corner[(corner == ids[:-1, 1:]) & (corner == ids[1:, :-1]) & (corner == ids[:-1, :-1])]
+    return np.flatnonzero(np.bincount(solid)) if ids.dtype == np.uint8 else np.unique(solid)
+
+
 def read_mask(path: str) -> Mask:
     findings: list[Finding] = []
     try:
         ids = class_ids(path, image_files.read(path), findings)
     except BadImageError as error:
         return Mask(path, [error.at(path)])
-    corner = ids[1:, 1:]
-    solid = corner[(corner == ids[:-1, 1:]) & (corner == ids[1:, :-1]) & (corner == ids[:-1, :-1])]
     size = (ids.shape[1], ids.shape[0])
-    return Mask(path, findings or (), size, _distinct(ids.ravel()), _distinct(solid))
+    return Mask(path, findings or (), size, _distinct(ids.ravel()), _distinct(solid_ids(ids)))
 
 
 def _likely_classes(masks: Sequence[Mask]) -> set[int]:

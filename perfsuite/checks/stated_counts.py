@@ -8,10 +8,11 @@ from typing import Any
 
 from perfsuite.checks.examples import Contents
 from perfsuite.readers import storage
-from perfsuite.readers.folders import Note
+from perfsuite.readers.folders import Note, opening
 from perfsuite.results.finding import Finding
 
 MAX_BYTES = 2**30
+_PACKS_START = b'{\n "format":'
 _USUAL_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 _DEEPEST_TEMPLATE = 2
 """Folders between the metadata and its shards."""
@@ -75,6 +76,10 @@ def find(paths: Sequence[str], given: Sequence[str], note: Note) -> list[Split]:
             try:
                 found += _splits(json.loads(storage.read(source, MAX_BYTES)), source)
             except (OSError, ValueError, RecursionError) as error:
+                if name == "manifest.json" and not _PACKS_START.startswith(
+                    opening(source, len(_PACKS_START))
+                ):
+                    continue
                 message = (
                     f"it cannot be read ({str(error)[:100]}), so the counts were not checked; copy "
                     "it again"

@@ -31,6 +31,13 @@ def pack(
         str | None,
         typer.Option(metavar="NAME", help="The column of --labels to use, by name or number."),
     ] = None,
+    drawn_on: Annotated[
+        str | None,
+        typer.Option(
+            metavar="upright|stored",
+            help="How a photo with an EXIF turn lay when its mask was drawn.",
+        ),
+    ] = None,
     metadata: inspecting.Metadata = None,
     slices: Annotated[
         bool, typer.Option("--slices", help="Pack each DICOM file by itself, and make no volumes.")
@@ -68,7 +75,7 @@ def pack(
     with inspecting.working([images, *others], outputs, scheduler) as (tick, workers):
         from perfsuite.packing import pack as packing
         from perfsuite.packing.items import Folders
-        from perfsuite.packing.records import ENCODINGS, Options
+        from perfsuite.packing.records import DRAWN_ON, ENCODINGS, Options
 
         for output in filter(None, (json, html)):
             if storage.is_within(str(output), out):
@@ -76,7 +83,11 @@ def pack(
         where = Folders(
             images, others[0], others[1], others[2], others[3], label_column, not slices
         )
-        chosen = Options(settings.choice(encoding, ENCODINGS), patient_details)
+        chosen = Options(
+            settings.choice(encoding, ENCODINGS),
+            patient_details,
+            drawn_on and settings.choice(drawn_on, DRAWN_ON),
+        )
         request = packing.Request(where, out, chosen, shards, prefix, seed, skip_bad)
         packed = packing.pack(request, workers, tick)
     sheet = surveys.packed(packed, out)

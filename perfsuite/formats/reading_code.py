@@ -1,5 +1,6 @@
 """The tf.data code that reads a set of shards without perfsuite."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,7 +11,7 @@ from perfsuite.formats.schema import DIMENSIONS, ORIGINAL, Layout, Pictures, pre
 SHUFFLED_BYTES, MOST_SHUFFLED = 2**28, 10_000
 LARGE_RECORD_BYTES = 2**24
 """Left to itself, tf.data would hold so many such records that they fill the memory."""
-LARGEST_SIDE = 512
+LARGEST_SIDE, BATCH_BYTES = 512, 2**28
 _TEXT, _NUMBER = "tf.io.FixedLenFeature([], tf.string)", "tf.io.FixedLenFeature([], tf.int64)"
 _FLOATS = "tf.io.FixedLenSequenceFeature([], tf.float32, True)"
 _OTHERS = {
@@ -149,7 +150,12 @@ def _is_volumes(layout: Layout) -> bool:
     return any(form.frames > 1 for form in layout.images.forms)
 
 
-def _batch_size(pictures: Pictures, images: Pictures) -> list[int]:
+def _has_white(pictures: Pictures) -> bool:
+    """Whether the top of its type's range is white, as in a photo and unlike in a measurement."""
+    return not pictures.has_dicom and set(pictures.all("dtype")) <= {"uint8", "uint16"}
+
+
+def _fed_size(pictures: Pictures, images: Pictures) -> list[int]:
     """Images of several sizes get their usual one, within a limit. Targets keep their scale."""
     scale = 1 if images.has_one_size else min(1, LARGEST_SIDE / max(images.usual_size))
     sides = zip(pictures.usual_size, images.usual_size, strict=True)
@@ -164,10 +170,11 @@ def _for_model(role: str, pictures: Pictures, layout: Layout) -> str:
     if is_mask:
         value = f"tf.cast({value}, tf.int32)" + " // 255" * (set(layout.mask_ids) - {0} == {255})
     elif not pictures.has_dicom:
-        value = f"tf.image.convert_image_dtype({value}, tf.float32)"
+        scaling = "tf.image.convert_image_dtype" if _has_white(pictures) else "tf.cast"
+        value = f"{scaling}({value}, tf.float32)"
     if _is_volumes(layout):
         return value
-    size = _batch_size(pictures, images)
+    size = _fed_size(pictures, images)
     if images.has_one_size and pictures.has_one_size:
         return f"tf.ensure_shape({value}, {[*size, pictures.channels]})"
     how = '"nearest"' if is_mask else "antialias=True"
@@ -181,7 +188,7 @@ def _example(layout: Layout) -> list[str]:
     elif "keypoints" in layout.features or layout.has_labels:
         answer = _found("keypoints" if "keypoints" in layout.features else "label")
     lines.append(f"return image, {answer}" if answer else "return image")
-    values = "real values" if layout.images.has_dicom else "values from 0 to 1"
+    values = "values from 0 to 1" if _has_white(layout.images) else "its own values"
     return ["def example(found):", *_indented([f"# What the model is fed, with {values}.", *lines])]
 
 
@@ -191,7 +198,9 @@ def _pipelines(layout: Layout) -> list[str]:
     is_large = _is_volumes(layout) or layout.record_bytes > LARGE_RECORD_BYTES
     ahead = "1" if is_large else "tf.data.AUTOTUNE"
     shuffled = max(2, min(MOST_SHUFFLED, int(SHUFFLED_BYTES / max(1, layout.record_bytes))))
-    counts = bool(layout.counts)
+    fed_bytes = 4 * layout.images.channels * math.prod(_fed_size(layout.images, layout.images))
+    is_alone = is_large or "keypoints" in layout.features  # Their numbers may differ.
+    size, counts = 1 if is_alone else max(1, min(32, BATCH_BYTES // fed_bytes)), bool(layout.counts)
     return [
         "def records(files):",
         f"    return {reader}{'' if is_large else ', num_parallel_reads=tf.data.AUTOTUNE'})",
@@ -199,7 +208,7 @@ def _pipelines(layout: Layout) -> list[str]:
         "def read(files):",
         f"    return records(files).map(parse, {ahead}).prefetch({ahead})",
         "",
-        f"def in_batches(files, {'count, ' * counts}size={1 if is_large else 32}):",
+        f"def in_batches(files, {'count, ' * counts}size={size}):",
         "    return (",
         "        records(tf.data.Dataset.from_tensor_slices(files).shuffle(len(files)))",
         *["        .apply(tf.data.experimental.assert_cardinality(count))"] * counts,

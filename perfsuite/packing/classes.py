@@ -1,6 +1,8 @@
 """Splits and classes: from the folders that an image lies in, and from names to numbers."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -26,7 +28,7 @@ class Place:
 
 def kind_of_split(name: str) -> str | None:
     """As `Training`, `val2017`, `seg_test` and `test_set` are."""
-    around = r"(?i)(\w+[-_ ])?({})([-_ ]?(set|data|images?|imgs?|\d+))*"
+    around = r"(?i)(\w+[-_ ])?({})([-_ ]?(set|data|dir|folder|split|images?|imgs?|[ab]|\d+))*"
     return next(
         (kind for kind in _SPLITS if re.fullmatch(around.format(_SPLITS[kind]), name)), None
     )
@@ -48,7 +50,9 @@ def _are_splits(names: Collection[str]) -> bool:
 
 def _level_of_splits(paths: Collection[Sequence[str]]) -> int | None:
     """Splits hold the classes, or else each class holds the splits."""
-    if _are_splits({path[0] for path in paths if path}):
+    tops = {path[0] for path in paths if path}
+    trained = {path[1] for path in paths if path[1:] and kind_of_split(path[0]) == "train"}
+    if _are_splits(tops) or (len(tops) <= 3 and len(trained) > 1):
         return 0
     return (
         1 if all(path[1:] for path in paths) and _are_splits({path[1] for path in paths}) else None
@@ -68,11 +72,26 @@ def by_folder(names: Collection[str]) -> dict[str, Place]:
         if kind_of_split(*tops):
             break
         paths = {name: path[1:] for name, path in paths.items()}
-    level, places = _level_of_splits(paths.values()), {}
-    for name, path in paths.items():
-        split = path[level] if level is not None and path else ""
-        places[name] = Place(split, next((part for part in path if part != split), ""))
-    return places
+    level = _level_of_splits(paths.values())
+    splits = {
+        name: path[level] if level is not None and path else "" for name, path in paths.items()
+    }
+    paths = {name: [part for part in path if part != splits[name]] for name, path in paths.items()}
+    while len(tops := {path[0] for path in paths.values() if path}) == 1 and all(
+        path[1:] for path in paths.values() if path
+    ):
+        paths = {name: path[1:] for name, path in paths.items()}
+    return {name: Place(splits[name], "".join(path[:1])) for name, path in paths.items()}
+
+
+def require_no_splits(names: Collection[str], root: str) -> None:
+    """Classes that are named like splits are splits at another depth, such as those of a copy."""
+    if {"train"} < {kind_of_split(name) for name in names} - {None}:
+        listed = ", ".join(name for name in in_order(names) if kind_of_split(name))
+        raise PerfsuiteError(
+            f"in {root}, {listed} lie where the classes do; name the folder that holds only the "
+            "splits, or give the classes with --labels"
+        )
 
 
 def empty_folders(root: str, places: Mapping[str, Place]) -> set[str]:
@@ -92,43 +111,49 @@ def empty_folders(root: str, places: Mapping[str, Place]) -> set[str]:
 
 def require_single(labels: Collection[str], path: str) -> None:
     """A list may hold measurements, or several classes in a cell, which no label can stand for."""
+    words = {word for label in labels for word in label.casefold().split()}
+    are_combined = len(set(map(str.casefold, labels))) > len(words)
     for label in labels:
         if re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", label):
             raise PerfsuiteError(
                 f"{path} has the label {label}, which is no class; name the column of classes with "
                 "--label-column"
             )
-        if len(parts := re.split(r" *[|;,] *| +", label)) > 1 and all(
-            part in labels for part in parts
-        ):
+        parts = re.split(r" *[|;,] *| +", label)
+        are_classes = all(part in labels or part.isdecimal() for part in parts) or "|" in label
+        if parts[1:] and (are_classes or are_combined):
             raise PerfsuiteError(
-                f"{path} gives an image several classes ({label}), and a record holds one; choose "
-                "one for each"
+                f"{path} gives an image several classes ({label[:60]}), and a record holds one; "
+                "choose one for each"
             )
 
 
 class Numbering:
-    """Names that differ only in letter case are one class. Numbers stand for themselves."""
+    """Numbers stand for themselves, if most classes are numbers. The others follow in order."""
 
-    def __init__(self, names: Collection[str]) -> None:
-        spellings = {name.casefold(): name for name in sorted(names, reverse=True) if name}
-        numbers = {
-            name: int(found[1])
-            for name in spellings
-            if (found := re.fullmatch(r"([0-9]{1,18})(\.0+)?", name))
+    def __init__(self, names: Collection[str], distinct: Collection[str] = ()) -> None:
+        """Names that differ only in letter case are one class, unless they are in `distinct`."""
+        self._distinct = distinct
+        spellings = {self._key(name): name for name in sorted(names, reverse=True) if name}
+        found = {key: re.fullmatch(r"(-?[0-9]{1,18})(\.0+)?", key) for key in spellings}
+        numbers = {key: int(number[1]) for key, number in found.items() if number}
+        numbers = numbers if 2 * len(numbers) > len(spellings) else {}
+        others = sorted(spellings.keys() - numbers.keys(), key=spellings.__getitem__)
+        first = max([-1, *numbers.values()]) + 1
+        self._numbers = numbers | {key: number for number, key in enumerate(others, first)}
+        self._names = {
+            self._numbers[key]: spellings[key] for key in sorted(spellings, reverse=True)
         }
-        if len(numbers) < len(spellings):
-            numbers = {
-                name: n for n, name in enumerate(sorted(spellings, key=spellings.__getitem__))
-            }
-        self._numbers = numbers
-        self._names = {numbers[name]: spellings[name] for name in sorted(spellings, reverse=True)}
+
+    def _key(self, name: str) -> str:
+        is_exact = len(name) == 1 or name in self._distinct
+        return name if is_exact else unicodedata.normalize("NFKC", name).casefold()
 
     def label(self, name: str) -> int:
-        return self._numbers.get(name.casefold(), NO_LABEL)
+        return self._numbers.get(self._key(name), NO_LABEL)
 
     def spelling(self, name: str) -> str:
-        return self._names.get(self.label(name), "")
+        return self._names.get(self.label(name), "") if name else ""
 
     @property
     def classes(self) -> list[str]:
@@ -137,3 +162,9 @@ class Numbering:
             self._names.get(n, "")
             for n in (range(last + 1) if last < MOST_NUMBERED else sorted(self._names))
         ]
+
+
+def side_by_side(places: Collection[Place]) -> set[str]:
+    """The folders that differ only in letter case from another in their split."""
+    counts = Counter((place.split, place.name.casefold()) for place in set(places))
+    return {place.name for place in places if counts[place.split, place.name.casefold()] > 1}

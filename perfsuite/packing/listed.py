@@ -1,7 +1,9 @@
 """What `--labels` says of each image: its class, its split, and its mask or target."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 
 from perfsuite.errors import PerfsuiteError
 from perfsuite.packing import classes
@@ -44,7 +46,11 @@ def read(
     """`others` are the masks or the targets."""
     by_name = {group.name: group for group in groups}
     files = {pairing.within(file, where.images): g.name for g in groups for file in g.files}
-    images, folder = Names(files | {name: name for name in by_name}), where.targets or where.masks
+    above = [(str(p), g.name) for g in groups if g.series for p in PurePosixPath(g.name).parents]
+    sharing = Counter(place for place, _ in above)
+    own_folders = {place: name for place, name in above if sharing[place] == 1}
+    images = Names(own_folders | files | {name: name for name in by_name})
+    folder = where.targets or where.masks
     partners = Names({pairing.within(file, folder): file for file in others}) if folder else None
     listed, faulty = Listed(), dict[str, str]()
     for row in label_lists.read(path, images, partners, where.label_column):

@@ -15,6 +15,7 @@ from perfsuite.results.finding import Finding
 
 MOST_COLOURS = 64
 """More than this are blended edges, or no classes at all."""
+BLENDED_VALUES = 4
 GREY = 0x010101
 
 Kind = Literal["grey", "palette", "colour"]
@@ -65,6 +66,13 @@ def _entries(path: str) -> frozenset[Entry]:
         if values.dtype == np.uint8
         else np.unique(values)[: masks.MAX_IDS]
     )
+    if stored.kind == "grey" and len(used) > BLENDED_VALUES and 200 <= used.max() <= 255:
+        solid = masks.solid_ids(stored.values)
+        if len(used) - len(solid) > max(BLENDED_VALUES, len(solid)):
+            raise PerfsuiteError(
+                f"{path} has {len(used)} values, most of them only along edges, so those are no "
+                "classes; export the masks without smoothing, or pass them as --targets"
+            )
     pairs = zip(used.astype(int).tolist(), stored.colours(used).tolist(), strict=True)
     return frozenset((stored.kind, value, colour) for value, colour in pairs)
 
@@ -129,4 +137,14 @@ def agree(found: Iterable[tuple[str, frozenset[Entry]]]) -> Ids:
     }
     if objects - {frozenset()} == {frozenset({1}), frozenset({255})}:
         return Ids(by_grey, is_binary=True, used=(0, 1))
+    # Where 255 means "ignore", some mask has it beside a class.
+    has_void = any(255 in ids and min(ids) < 128 for ids in objects)
+    if {frozenset({1}), frozenset({255})} <= objects and not has_void:
+        odd = first_paths[
+            max(first_paths, key=lambda own: len({v for _, v, _ in own} - {0, 1, 255}))
+        ]
+        raise PerfsuiteError(
+            f"some masks mark their object with 1 and others with 255, and {odd} has yet another "
+            "value; give every mask the same ids"
+        )
     return Ids(by_grey, used=tuple(sorted(frozenset[int]().union(*objects))))

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ _PATIENT = re.compile(
 )
 """Of a key without its punctuation. DICOM's group 0010 is the patient's."""
 _KEYPOINTS = re.compile(r"(key)?points|landmarks")
+_DEPTHS = ("z", "slice", "sliceindex", "frame")
+_GEOMETRY = re.compile(r"spacing|origin|size|shape|direction|orientation|affine|window|box")
 _NO_POINTS = "its keypoints are not points of two or three numbers; list them as [[x, y, z], ...]"
 
 
@@ -40,26 +43,35 @@ def _point(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     by_key = {_plain(key): part for key, part in value.items()}
-    axes = [by_key[axis] for axis in "xyz" if axis in by_key]
+    depth = next((key for key in _DEPTHS if key in by_key), "z")
+    axes = [by_key[axis] for axis in ("x", "y", depth) if axis in by_key]
     return axes or next((part for part in value.values() if isinstance(part, list)), [])
 
 
+def _points(value: Any) -> list[Any]:
+    """Points that have names come in the order of those, so that every file has the same."""
+    if isinstance(value, dict) and not {"x", "y"} <= set(map(_plain, value)):
+        return [_point(value[name]) for name in sorted(value)]
+    return [_point(value)] if isinstance(value, dict) else list(map(_point, value))
+
+
 def _keypoints(document: Any) -> Features:
-    """In the file's own order, axes and units."""
+    """In the file's own axes and units."""
     named = [value for key, value in _entries(document) if _KEYPOINTS.fullmatch(_plain(key))]
-    listed = named or [document]
-    try:
-        found = [
-            _point(p)
-            for value in listed
-            for p in (value.values() if isinstance(value, dict) else value)
-        ]
-        points = np.array(found, np.float32)
-        points = points.reshape(-1, 3) if named and points.ndim == 1 else points
-        if points.ndim == 2 and points.shape[1] in (2, 3):
+    if (
+        not named
+        and isinstance(document, dict)
+        and any(map(_GEOMETRY.search, map(_plain, document)))
+    ):
+        return {}
+    with suppress(TypeError, ValueError, OverflowError):
+        points = np.array(
+            [point for value in named or [document] for point in _points(value)], np.float32
+        )
+        if named and points.ndim == 1 and (not len(points) or len(points) % 6):
+            points = points.reshape(-1, 2 if len(points) % 3 else 3)
+        if points.ndim == 2 and points.shape[1] in (2, 3) and np.isfinite(points).all():
             return {"keypoints": points.ravel().tolist(), "keypoint_axes": [points.shape[1]]}
-    except (TypeError, ValueError, OverflowError):
-        pass
     if named:
         raise BadImageError("keypoints", _NO_POINTS)
     return {}

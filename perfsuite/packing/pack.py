@@ -260,6 +260,8 @@ def _pack(request: Request, workers: Workers, tick: Tick) -> Packed:
             f"{masks[0]} and {len(masks) - 1} more seem to be masks of the other images; pack "
             f"them as such with --masks {shlex.quote(request.where.images)}, or move them away"
         )
+    if not request.where.labels:
+        classes.require_no_splits(sources.classes, request.where.images)
     findings = list(sources.findings)
 
     def is_blocked() -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import PurePosixPath
 
 from perfsuite.packing.volumes import Group
@@ -58,27 +58,35 @@ def by_name(
     }
 
 
-def _without_quality(paths: Sequence[str], root: str) -> dict[str, str]:
-    """By a name without words such as `noisy` or `x4`, the one file that has it."""
-    names = {
-        path: str(PurePosixPath(pairing.within(path, root).casefold()).with_suffix(""))
-        for path in paths
-    }
+def _without_quality(name: PurePosixPath) -> str:
+    return re.sub(r"[-_ ]+", "_", _QUALITY.sub("", str(name))).strip("_/")
+
+
+def _by_split_and_stem(name: PurePosixPath) -> str:
+    """For folders such as `DIV2K_train_LR_bicubic/X4` and `DIV2K_train_HR`."""
+    split = re.findall("train|val|test", str(name.parent))
+    return f"{split}{_without_quality(PurePosixPath(name.name))}" if split else str(name)
+
+
+def _unique(
+    paths: Iterable[str], root: str, key_of: Callable[[PurePosixPath], str]
+) -> dict[str, str]:
     keys = {
-        path: re.sub(r"[-_ ]+", "_", _QUALITY.sub("", name)).strip("_/")
-        for path, name in names.items()
+        p: key_of(PurePosixPath(pairing.within(p, root).casefold()).with_suffix("")) for p in paths
     }
     counts = Counter(keys.values())
     return {key: path for path, key in keys.items() if counts[key] == 1}
 
 
 def targets(images: list[str], root: str, others: list[str], folder: str, note: Note) -> Partners:
-    sources, wanted = _without_quality(images, root), _without_quality(others, folder)
-    found: Partners = {sources[key]: (wanted[key],) for key in sources.keys() & wanted.keys()}
-    left = sorted(set(others).difference(*found.values()))
-    return found | by_name(
-        [image for image in images if image not in found], root, left, folder, "target", note
-    )
+    """Words such as `noisy` and `x4` do not count."""
+    found: Partners = {}
+    for key_of in (_without_quality, _by_split_and_stem):
+        sources, wanted = _unique(images, root, key_of), _unique(others, folder, key_of)
+        found |= {sources[key]: (wanted[key],) for key in sources.keys() & wanted.keys()}
+        images = [image for image in images if image not in found]
+        others = sorted(set(others).difference(*found.values()))
+    return found | by_name(images, root, others, folder, "target", note)
 
 
 def of_volumes(

@@ -199,7 +199,8 @@ def find(where: Folders, workers: Workers) -> Sources:
     )
     places = _places(groups, in_list.rows, note)
     empty = () if where.labels else classes.empty_folders(root, places)
-    numbering = Numbering({*(place.name for place in places.values()), *empty})
+    names = {*(place.name for place in places.values()), *empty}
+    numbering = Numbering(names, () if where.labels else classes.side_by_side(places.values()))
     items = [
         replace(
             item,

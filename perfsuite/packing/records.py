@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from perfsuite.readers.bad_images import BadImageError, decoding, require_size
 from perfsuite.results.finding import Finding
 
 ENCODINGS = (ORIGINAL, *CODECS)
+DRAWN_ON = ("upright", "stored")
 MAX_RECORD_BYTES = 2**30 - 2**27
 
 
@@ -28,6 +29,8 @@ MAX_RECORD_BYTES = 2**30 - 2**27
 class Options:
     encoding: str = ORIGINAL
     patient_details: bool = False
+    drawn_on: str | None = None
+    """Whether masks and targets without a turn of their own fit the `upright` or `stored` image."""
     ids: mask_ids.Ids = mask_ids.Ids()  # noqa: RUF009
 
     @property
@@ -142,21 +145,53 @@ class _Loader:
                 whole[number] = pixels
         return Content(whole.reshape(-1, *whole.shape[2:]), encoding, None, frames)
 
-    def add(self, paths: Sequence[str], role: str, encoding: str) -> Content:
-        content = self.loaded.contents[role] = self._content(paths, role, encoding)
+    def add_image(self) -> Content:
+        return self._add("image", self._content(self._item.images, "image", self._options.encoding))
+
+    def _add(self, role: str, content: Content) -> Content:
+        self.loaded.contents[role] = content
         self.loaded.features |= schema.describing(content.pixels, role, content.frames or 1)
         self.loaded.features |= (
             {schema.prefix(role) + "frames": [content.frames]} if content.frames else {}
         )
         return content
 
+    def _aligned(self, pixels: Array, size: tuple[int, ...], turn: int) -> Array:
+        """For a file without a turn of its own, beside an image of `size` that has been turned."""
+        if turn == 1 or np.array_equal(pixels, turned := image_files.turned(pixels, turn)):
+            return pixels
+        if turn > 4 and size[0] != size[1] and pixels.shape[0] != pixels.shape[1]:
+            return pixels if (pixels.shape[0] > pixels.shape[1]) == (size[0] > size[1]) else turned
+        if not self._options.drawn_on:
+            raise BadImageError(
+                "exif_rotation",
+                (
+                    "its image is turned by a tag, and it fits both ways; say which it was made "
+                    "for, with --drawn-on upright or --drawn-on stored"
+                ),
+            )
+        return turned if self._options.drawn_on == "stored" else pixels
+
+    def add_target(self, image: Content) -> None:
+        paths, options = self._item.targets, self._options
+        target = self._content(paths, "target", options.target_encoding)
+        try:
+            pixels = self._aligned(
+                target.pixels, image.pixels.shape, image.turn if target.turn == 1 else 1
+            )
+        except BadImageError as error:
+            raise BadItemError(error.at(paths[0])) from None
+        self._add(
+            "target",
+            target if pixels is target.pixels else replace(target, pixels=pixels, original=None),
+        )
+
     def _mask(self, paths: Sequence[str], image: str, size: tuple[int, int], turn: int) -> Array:
-        """A mask that fits the image only as that is stored is turned with it."""
         merged = None
         for path in paths:
             with self._file(path, "mask") as data:
-                ids = self._options.ids.of(mask_ids.read(path, data))
-                ids = ids if ids.shape == size else image_files.turned(ids, turn)
+                ids = self._options.ids.of(stored := mask_ids.read(path, data))
+                ids = self._aligned(ids, size, turn) if stored.turn == 1 else ids
                 if ids.shape != size:
                     raise BadItemError(
                         masks.size_mismatch(path, ids.shape[::-1], image, size[::-1])
@@ -186,11 +221,11 @@ class _Loader:
 def load(item: Item, options: Options) -> Loaded:
     """Raises BadItemError."""
     loader = _Loader(item, options)
-    image = loader.add(item.images, "image", options.encoding)
+    image = loader.add_image()
     if item.masks:
         loader.add_masks(image)
     if item.targets:
-        loader.add(item.targets, "target", options.target_encoding)
+        loader.add_target(image)
     if item.metadata:
         loader.add_metadata(item.metadata, is_dicom=bool(image.frames))
     loader.loaded.features |= {

@@ -73,14 +73,14 @@ def _grouped(images: Sequence[str], root: str, workers: Workers, note: Note) -> 
                 pairing.within(files[0], root),
                 files,
                 slices[0].series,
-                statistics.median(_gaps(slices)),
+                statistics.median(_gaps(slices)) * slices[0].is_placed,
             )
 
 
 def group(images: Sequence[str], root: str, workers: Workers, note: Note) -> list[Group]:
     """A volume has its folder's name if each has its own folder, and else its first slice's."""
     groups = list(_grouped(images, root, workers, note))
-    folders = Counter(PurePosixPath(group.name).parent for group in groups)
+    folders = Counter(PurePosixPath(group.name).parent for group in groups if group.series)
     own = [PurePosixPath(group.name).parent for group in groups if group.series]
     if not all(folder.name and folders[folder] == 1 for folder in own):
         return groups

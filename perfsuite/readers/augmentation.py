@@ -12,17 +12,22 @@ _RANDOM_OP = re.compile(r"Random|Rng|TruncatedNormal|Multinomial|SampleDistorted
 _MAPS = ("Map", "ParallelMap", "Zip")
 _SELECTING = ("Take", "Skip", "Shard")
 _KEEPING_ALL = (
-    *("Shuffle", "Cache", "Prefetch", "Options", "Repeat", "AssertCardinality"),
+    *("Shuffle", "Cache", "Prefetch", "Options", "Repeat", "AssertCardinality", "IgnoreErrors"),
     *("Batch", "ParallelBatch", "PaddedBatch", "Unbatch"),
 )
 TRIED_RECORDS, TRIES = 4, 6
 
 
+def _is_numbers(dataset: Any) -> bool:
+    specs = tf.nest.flatten(dataset.element_spec)
+    return all(spec.shape.rank == 0 and spec.dtype != tf.string for spec in specs)
+
+
 def _chain(dataset: Any) -> list[Any]:
-    """Images are taken to be the first input of a `zip`."""
+    """Images are taken to be the first input of a `zip` that is more than numbers."""
     chain = datasets.stages(dataset)
     if datasets.name_of(chain[0]) == "Zip":
-        return [*_chain(datasets.inputs(chain[0])[0]), *chain]
+        return [*_chain(min(datasets.inputs(chain[0]), key=_is_numbers)), *chain]
     return chain
 
 
@@ -88,8 +93,9 @@ class Views:
 
     def _without_maps(self, source: Any, later: Sequence[Any]) -> Any | None:
         names = list(map(datasets.name_of, later))
-        if not set(names) <= {*_MAPS, *_SELECTING, *_KEEPING_ALL}:
+        if not set(names) <= {*_MAPS, *_SELECTING, *_KEEPING_ALL, "Filter"}:
             return None
+        names = names[: names.index("Filter")] if "Filter" in names else names
         last = max((n + 1 for n, name in enumerate(names) if name in _SELECTING), default=0)
         for stage in later[:last]:
             if (key := (id(stage), id(source))) not in self._copies:
@@ -97,8 +103,11 @@ class Views:
             source = self._copies[key]
         return source
 
-    def of(self, dataset: Any) -> Iterator[Any]:
-        """The split's own records before each map, up to the first that is random."""
+    def of(self, dataset: Any) -> Iterator[tuple[Any, bool]]:
+        """The split's own records before each map, up to the first that is random.
+
+        Each view comes with whether it is exact. One that skips a filter has more records.
+        """
         chain = _chain(dataset)
         if any(map(is_augmented, datasets.inputs(chain[0]))):
             return
@@ -106,7 +115,7 @@ class Views:
             if place and datasets.name_of(stage) in _MAPS:
                 view = self._without_maps(chain[place - 1], chain[place:])
                 if view is not None and view.cardinality() != tf.data.INFINITE_CARDINALITY:
-                    yield view
+                    yield view, "Filter" not in map(datasets.name_of, chain[place:])
             if _is_random(stage):
                 return
-        yield dataset
+        yield dataset, True

@@ -76,6 +76,8 @@ class Slice:
     """Its size and its orientation."""
     depth: float
     """Along its normal, in millimetres."""
+    is_placed: bool
+    """With False, a scanner's slice has lost its position, and `depth` is its number."""
 
 
 def slice_of(path: str) -> Slice | None:
@@ -88,12 +90,19 @@ def slice_of(path: str) -> Slice | None:
         axes = np.array(header.get("ImageOrientationPatient") or (1, 0, 0, 0, 1, 0), float)
         if position := header.get("ImagePositionPatient"):
             depth = float(np.cross(axes[:3], axes[3:]) @ np.array(position, float))
-        else:
+        elif "SliceLocation" in header:
             depth = float(header.SliceLocation)
+        elif header.SOPClassUID in (pydicom.uid.CTImageStorage, pydicom.uid.MRImageStorage):
+            depth = float(header.InstanceNumber)
+        else:
+            return None
         if int(header.get("NumberOfFrames") or 1) > 1:
             return None
         return Slice(
-            str(header.SeriesInstanceUID), (header.Rows, header.Columns, *axes.tolist()), depth
+            str(header.SeriesInstanceUID),
+            (header.Rows, header.Columns, *axes.tolist()),
+            depth,
+            bool(position) or "SliceLocation" in header,
         )
     except Exception:
         return None

@@ -14,10 +14,14 @@ from perfsuite.readers import image_formats, storage
 MAX_BYTES = 2**28
 SAMPLED_ROWS = 500
 _LABEL = re.compile(
-    r"(?i)(.*[_ ])?(labels?|class(es)?|category|target|y|라벨|레이블|클래스)([_ ]?(id|name|idx))?"
+    r"(?i)(.*[_ ])?(labels?|class(es)?|category|target|species|breed|라벨|레이블|클래스)"
+    r"([_ ]?(id|name|idx))?"
 )
-_ID = re.compile(r"(?i)(.*[_ ])?(id|idx|index|no\.?)|unnamed.*|")
-_SPLIT = re.compile(r"(?i)(data[_ ]?)?(split|set|subset|usage|partition)")
+_ROW_NUMBER = re.compile(r"(?i)idx|index|no\.?|#|unnamed.*|")
+_ID = re.compile(r"(?i)(.*[_ ])?id")
+_SPLIT = re.compile(r"(?i)(data[_ ]?)?(split|set|subset|usage|partition)|is_valid")
+_IS_VALID = {"true": "val", "1": "val", "false": "train", "0": "train"}
+_MISSING = ("na", "n/a", "#n/a", "nan", "null")
 _PARTNER = re.compile(r"(?i)label|target|mask|gt|truth|clean|output|high|hr")
 
 Table = list[tuple[int, list[str]]]
@@ -135,68 +139,90 @@ def _table(path: str, images: Names) -> Table:
     return best
 
 
-def _only_or_named(
-    path: str, table: Table, columns: Mapping[int, str], named: str | None
-) -> int | None:
-    """The column of labels, among those that are left."""
+def _label_column(path: str, rows: Table, columns: Mapping[int, str], named: str | None) -> int:
+    """Among the columns that are left."""
+    values = {n: [_cell(cells, n) for _, cells in rows] for n in columns}
     if named:
         chosen = [n for n in columns if named.casefold() in (columns[n].casefold(), str(n + 1))]
     else:
+        ids = {n for n in columns if _ID.fullmatch(columns[n]) and len(set(values[n])) == len(rows)}
         chosen = [n for n in columns if columns[n].casefold() == "label"]
         chosen = chosen or [n for n in columns if _LABEL.fullmatch(columns[n])]
-        chosen = chosen or [
-            n for n in columns if not (any(columns.values()) and _ID.fullmatch(columns[n]))
-        ]
-    values = {tuple(_cell(cells, n) for n in chosen) for _, cells in table}
+        chosen = chosen or [n for n in columns if n not in ids] or list(columns)
+    numbers = [n for n in chosen if values[n][0].isdecimal()]
     # A class's number and its name say the same, and then the number is the label.
-    if chosen and all(
-        len({value[n] for value in values}) == len(values) for n in range(len(chosen))
-    ):
-        return max(chosen, key=lambda n: _cell(table[0][1], n).isdecimal())
-    if not (chosen or named):
-        return None
-    listed = ", ".join(columns[n] or str(n + 1) for n in columns)
+    if (len(chosen), len(numbers)) == (2, 1):
+        first, second = (values[n] for n in chosen)
+        is_named = all(_LABEL.fullmatch(columns[n]) for n in chosen)
+        if is_named and len(set(zip(first, second, strict=True))) == len(set(first)) == len(
+            set(second)
+        ):
+            return numbers[0]
+    if len(chosen) == 1:
+        return chosen[0]
+    listed = ", ".join(columns[n] or str(n + 1) for n in columns) or "its columns"
     raise PerfsuiteError(
         f"it is unclear which column of {path} has the labels; name one of {listed} with "
         "--label-column"
     )
 
 
-def read(path: str, images: Names, partners: Names | None, label_column: str | None) -> list[Row]:
-    """The columns are known by what they hold, and by the header where that leaves a choice."""
-    table = _table(path, images)
+def _header_and_rows(table: Table, images: Names) -> tuple[list[str], Table]:
+    """A title may stand above the header."""
     first = next(
-        n
-        for n, (_, cells) in enumerate(table)
+        number
+        for number, (_, cells) in enumerate(table)
         if cells[1:] and any(images.find(cell) or image_formats.by_name(cell) for cell in cells)
     )
-    width, rows = max(len(cells) for _, cells in table[first:]), table[first:]
-    header = table[first - 1][1] if first and len(table[first - 1][1]) >= len(rows[0][1]) else []
-    columns, sample = {n: _cell(header, n) for n in range(width)}, _sample(rows)
+    header = (
+        table[first - 1][1] if first and len(table[first - 1][1]) >= len(table[first][1]) else []
+    )
+    return header, [row for row in table[first:] if row[1] != header]
 
-    def take(names: Names, *, is_partner: bool) -> tuple[int, int]:
+
+def read(path: str, images: Names, partners: Names | None, label_column: str | None) -> list[Row]:
+    """The columns are known by what they hold, and by the header where that leaves a choice."""
+    header, rows = _header_and_rows(_table(path, images), images)
+    columns = {n: _cell(header, n) for n in range(max(len(cells) for _, cells in rows))}
+    sample = _sample(rows)
+    if header and _ROW_NUMBER.fullmatch(columns[0]) and columns.keys() > {0, 1}:
+        is_needed = all(2 * _fit(sample, n, images)[0] <= len(sample) for n in columns if n)
+        columns = columns if is_needed else {n: name for n, name in columns.items() if n}
+
+    def best(names: Names, *, is_partner: bool) -> tuple[int, int]:
         fits = {
             n: (*_fit(sample, n, names), bool(_PARTNER.search(columns[n])) == is_partner)
             for n in columns
         }
-        return (best := max(fits, key=fits.__getitem__)), fits[best][0]
+        return (found := max(fits, key=fits.__getitem__)), fits[found][0]
 
-    image, count = take(images, is_partner=False)
+    image, count = best(images, is_partner=False)
     del columns[image]
-    partner, paired = take(partners, is_partner=True) if partners else (0, 0)
-    has_partners = 2 * paired > count
-    if has_partners:
-        del columns[partner]
+    other, paired = best(partners, is_partner=True) if partners else (0, 0)
+    partner = other if 2 * paired > count else None
     split = next((n for n in columns if _SPLIT.fullmatch(columns[n])), None)
-    columns = {n: name for n, name in columns.items() if n != split}
-    if has_partners and not label_column:
+    splits = _IS_VALID if split is not None and columns[split].casefold() == "is_valid" else {}
+    columns = {n: name for n, name in columns.items() if n not in (partner, split)}
+    if partner is not None and not label_column:
         columns = {n: name for n, name in columns.items() if _LABEL.fullmatch(name)}
-    label = _only_or_named(path, rows, columns, label_column)
-    if label is None and not has_partners and split is None:
-        raise PerfsuiteError(f"{path} has no column of labels; name it with --label-column")
-    chosen = (partner if has_partners else None, label, split)
+    needs_none = not (columns or label_column) and (partner, split) != (None, None)
+    label = None if needs_none else _label_column(path, rows, columns, label_column)
+
+    def value(cells: Sequence[str], column: int | None, meanings: Mapping[str, str]) -> str | None:
+        return (
+            None
+            if column is None
+            else meanings.get((cell := _cell(cells, column)).casefold(), cell)
+        )
+
+    missing = dict.fromkeys(_MISSING, "")
     return [
-        Row(line, _cell(cells, image), *(None if n is None else _cell(cells, n) for n in chosen))
+        Row(
+            line,
+            _cell(cells, image),
+            value(cells, partner, {}),
+            value(cells, label, missing),
+            value(cells, split, splits),
+        )
         for line, cells in rows
-        if cells != header
     ]

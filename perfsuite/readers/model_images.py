@@ -3,7 +3,7 @@
 import itertools
 import random
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,9 +21,13 @@ from perfsuite.results.finding import Finding
 MOST_IMAGES, MOST_VALUES = 200, 2**26
 
 
-def _pixel_range(words: str | None, model: Loaded, taker: Input) -> tuple[float, float]:
+def _pixel_range(
+    words: str | None, models: Collection[Loaded], taker: Input
+) -> tuple[float, float]:
     if words is None:
-        return 0, 255 if model.rescales or "float" not in taker.dtype else 1
+        return 0, 255 if any(
+            model.rescales for model in models
+        ) or "float" not in taker.dtype else 1
     number = r"\s*(-?\d{1,9}(?:\.\d+)?)\s*"
     if not (found := re.fullmatch(f"{number},{number}", words)) or float(found[1]) >= float(
         found[2]
@@ -108,13 +112,13 @@ class Sample:
 def sample(
     folder: str | None,
     values: str | None,
-    model: Loaded,
+    models: Collection[Loaded],
     inputs: Sequence[Input],
     note: folders.Note,
 ) -> Sample | None:
     if not folder:
         return None
-    low, high = _pixel_range(values, model, _taker_among(inputs))
+    low, high = _pixel_range(values, models, _taker_among(inputs))
     message = f"pixels were given from {low:g} to {high:g}; change that with --pixel-range"
     if values is None:
         note(Finding("pixel_range", message, folder, "note"))

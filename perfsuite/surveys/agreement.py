@@ -9,8 +9,9 @@ from perfsuite.results.survey import Difference
 
 ROUNDING, BROKEN = 1e-3, 0.05
 """Of the largest output. On random inputs, a difference between these two shows nothing."""
-LEAST_SAME_CLASS, MOST_ERROR = 0.95, 0.1
-"""On images: the share of top classes that must stay, and the error that is allowed."""
+LEAST_SAME_CLASS = 0.95
+MOST_ERROR, MOST_ERROR_OF_SCORES = 0.1, 0.35
+"""On images, of the outputs' own spread. More is allowed where the top classes stay."""
 MOST_IN_ONE_CLASS = 0.9
 """Past this, a model that always gave one answer would seem to agree."""
 _CHANNELS_FIRST, _CHANNELS_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
@@ -75,8 +76,8 @@ def agrees(found: Difference | None, *, is_quantised: bool) -> bool | None:
         return False
     if found.error is not None and found.error <= MOST_ERROR:
         return True
-    if found.same_class is not None:
-        return found.same_class >= LEAST_SAME_CLASS
+    if found.error is not None and found.same_class is not None:
+        return found.same_class >= LEAST_SAME_CLASS and found.error <= MOST_ERROR_OF_SCORES
     if not is_quantised and found.relative <= ROUNDING:
         return True
     is_shown = found.error is not None or not is_quantised

@@ -140,7 +140,7 @@ def survey(
     if set(usable) != set(sizes):
         found.note("batch_size", f"its inputs allow batches of {', '.join(map(str, usable))}")
     flops = model_files.count_flops(model, model_inputs.batches(inputs, usable[0]))
-    sample = model_images.sample(images, pixel_range, model, inputs, found.findings.append)
+    sample = model_images.sample(images, pixel_range, [model], inputs, found.findings.append)
     for done, size in enumerate(usable):
         tick("batch sizes", done, len(usable))
         arrays = next(sample.batches(size)) if sample else model_inputs.batches(inputs, size)

@@ -195,7 +195,7 @@ def compare(
     if set(usable) != set(sizes):
         allowed = f"their inputs allow batches of {', '.join(map(str, usable))}"
         findings.append(Finding("batch_size", allowed, "", "note"))
-    sample = model_images.sample(images, pixel_range, models[paths[0]], inputs, findings.append)
+    sample = model_images.sample(images, pixel_range, models.values(), inputs, findings.append)
     judged: dict[str, Judged] = {}
     for done, size in enumerate(usable):
         tick("batch sizes", done, len(usable))

@@ -233,3 +233,11 @@ def test_outputs_are_matched_whatever_their_order_and_never_if_they_cannot_be():
     assert difference([one], [one + 0.5]).relative == 0.5
     assert difference([one], [one[:, :2]]) is None
     assert difference([one], [one * np.nan]) is None
+
+
+def test_the_same_top_class_does_not_excuse_other_values():
+    boxes = np.random.default_rng(0).random((20, 4))
+
+    found = [agreement.difference([boxes], [boxes * scale], on_images=True) for scale in (1.01, 10)]
+
+    assert [agreement.agrees(gap, is_quantised=True) for gap in found] == [True, False]

@@ -11,7 +11,8 @@ from PIL import Image, ImageOps
 from pydicom import Dataset, uid
 
 from perfsuite import testing
-from perfsuite.packing import classes
+from perfsuite.packing import classes, metadata
+from perfsuite.readers.bad_images import BadImageError
 
 
 @pytest.fixture
@@ -67,6 +68,11 @@ def column(found, key):
         ),
         ("a/train/1 a/test/1 b/train/1", "train:a test:a train:b"),
         ("train/images/1 val2017/images/1", "train: val2017:"),
+        (
+            "train_dir/data/a/1 train_dir/data/b/1 val_dir/data/a/1",
+            "train_dir:a train_dir:b val_dir:a",
+        ),
+        ("train/a/1 train/b/1 unlabeled/1", "train:a train:b unlabeled:"),
         ("bus/1 train/1 truck/1", ":bus :train :truck"),
         ("pets/cat/1 pets/dog/x/1", ":cat :dog"),
     ],
@@ -91,6 +97,30 @@ def test_each_split_has_its_shards_and_all_share_one_class_list(pack):
     assert (labels["val/Wasp/1.png"], labels["test/1.png"]) == (labels["Training/wasp/1.png"], -1)
     assert sum(1 for _ in found["dataset"]) == 3
     testing.assert_disjoint(*found["datasets"].values())
+    testing.assert_disjoint(found["batches"], found["datasets"]["val"])
+    shutil.copy("i/Training/ant/1.png", "i/val/Wasp/2.png")
+    with pytest.raises(AssertionError, match="1 of 2"):
+        testing.assert_disjoint((found := pack())["batches"], found["datasets"]["val"])
+
+
+@pytest.mark.parametrize(
+    ("names", "labels"),
+    [
+        ("0 2 10 other", [0, 2, 10, 11]),
+        ("-1 0 1", [-1, 0, 1]),
+        ("a A b", [1, 0, 2]),
+        ("7 x y", [0, 1, 2]),
+    ],
+)
+def test_numbers_stay_beside_an_odd_name(names, labels):
+    assert list(map(classes.Numbering(names.split()).label, names.split())) == labels
+
+
+def test_splits_at_two_depths_are_refused(pack):
+    for folder in ("train/a", "test/a", "copy/train/a", "copy/test/a"):
+        save(f"i/{folder}/1.png")
+
+    assert "lie where the classes do" in pack()
 
 
 def test_numbered_folders_keep_their_numbers(pack):
@@ -130,6 +160,19 @@ def test_a_mask_lies_on_its_object_whether_it_was_drawn_upright_or_as_stored(pac
         assert row["image"][row["target"] > 0].min() > 200
 
 
+@pytest.mark.parametrize("option", ["--masks", "--targets"])
+def test_a_mask_that_fits_a_turned_photo_both_ways_needs_the_users_word(pack, option):
+    save("i/a.png", box(255), turn=3), save("m/a.png", box(255))
+
+    stored, upright = (
+        pack(option, "m", "--drawn-on", way)["rows"]["a.png"] for way in ("stored", "upright")
+    )
+
+    assert "--drawn-on" in pack(option, "m")
+    assert np.array_equal(stored["image"], stored["target"])
+    assert np.array_equal(upright["target"][..., 0], box(255))
+
+
 RED, GREEN, BLACK = [128, 0, 0], [0, 128, 0], [0, 0, 0]
 
 
@@ -154,10 +197,19 @@ def test_a_class_has_one_id_in_every_mask(pack, masks, ids):
     assert [rows[name]["target"].max() for name in sorted(rows)] == ids
 
 
-def test_masks_with_blended_colours_are_refused(pack):
-    save("i/a.png"), save("m/a.png")
+@pytest.mark.parametrize(
+    ("masks", "words"),
+    [
+        ([None], "no classes"),
+        ([box(255) + box(np.arange(16) * 9, np.s_[5])], "only along edges"),
+        ([box(1), box(255), box([254, 254, 255, 255])], "yet another value"),
+    ],
+)
+def test_masks_whose_values_are_no_classes_are_refused(pack, masks, words):
+    for number, mask in enumerate(masks):
+        save(f"i/{number}.png"), save(f"m/{number}.png", mask)
 
-    assert "no classes" in pack("--masks", "m")
+    assert words in pack("--masks", "m")
 
 
 @pytest.mark.parametrize(
@@ -232,6 +284,18 @@ def test_lists_as_people_save_them(pack, text, encoding):
     )
 
 
+def test_row_numbers_are_not_taken_for_the_images(pack):
+    save("i/0.png"), save("i/1.png")
+    Path("list").write_text(",id,whale_id,is_valid\n0,1,a,False\n1,0,b,True")
+
+    found = pack("--labels", "list")
+
+    assert (column(found, "label"), found["splits"]) == (
+        {"1.png": 0, "0.png": 1},
+        {"train": 1, "val": 1},
+    )
+
+
 def test_a_list_keeps_its_numbers_and_gives_the_splits(pack):
     save("i/0.png"), save("i/1.png"), save("i/2.png")
     Path("list").write_text("label,image,split\n1,0.png,train\n0,1.png,Train\n7,2.png,test")
@@ -252,6 +316,11 @@ def test_a_list_keeps_its_numbers_and_gives_the_splits(pack):
         ("a.png,1\nb.png,", "empty cell"),
         ("a.png,1\nb.png,2\na.png,2", "disagree"),
         ("a.png,0.5\nb.png,2", "no class"),
+        ("a.png,16 0\nb.png,2", "several classes"),
+        ("a.png,NA\nb.png,2", "empty cell"),
+        ("file,cat,dog\na.png,1,0\nb.png,0,1", "--label-column"),
+        ("file,x,y\na.png,1,5\nb.png,2,5", "--label-column"),
+        ("file,url,place_id\na.png,u,5\nb.png,v,5", "--label-column"),
         ("file,age,sex\na.png,1,f\nb.png,2,f", "--label-column"),
         ("a.png,b.png\nb.png,a.png", "--targets"),
         ("x.png,1", "no row"),
@@ -356,6 +425,28 @@ def test_a_series_is_one_volume_in_order_with_its_spacing_and_keypoints(pack, pl
             [[1, 2, 3]],
         )
     assert [part.shape for part in next(iter(found["batches"]))] == [(1, 5, 4, 6, 1), (1, 1, 3)]
+
+
+@pytest.mark.parametrize(
+    ("document", "points"),
+    [
+        ({"spacing": [1, 1, 2], "origin": [0, 0, 0]}, None),
+        ({"tail": [4, 5, 6], "head": [1, 2, 3]}, [1, 2, 3, 4, 5, 6]),
+        ({"points": [{"x": 1, "y": 2, "slice": 3}]}, [1, 2, 3]),
+    ],
+)
+def test_keypoints_as_people_write_them(document, points):
+    found = metadata.features(json.dumps(document).encode(), patient_details=False, is_dicom=True)
+
+    assert found.get("keypoints") == points
+
+
+@pytest.mark.parametrize("points", ["[1, 2, 3, 4, 5, 6]", "[[null, 1, 2]]"])
+def test_keypoints_that_are_unclear_are_refused(points):
+    with pytest.raises(BadImageError, match="two or three numbers"):
+        metadata.features(
+            f'{{"keypoints": {points}}}'.encode(), patient_details=False, is_dicom=True
+        )
 
 
 def test_two_series_in_a_folder_and_one_that_lacks_a_slice(pack):

@@ -94,7 +94,7 @@ def stateless(pair, seed):
     [
         lambda split: split.map(augment).map(lambda x, y: (x / 2, y)).shuffle(5).batch(4),
         lambda split: split.batch(4).map(augment).prefetch(1),
-        lambda split: split.map(noisy),
+        lambda split: split.map(noisy).ignore_errors(),
         lambda split: tf.data.Dataset.zip(split, tf.data.Dataset.random(1)).map(stateless),
     ],
     ids=["map", "batched", "numpy", "stateless"],
@@ -113,6 +113,15 @@ def test_disjoint_where_augmentation_comes_before_the_split_or_cannot_be_undone(
     )
     by_number = tf.data.Dataset.range(15).map(lambda n: augment(tf.gather(IMAGES, n), n))
 
+    names = tf.data.Dataset.from_tensor_slices(["0", "1"])
+    named = [
+        names.map(lambda n, s=start: tf.gather(IMAGES, s + tf.strings.to_number(n, tf.int32)))
+        for start in (0, 5)
+    ]
+    testing.assert_disjoint(named[0].map(lambda image: augment(image, 0)), named[1])
+    testing.assert_disjoint(pairs.take(9).map(augment).filter(lambda x, y: y > 0), pairs.skip(9))
+    with fails("1 of 2"):
+        testing.assert_disjoint(pairs.take(9).map(augment), (IMAGES[8:10] / 255, LABELS[:2]))
     testing.assert_disjoint(fixed.take(15), fixed.skip(15))
     with fails("split before shuffling"):
         testing.assert_disjoint(drawn.take(15), drawn.skip(15))
