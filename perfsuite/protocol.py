@@ -84,6 +84,8 @@ class Startup:
     set_up: Cost = Cost()
     """Fixtures and the test's own lines. Their imports are apart only if the job times imports."""
     first_call: Cost = Cost()
+    own_lines: Cost = Cost()
+    """The part of `set_up` that is no fixture's."""
     modules: Mapping[str, Cost] = field(default_factory=dict)
     """The imports of each of the project's modules, and of each other package, by itself."""
 

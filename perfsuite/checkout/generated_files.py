@@ -13,6 +13,9 @@ READ_BYTES, HEADER_BYTES = 2**20, 1000
 MAX_INPUTS = 200
 _PROSE = (".md", ".rst", ".adoc")
 _RECIPES = ("*.py", "*.sh", "*.mk", "*[Mm]akefile", "*[Jj]ustfile")
+_WRITES = re.compile(
+    r"""(?i)["']w[bt]?["']|write|save|dump|\.to_|[^-=]> ?\S|\s-o\s|out(put)?\w*\b|dest|target"""
+)
 _VERSION_FILES = ("_version", "version", "__version__")
 
 
@@ -23,14 +26,14 @@ def _start(path: Path, count: int) -> str:
         return file.read(count).decode(errors="replace")
 
 
-def _names(words: str, path: PurePosixPath) -> bool:
-    return bool(re.search(rf"(?<![\w.-]){re.escape(path.name)}(?![\w-])", words))
+def _file_names(words: str) -> set[str]:
+    return {name.rstrip(".") for name in re.findall(r"[\w.-]+", words)}
 
 
 def _is_named_after(product: PurePosixPath, source: PurePosixPath) -> bool:
     """As `schema_pb2.py` is after `schema.proto`, and `table.npy` after `table.csv` beside it."""
     stem, own = (path.name.partition(".")[0] for path in (source, product))
-    if source.suffix == ".py":
+    if source.suffix in ("", ".py", ".txt"):
         return False
     if product.suffix == ".py":
         return bool(re.fullmatch(rf"(\w*_)?{re.escape(stem)}(_\w*)?", own))
@@ -38,27 +41,32 @@ def _is_named_after(product: PurePosixPath, source: PurePosixPath) -> bool:
 
 
 def _recipes(repository: Repository, source: PurePosixPath) -> list[str]:
-    """The text of the changed file, and of the scripts that name it."""
-    naming = repository.ask("grep", "-lzF", "-e", source.name, "--", *_RECIPES) or ""
+    """The text of the changed file if it is a script, and of the scripts that name or import it."""
+    imports = (f"import {source.stem}", f"from {source.stem} ") if source.suffix == ".py" else ()
+    words = (word for phrase in (source.name, *imports) for word in ("-e", phrase))
+    naming = repository.ask("grep", "-lzF", *words, "--", *_RECIPES) or ""
     scripts = [name for name in naming.split("\0") if name and not is_test_file(name)]
-    return [_start(repository.root / name, READ_BYTES) for name in (str(source), *scripts[:20])]
+    own = [str(source)] if any(map(source.match, _RECIPES)) else []
+    return [_start(repository.root / name, READ_BYTES) for name in (*own, *scripts[:20])]
 
 
 def _products(
     repository: Repository, source: PurePosixPath, outside_git: Sequence[PurePosixPath]
 ) -> Iterator[tuple[PurePosixPath, bool]]:
     """Each with whether the evidence is plain: the product names its source, or a rule does."""
-    recipes = _recipes(repository, source)
-    rules = [m for text in recipes for m in re.finditer(r"(?m)^([^\s#][^:=\n]*):([^=\n]*)$", text)]
-    targets = " ".join(rule[1] for rule in rules if _names(rule[2], source))
+    recipes = "\n".join(_recipes(repository, source))
+    rules = re.findall(r"(?m)^([^\s#][^:=\n]*):([^=\n]*)$", recipes)
+    targets = _file_names(
+        " ".join(made for made, needed in rules if source.name in _file_names(needed))
+    )
+    written = _file_names(" ".join(filter(_WRITES.search, recipes.splitlines())))
     for path in outside_git:
-        is_module = path.suffix == ".py" and path.stem not in _VERSION_FILES
-        header = _start(repository.root / path, HEADER_BYTES) if is_module else ""
-        if (targets and _names(targets, path)) or (
-            "generat" in header.lower() and _names(header, source)
+        header = _start(repository.root / path, HEADER_BYTES) if path.suffix == ".py" else ""
+        if path.name in targets or (
+            "generat" in header.lower() and source.name in _file_names(header)
         ):
             yield path, True
-        elif _is_named_after(path, source) or (is_module and any(_names(t, path) for t in recipes)):
+        elif (path.suffix and path.name in written) or _is_named_after(path, source):
             yield path, False
 
 
@@ -70,10 +78,15 @@ def _was_made_again(root: Path, name: str, sides: Collection[Path]) -> bool:
 
 
 def find(
-    repository: Repository, changed: Sequence[str], data: Sequence[str], sides: Collection[Path]
+    repository: Repository,
+    changed: Sequence[str],
+    data: Sequence[str],
+    sides: Collection[Path],
+    *,
+    has_setup: bool,
 ) -> list[Unmatched]:
-    """Call it after the setup command, which may make them anew."""
-    outside_git = [PurePosixPath(name) for name in data if not name.startswith(".")]
+    """Call it after the setup command, which may make them anew. It overrules a mere likeness."""
+    outside_git = [path for path in map(PurePosixPath, data) if path.stem not in _VERSION_FILES]
     inputs = [
         PurePosixPath(name)
         for name in changed
@@ -88,10 +101,12 @@ def find(
             str(product),
             f"The tests use {product}, which seems to be made from {source}. That has changed, but "
             "both sides had your copy, so the change was not measured. Give the command that makes "
-            "it as `setup` in [tool.perfsuite], or track it in git.",
+            "it as `setup` in [tool.perfsuite], or track it in git. If nothing makes it, say so "
+            "with "
+            '`setup = "true"`.',
             unless_used=None if is_plain else str(source),
         )
         for source in (inputs if outside_git else ())
         for product, is_plain in _products(repository, source, outside_git)
-        if not _was_made_again(repository.root, str(product), sides)
+        if (is_plain or not has_setup) and not _was_made_again(repository.root, str(product), sides)
     ]

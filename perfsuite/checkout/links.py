@@ -47,13 +47,15 @@ def _stays_shared(target: Path) -> bool:
     """A device, a socket, an environment or a program, which would not work elsewhere."""
     if target.is_dir():
         return working_tree.is_pythons_own(target)
-    return target.exists() and (not target.is_file() or native_code.is_built(target))
+    if not target.is_file():
+        return target.exists()
+    return native_code.is_built(target) and os.access(target, os.X_OK)
 
 
 def _listed(top: Path) -> tuple[Data, bool]:
     """With whether a test could change any of it."""
     data, waiting, size = Data(), [top], 0
-    is_writable = os.access(top if top.exists() else top.parent, os.W_OK)
+    is_writable = os.access(next(path for path in (top, *top.parents) if path.exists()), os.W_OK)
     while waiting:
         path = waiting.pop()
         name = str(path.relative_to(path.anchor))
@@ -72,6 +74,14 @@ def _listed(top: Path) -> tuple[Data, bool]:
     return data, is_writable
 
 
+def _is_copied(path: Path, root: Path) -> bool:
+    """Whether each side has its own. It has neither the checkout's environments nor git's files."""
+    if not path.is_relative_to(root):
+        return False
+    folders = [root / folder for folder in path.relative_to(root).parents]
+    return not any(f == root / ".git" or working_tree.is_pythons_own(f) for f in (path, *folders))
+
+
 def _links(tree: Path) -> list[str]:
     return [name for name in trees.listing(tree) if (tree / name).is_symlink()]
 
@@ -79,7 +89,7 @@ def _links(tree: Path) -> list[str]:
 def _target(root: Path, tree: Path, name: str) -> Path:
     """As it would be in the checkout. A link that it passes there is followed on each side."""
     target = Path(os.path.normpath((root / name).parent / (tree / name).readlink()))
-    return target if target.is_relative_to(root) else _real(target)
+    return target if _is_copied(target, root) else _real(target)
 
 
 def find(root: Path, sides: Sequence[Path], omit: Iterable[str]) -> Outside:
@@ -92,7 +102,7 @@ def find(root: Path, sides: Sequence[Path], omit: Iterable[str]) -> Outside:
                 waiting.append((name, _target(root, tree, name)))
     while waiting:
         link, target = waiting.pop()
-        if target in seen or target.is_relative_to(root) or outside.holds(target):
+        if target in seen or _is_copied(target, root) or outside.holds(target):
             continue
         seen.add(target)
         if any(place.is_relative_to(target) for place in (root, *sides)):
@@ -110,7 +120,7 @@ def find(root: Path, sides: Sequence[Path], omit: Iterable[str]) -> Outside:
 
 
 def _moved(target: Path, root: Path, tree: Path, outside: Outside) -> Path:
-    if target.is_relative_to(root):
+    if _is_copied(target, root):
         return tree / target.relative_to(root)
     return private(tree, target) if outside.holds(target) else target
 

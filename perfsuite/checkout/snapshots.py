@@ -21,10 +21,15 @@ _IDENTITY = {
 
 def take(repository: Repository) -> str:
     """Return the commit, which a private ref keeps through rebases and `git gc`."""
-    names = repository.listing("ls-files", "--cached")
+    hidden = set(working_tree.hidden_edits(repository))
+    names = [name for name in repository.listing("ls-files", "--cached") if name not in hidden]
     inner = {name: found for name in names if (found := working_tree.nested(repository, name))}
     paths = ((name, repository.root / name) for name in names)
-    files = [name for name, path in paths if path.is_file() or path.is_symlink()]
+    files = [
+        name
+        for name, path in paths
+        if (path.is_file() or path.is_symlink()) and path.parent.resolve() == path.parent
+    ]
     links = [f"160000 {take(found)}\t{name}" for name, found in inner.items()]
     with tempfile.TemporaryDirectory() as folder:
         index = {"GIT_INDEX_FILE": str(Path(folder, "index"))}

@@ -111,7 +111,7 @@ def _copy(
         else:
             trees.copy_working_tree(repository, tree)
     if kept:
-        kept.restore(base)
+        kept.restore(base, head)
     if not sides["head"].commit:
         trees.add_what_base_tracks(repository, base, head)
     if tests:

@@ -17,12 +17,14 @@ from perfsuite.checkout.git import Repository
 from perfsuite.checkout.unmatched import Unmatched
 from perfsuite.errors import PerfsuiteError
 from perfsuite.files import MIB, read_text, write_bytes, write_text
+from perfsuite.runtime.origins import is_installed
 
 _STAMPS = "stamps.json"
 
 
 def _untracked(repository: Repository, prefix: str = "") -> Iterator[str]:
-    yield from (prefix + name for name in working_tree.untracked(repository))
+    names = (*working_tree.untracked(repository), *working_tree.hidden_edits(repository))
+    yield from (prefix + name for name in names)
     for name in repository.listing("ls-files", "--cached"):
         if inner := working_tree.nested(repository, name):
             yield from _untracked(inner, f"{prefix}{name}/")
@@ -54,14 +56,28 @@ class Pending:
             if stamp and name.endswith(".py") and working_tree.is_code(name)
         }
 
+    def _ignored(self, files: Collection[str]) -> dict[str, bytes]:
+        """The modules among `files` that git ignores, outside any environment."""
+        root = self._repository.root
+        paths = (Path(file) for file in files if file.endswith(".py"))
+        names = [
+            path.relative_to(root).as_posix()
+            for path in paths
+            if path.is_relative_to(root) and path.is_file() and not is_installed(str(path))
+        ]
+        options = ("--others", "--ignored", "--exclude-standard", "--")
+        literal = [f":(literal){name}" for name in names]
+        ignored = self._repository.listing("ls-files", *options, *literal) if names else []
+        return {name: (root / name).read_bytes() for name in ignored}
+
     def keep(self, imported: Iterable[str]) -> str | None:
         """Returns the name by which `Kept` finds them, which tells nothing about them."""
-        if not self._stamps:
-            return None
         root, files = self._repository.root, set(map(os.path.realpath, imported))
+        if not (ignored := self._ignored(files)) and not self._stamps:
+            return None
         (private := self._repository.private_folder()).mkdir(mode=0o700, exist_ok=True)
         (folder := private / uuid.uuid4().hex).mkdir(mode=0o700)
-        for name, source in self._modules.items():
+        for name, source in (self._modules | ignored).items():
             if os.path.realpath(root / name) in files:
                 write_bytes(folder / "files" / name, source)
         write_text(folder / _STAMPS, json.dumps(self._stamps))
@@ -92,16 +108,26 @@ class Kept:
     def _changed(self) -> list[str]:
         return [name for name in self._others() if _stamp(self.root, name) != self.stamps[name]]
 
-    def restore(self, tree: Path) -> None:
-        """Of the code that was not imported, base gets today's. Changed tests count as new."""
+    def restore(self, base: Path, head: Path) -> None:
+        """Of the source that was not imported, base gets today's. Changed tests count as new."""
         others = set(self._others()) - {name for name in self._changed() if is_test_file(name)}
-        places = {name: self.root for name in others if working_tree.is_code(name)}
-        for name, folder in (places | dict.fromkeys(trees.listing(self.files), self.files)).items():
-            if not os.path.lexists(tree / name) and os.access(folder / name, os.R_OK):
-                (tree / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(folder / name, tree / name)
-                if trees.has(self.root, name):
-                    shutil.copymode(self.root / name, tree / name)
+        kept = trees.listing(self.files)
+        for name in (name for name in others if trees.has(head, name)):
+            self._give(self.root, name, base)
+        for name in kept:
+            self._give(self.files, name, base)
+            self._give(self.root, name, head)  # Head lacks it so far if git ignores it.
+
+    def _give(self, folder: Path, name: str, tree: Path) -> None:
+        if (
+            not os.path.lexists(tree / name)
+            and (folder / name).is_file()
+            and os.access(folder / name, os.R_OK)
+        ):
+            (tree / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(folder / name, tree / name)
+            if trees.has(self.root, name):
+                shutil.copymode(self.root / name, tree / name)
 
     def unmatched(self) -> list[Unmatched]:
         return [

@@ -64,6 +64,12 @@ def untracked(repository: Repository) -> list[str]:
     return [name.rstrip("/") for name in names if not is_skipped(Path(name).parent)]
 
 
+def hidden_edits(repository: Repository) -> list[str]:
+    """Tracked files whose edits git is told to overlook, as is done for local passwords."""
+    entries = (entry.partition(" ") for entry in repository.listing("ls-files", "-v"))
+    return [name for tag, _, name in entries if tag == "S" or tag.islower()]
+
+
 def source_files(repository: Repository) -> list[str]:
     """What is tracked, and code that has yet to be. A submodule is one entry."""
     code = (

@@ -245,7 +245,13 @@ def prepare(
         *sources.unmatched,
         *pinned.unmatched,
         *lfs.unmatched(sources.changed, {"base": base, "head": head}),
-        *generated_files.find(sources.repository, sources.changed, data.files, (base, head)),
+        *generated_files.find(
+            sources.repository,
+            sources.changed,
+            data.files,
+            (base, head),
+            has_setup=bool(commands["head"]),
+        ),
     ]
     changed = trees.changed_files(base, head) if any(commands.values()) else sources.changed
     return replace(space, changed=changed, unmatched=unmatched)

@@ -51,7 +51,7 @@ def _refuse_bad_usage(
         raise NothingSelectedError(f"{unmatched[0]} selects no test on either side; check the path")
     is_ours = find_table(sources.cwd("head")) is not None
     for test in head.tests:
-        if is_ours or ("limit" in test.marker and not head.has_own_marker):
+        if is_ours or (isinstance(test.marker.get("limit"), str) and not head.has_own_marker):
             settings.parse_marker(test.marker, test.id)
 
 

@@ -194,7 +194,12 @@ class Comparison:
         states = {test: state for test, state in evidence.states.items() if state.pairs}
         touches_code = bool(change.everything) or not all(map(is_test_file, change.files))
         nominations = Nominations(
-            self._collected, self._pass.runs, self._reach.touches_imports(), touches_code
+            self._collected,
+            self._pass.runs,
+            self._reach.touches_imports(),
+            touches_code,
+            change.new_imports,
+            {test for test, reasons in evidence.reasons.items() if reasons},
         )
         candidates = nominations.candidates(
             [test for test in evidence.tests if test.id in states],

@@ -33,12 +33,17 @@ def whole(startup: Startup) -> Cost:
     return startup.imports + startup.set_up + startup.first_call
 
 
-def sample(spec: MetricSpec, sessions: Sides, tests: Sides) -> Sample:
-    """Fixtures do not count, except for the work that head has moved out of them."""
+def sample(spec: MetricSpec, sessions: Sides, tests: Sides, *, is_edited: bool) -> Sample:
+    """Fixtures do not count, except for the work that head has moved out of them.
+
+    A test's own lines may make the real first call, so their growth counts unless it was edited.
+    """
     base, head = (
         amount(session.imports + test.imports + test.first_call, spec)
         for session, test in zip(sessions, tests, strict=True)
     )
+    if not is_edited and has_grown(spec, tests[0].own_lines, tests[1].own_lines):
+        head += amount(tests[1].own_lines - tests[0].own_lines, spec)
     moved = amount(tests[0].set_up - tests[1].set_up, spec)
     return Sample(max(0.0, base + max(0.0, min(moved, head - base))), max(0.0, head))
 

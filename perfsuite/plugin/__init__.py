@@ -82,7 +82,7 @@ def pytest_load_initial_conftests(
     if early_config.stash[_IS_EXPECTED]:
         return (yield)
     manager = early_config.pluginmanager
-    if not any("perf" in getattr(plugin, "__dict__", ()) for plugin in manager.get_plugins()):
+    if not any(map(perf_fixture.has_another, manager.get_plugins())):
         manager.register(perf_fixture)
     yield
     from perfsuite.runtime import arguments

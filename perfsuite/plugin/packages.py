@@ -44,8 +44,8 @@ def _other_processes() -> tuple[float, set[int]]:
 class Packages:
     """Made before the tests run. Only afterwards is it known which packages they use."""
 
-    def __init__(self, saved: SavedRun, *, restore_all: bool) -> None:
-        own = {f"packages.{name}" for name in environment.editable_packages()}
+    def __init__(self, saved: SavedRun, repository: Path, *, restore_all: bool) -> None:
+        own = {f"packages.{name}" for name in environment.installed_from(repository)}
         differences = environment_diff.differences(saved.environment or {}, environment.describe())
         self._python = [found for found in differences if found.name == "python"]
         # The project's own version follows its source, which is replayed.

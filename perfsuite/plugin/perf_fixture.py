@@ -12,6 +12,15 @@ def _perfsuite() -> None:
     """Marks the tests whose `perf` is this one."""
 
 
+def has_another(plugin: object) -> bool:
+    """A fixture may be named in its decorator. Before pytest 8.4 it is a marked function."""
+    members = getattr(plugin, "__dict__", {})
+    kinds = ("function", "FixtureFunctionDefinition")
+    functions = (member for member in members.values() if type(member).__name__ in kinds)
+    names = (getattr(getattr(f, "_pytestfixturefunction", f), "name", None) for f in functions)
+    return "perf" in members or "perf" in names
+
+
 def is_used_by(item: pytest.Item) -> bool:
     return "_perfsuite" in getattr(item, "fixturenames", ())
 

@@ -170,7 +170,9 @@ def opened(
         progress = stack.enter_context(Progress(None if debug else sys.stderr, own_line=True))
         stack.enter_context(debug_log.shown(debug))
         request = _request(config, baselines, limit)
-        packages = Packages(baselines[0], restore_all=config.option.perf_rebuild)
+        packages = Packages(
+            baselines[0], _repository(config).root, restore_all=config.option.perf_rebuild
+        )
         request = request.run_with(show=progress, may_change_pythons=bool(packages.changed))
         with interruptible(), standard_modules.preferred(config.rootpath):
             driver = stack.enter_context(compare.prepared(request))

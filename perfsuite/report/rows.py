@@ -236,7 +236,7 @@ def ruled_out(result: Result) -> list[str]:
     ]
     if unchanged := untimed(result):
         count = text.plural(len(unchanged), "benchmark")
-        lines.append(f"{count} needed no timing: nothing that the tests run or read differs.")
+        lines.append(f"{count} needed no timing: no code or tracked file that they use differs.")
     return lines
 
 

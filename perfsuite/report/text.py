@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from rich.cells import cell_len
 
@@ -18,6 +19,8 @@ def printable(text: object) -> str:
     """Escaped, so a name cannot start a line, steer the terminal or command an Actions runner."""
     shown = str(text)
     if not shown.isprintable():
+        with suppress(UnicodeError):  # A file's name, read under a locale that is not UTF-8.
+            shown = shown.encode(errors="surrogateescape").decode()
         shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in shown)
     return re.sub(r"^( *):(?=:)", r"\1\\x3a", shown).replace("##[", r"#\x23[")
 

@@ -61,13 +61,17 @@ def used_packages() -> list[str]:
     ]
 
 
-def editable_packages() -> list[str]:
-    return [
-        name
-        for name, (_, distribution) in _installed().items()
-        if re.search(r'"editable": *true', distribution.read_text("direct_url.json") or "")
-        or distribution.read_text("SOURCES.txt")
-    ]
+def installed_from(folder: Path) -> list[str]:
+    """The packages that are installed as editable from within this folder."""
+    found = []
+    for name, (_, distribution) in _installed().items():
+        origin = distribution.read_text("direct_url.json") or ""
+        is_editable = re.search(r'"editable": *true', origin) and folder.as_uri() in origin
+        is_in_place = distribution.read_text("SOURCES.txt") and Path(
+            distribution.locate_file("")
+        ).resolve().is_relative_to(folder)
+        found += [name] if is_editable or is_in_place else []
+    return found
 
 
 def cores() -> int:

@@ -69,6 +69,7 @@ class Runner:
 
     def serve(self, session: Any) -> None:
         session.config.pluginmanager.register(self)
+        session.config.pluginmanager.register(self._meter)
         bridge.intercept(self._measure)
         session.config.pluginmanager.get_plugin(codspeed.NAME).serve = self._measure
         try:

@@ -11,6 +11,8 @@ from time import perf_counter
 from types import FunctionType, ModuleType
 from typing import Any
 
+import pytest
+
 from ..protocol import Cost, Job, Startup
 from ..runtime import gauges, origins
 
@@ -33,6 +35,8 @@ class Meter:
         """For each import that is under way, what those within it have cost."""
         self._before_call: tuple[Cost, Cost] | None = None
         self._found: Startup | None = None
+        self._in_fixtures: Cost | None = None
+        self._call_began = 0.0
         if job.times_imports:
             self._time_imports()
 
@@ -79,17 +83,25 @@ class Meter:
     def begin_test(self) -> None:
         self._modules, self._nested, self._before_call, self._found = {}, [Cost()], None, None
         self._began = _now()
+        self._in_fixtures = None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_call(self) -> None:
+        self._in_fixtures = _now() - self._began - self._nested[0]
 
     def begin_call(self) -> None:
         if not self._before_call:
             now = self._settled()
-            self._before_call = now - self._began, now
+            self._before_call, self._call_began = (now - self._began, now), perf_counter()
 
     def end_first_call(self, seconds: float) -> None:
         if self._before_call and not self._found:
             (so_far, before), imports = self._before_call, self._nested[0]
+            # The test's timer may not see a wait.
+            seconds, set_up = max(seconds, perf_counter() - self._call_began), so_far - imports
             first_call = Cost(seconds, self._settled().memory - before.memory)
-            self._found = Startup(imports, so_far - imports, first_call, self._by_owner())
+            own_lines = set_up - (self._in_fixtures or set_up)
+            self._found = Startup(imports, set_up, first_call, own_lines, self._by_owner())
 
     def end_test(self) -> Startup:
         """All of a test without a benchmark counts as setting up."""

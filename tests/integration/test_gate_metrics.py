@@ -179,7 +179,7 @@ def test_a_small_leak_in_a_short_call_fails_and_a_cache_that_fills_slowly_does_n
     cached = "len(CACHE) < 2_000_000 and CACHE.append((len(CACHE), None))"
     project.write("test_app.py", source.format("(LAST[0], None)", cached))
 
-    gated = project.gate()
+    gated = project.gate("--timeout", "30s")  # The long run is a third of it.
 
     assert 30 < regressed(gated["small"])["leak"]["head"] < 150
     assert gated["bounded"]["metrics"]["leak"]["verdict"] == "passed"

@@ -17,7 +17,7 @@ def work():
 
 def gate(project, base, head, files=()):
     project.tests(TESTS)
-    project.write("heavy.py", "import time\nTABLE = b'x' * 200_000_000")
+    project.write("heavy.py", "SIZE = 1\nTABLE = b'x' * 200_000_000")
     project.write("app.py", APP.format(*base))
     project.commit()
     project.write("app.py", APP.format(*head))
@@ -62,3 +62,19 @@ def test_an_earlier_test_hides_no_slower_first_call_and_its_removal_is_none(proj
     warms.unlink()
 
     assert (slower.code, project.gate(reach=True).code) == (1, 0)
+
+
+@pytest.mark.parametrize("head", [("from heavy import SIZE", "pass"), ("", "import heavy")])
+def test_an_import_that_another_file_of_tests_has_paid_for_still_counts(project, head):
+    project.write("tests/test_z.py", "import heavy\ndef test_z(): pass")
+
+    assert (
+        gate(project, ("", "pass"), head)["a"]["metrics"]["startup_memory"]["verdict"]
+        == "regressed"
+    )
+
+
+def test_a_first_call_that_the_test_makes_to_check_the_result_counts(project):
+    project.tests("import app\ndef test_b(benchmark): app.work(); benchmark(app.work)", "test_b.py")
+
+    assert gate(project, ("", "pass"), ("", "time.sleep(1.5)")).verdicts["b"] == "regressed"

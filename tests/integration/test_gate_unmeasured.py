@@ -6,6 +6,9 @@ import sys
 
 import pytest
 
+from perfsuite.checkout import generated_files
+from perfsuite.checkout.git import Repository
+
 SOUND = "def test_sound(benchmark): benchmark(clock.spend, 0.01)\n"
 
 
@@ -43,6 +46,31 @@ def test_a_generated_file_whose_source_changed_until_setup_makes_it(project):
     stale, made = project.gate(), project.gate("--setup", "cp cost.proto cost_pb2.py")
 
     assert (stale.code, "seems to be made from cost.proto" in stale.text, made.code) == (2, True, 1)
+
+
+@pytest.mark.parametrize(
+    ("files", "changed", "products"),
+    [
+        ({"gen.py": "open('table.json', 'w')"}, "gen.py", ["table.json"]),
+        ({"spec.py": "", "gen.py": "import spec\nsave('local.py')"}, "spec.py", ["local.py"]),
+        ({"Makefile": "local.py: spec.txt\n\tmake-it", "spec.txt": ""}, "spec.txt", ["local.py"]),
+        ({"Makefile": "lint:\n\truff --exclude local.py"}, "Makefile", []),
+        ({"Dockerfile": "COPY local.py /app"}, "Dockerfile", []),
+        ({"table.txt": "A licence"}, "table.txt", []),
+    ],
+)
+def test_which_files_seem_generated(project, files, changed, products):
+    for name, text in (
+        files | {".gitignore": "table.json\nlocal.py", "table.json": "", "local.py": ""}
+    ).items():
+        project.write(name, text)
+    project.commit()
+
+    found = generated_files.find(
+        Repository(project.root), [changed], ["table.json", "local.py"], [], has_setup=False
+    )
+
+    assert [product.name for product in found] == products
 
 
 def test_a_full_disk_is_named_and_is_not_heads_fault(project):

@@ -10,8 +10,8 @@ import pytest
 def pytest_addoption(parser):
     parser.addoption("--perf-device", default="any")
     parser.addoption("--perf-tier", type=int)
-@pytest.fixture
-def perf(request): return request.config.option.perf_device
+@pytest.fixture(name="perf")
+def own(request): return request.config.option.perf_device
 """
 TEST = """
 import pytest

@@ -101,6 +101,16 @@ def test_a_benchmark_that_is_now_skipped_is_not_green(saved):
     assert (done.returncode, "is skipped on head" in done.stdout) == (2, True)
 
 
+def test_data_that_was_untracked_and_is_now_committed_stays_paired(project):
+    project.tests("def test_a(benchmark): benchmark(clock.spend, float(open('cost').read()))")
+    project.commit()
+    project.write("cost", "0.01")
+    project.pytest("--benchmark-autosave")
+    project.git("add", "cost")
+
+    assert "PASSED: 1 unchanged" in project.pytest(*GATE).stdout
+
+
 def test_another_python_stays_paired_and_is_not_green(saved):
     edit(saved, lambda added: added["environment"].update(python="3.11.0"))
 

@@ -112,6 +112,9 @@ def test_nothing_untracked_enters_git_or_the_saved_run(project):
     for name in (".env", "key.json", "local_settings.py"):
         project.write(name, "TOKEN = 'a secret'")
     project.write("app.py", "COST = 0.01  # private")
+    project.write(".git/info/exclude", "app.py")
+    project.git("update-index", "--skip-worktree", "pyproject.toml")
+    project.write("pyproject.toml", "[tool.perfsuite]\n[tool.pytest.ini_options]  # a secret")
 
     project.pytest("--benchmark-autosave")
     project.write("app.py", "COST = 0.03")

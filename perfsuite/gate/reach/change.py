@@ -31,6 +31,7 @@ class Change:
     files: list[str] = field(default_factory=list)
     """All that differ in more than comments."""
     documents: list[str] = field(default_factory=list)
+    new_imports: set[str] = field(default_factory=set)
 
     @property
     def is_only_prose(self) -> bool:
@@ -50,6 +51,8 @@ def _add_module(change: Change, path: str, before: Outline, after: Outline) -> N
     old = {(function.label, function.header, function.body) for function in before.functions}
     edited = [f for f in after.functions if (f.label, f.header, f.body) not in old]
     change.functions += edited
+    if before.statements or not is_test_file(path):
+        change.new_imports |= after.imported - before.imported
     if is_test_file(path) and not (before.statements and after.statements):
         return
     headers = {(label, header) for label, header, _ in old}

@@ -27,6 +27,8 @@ class Outline:
     functions: list[Function] = field(default_factory=list)
     statements: list[tuple[str, bool]] = field(default_factory=list)
     """In order, each with whether it only defines a function or a class, or imports."""
+    imported: set[str] = field(default_factory=set)
+    """Each name in its import statements, at any depth."""
 
 
 def _dump(*nodes: ast.AST | None) -> str:
@@ -66,6 +68,11 @@ def _add(outline: Outline, path: str, node: ast.AST, scope: str, *, defines: boo
 def parse(path: str, source: bytes) -> Outline | None:
     try:
         outline = Outline(ast.dump(tree := ast.parse(source)))
+        for node in ast.walk(tree):
+            if isinstance(node, ast.alias | ast.ImportFrom):
+                outline.imported.update(
+                    (node.name if isinstance(node, ast.alias) else node.module or "").split(".")
+                )
         for node in _code(tree):
             _add(outline, path, node, "", defines=False)
     except (SyntaxError, ValueError, RecursionError, MemoryError):

@@ -21,7 +21,7 @@ def _parts(session: Startup, run: Startup) -> dict[tuple[str, str], Cost]:
     for name, cost in (*session.modules.items(), *run.modules.items()):
         parts["import", f"importing {name}"] += cost
     rest = session.imports - sum(session.modules.values(), Cost())
-    return {**parts, _FIRST_CALL: run.first_call, _REST: rest}
+    return {**parts, _FIRST_CALL: run.first_call + run.own_lines, _REST: rest}
 
 
 def explain(

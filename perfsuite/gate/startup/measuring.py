@@ -153,7 +153,7 @@ class Measuring:
 def _is_cleared(candidate: Candidate, sessions: startup.Sides) -> bool:
     """By its file's imports, with what the pass read of the test itself."""
     return all(
-        startup.after(series, startup.sample(series.spec, sessions, candidate.in_pass)).phase
+        startup.after(series, candidate.sample(series.spec, sessions, candidate.in_pass)).phase
         == "passed"
         for series in candidate.suspects
     )
@@ -161,7 +161,7 @@ def _is_cleared(candidate: Candidate, sessions: startup.Sides) -> bool:
 
 def _record(candidate: Candidate, sessions: startup.Sides, runs: startup.Sides) -> None:
     for series in candidate.suspects:
-        sample = startup.sample(series.spec, sessions, runs)
+        sample = candidate.sample(series.spec, sessions, runs)
         name, series = series.spec.name, startup.after(series, sample)
         candidate.series[name] = series
         figures = sample.base, sample.head, series.phase

@@ -1,6 +1,6 @@
 """Whose start-up may have grown. In the pass, a cost falls on whoever meets it first."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from perfsuite.judge.pairs import ArmResult
 from perfsuite.judge.series import Phase, Series
 from perfsuite.metrics import MetricSpec
 from perfsuite.protocol import Collected, Cost
+from perfsuite.results.gate_result import Sample
 
 FILE_SHARE = 0.2
 """Of the whole session's imports, that one file's are taken to be if the change runs at import."""
@@ -29,6 +30,9 @@ class Candidate:
     def suspects(self) -> list[Series]:
         return [series for series in self.series.values() if series.phase == "suspect"]
 
+    def sample(self, spec: MetricSpec, sessions: startup.Sides, runs: startup.Sides) -> Sample:
+        return startup.sample(spec, sessions, runs, is_edited=self.test.edited)
+
     def close_suspects(self, **changes: Any) -> None:
         self.series |= {series.spec.name: replace(series, **changes) for series in self.suspects}
 
@@ -40,6 +44,16 @@ class Nominations:
     touches_imports: bool
     touches_code: bool
     """Whether more than test files changed."""
+    new_imports: Collection[str]
+    """Each name in the import statements that the change adds."""
+    reached: Collection[str]
+
+    def _adds_loaded_module(self, spec: MetricSpec, path: str) -> bool:
+        """Importing what another file of tests has loaded costs nothing in the pass."""
+        base = self.collected["base"]
+        others = _imported(base).difference(base.uses.get(path, ()))
+        is_added = any(name.rpartition(".")[2] in self.new_imports for name in others)
+        return is_added and startup.has_grown(spec, Cost(), base.startup.imports)
 
     def _imports_differ(self, spec: MetricSpec, path: str) -> bool:
         base, head = (self.collected[name] for name in NAMES)
@@ -69,7 +83,7 @@ class Nominations:
         places = {test: place for place, test in enumerate(order)}
         sessions = self.collected["base"].startup, self.collected["head"].startup
         absorbing: dict[MetricSpec, int] = {}
-        imports: dict[tuple[MetricSpec, str], bool] = {}
+        imports: dict[tuple[MetricSpec, str], tuple[bool, bool]] = {}
         found = []
         for test in tests:
             own = self.runs["base"][test.id].startup, self.runs["head"][test.id].startup
@@ -80,11 +94,16 @@ class Nominations:
                 if spec not in absorbing:
                     absorbing[spec] = self._first_to_absorb(spec, order)
                 if (spec, test.path) not in imports:
-                    imports[spec, test.path] = self._imports_differ(spec, test.path)
+                    imports[spec, test.path] = (
+                        self._imports_differ(spec, test.path),
+                        self._adds_loaded_module(spec, test.path),
+                    )
+                differ, adds = imports[spec, test.path]
                 seen = (own, *alone.get(test.id, ()))
                 needs_run = absorbing[spec] < places[test.id] or _has_grown(spec, seen)
-                is_suspect = needs_run or imports[spec, test.path]
-                sample = replace(startup.sample(spec, sessions, own), in_order=True)
+                needs_run |= adds and test.id in self.reached
+                is_suspect = needs_run or differ or adds
+                sample = replace(candidate.sample(spec, sessions, own), in_order=True)
                 phase: Phase = "suspect" if is_suspect else "passed"
                 candidate.series[spec.name] = Series(spec, (sample,), phase)
                 candidate.needs_run |= needs_run

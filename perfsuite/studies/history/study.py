@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from perfsuite import settings
-from perfsuite.checkout import commits
+from perfsuite.checkout import commits, working_tree
 from perfsuite.checkout.git import Repository
 from perfsuite.errors import PerfsuiteError
 from perfsuite.gate.processes.signals import interruptible
@@ -28,10 +28,15 @@ def parse_range(words: str) -> tuple[str, str]:
 
 
 def _files(repository: Repository, commit: str, tests: Collection[str]) -> set[PurePosixPath]:
-    """An id names its file from pytest's root folder, which may lie below the repository's."""
+    """Their files, and the data that came with them."""
+    # An id names its file from pytest's root folder, which may lie below the repository's.
     endings = tuple(f"/{test.partition('::')[0]}" for test in tests)
     names = repository.listing("ls-tree", "-r", "--name-only", commit)
-    return {PurePosixPath(name) for name in names if f"/{name}".endswith(endings)}
+    added = repository.listing(
+        "diff", "--name-only", "--no-renames", "--diff-filter=A", f"{commit}^", commit
+    )
+    data = (name for name in added if not working_tree.is_code(name))
+    return set(map(PurePosixPath, (*(n for n in names if f"/{n}".endswith(endings)), *data)))
 
 
 def _earlier_walks(main: Walk, chain: Sequence[str], places: Mapping[str, int]) -> Iterator[Walk]:
@@ -78,6 +83,13 @@ def _track(test: str, walks: Sequence[Walk], places: Mapping[str, int]) -> Track
     return Track(test, points, sorted(steps, key=lambda step: places[step.commit]), creep)
 
 
+def _late_starts(tracks: Sequence[Track], walks: Sequence[Walk], first: str) -> Iterator[str]:
+    for track in (track for track in tracks if track.points[0].commit != first):
+        skips = (s for walk in walks[1:] if track.id in walk.points for s in walk.skipped[::-1])
+        why = next((f": {skip.reason}" for skip in skips if skip.reason != NO_BENCHMARK), "")
+        yield f"{track.id} could not be run before {track.points[0].commit[:12]}{why}."
+
+
 def _coverage(covered: Collection[str], shown: Collection[str]) -> list[str]:
     if not covered:
         return [NOTHING_RAN]
@@ -116,6 +128,7 @@ def history(request: Request, span: str, options: Options) -> History:
     problems = [problem for walk in walks for problem in walk.problems]
     unfinished = [what for walk in walks for what in walk.unfinished]
     notes = [gap for gap in main.gaps.values() if gap not in problems]
+    notes += () if unfinished else _late_starts(tracks, walks, shown[0].commit)
     notes += ["--retry tries the skipped commits again."] if reasons and tracks else []
     if unfinished and not problems:
         notes.append(f"Time ran out, and {unfinished[0]}; run it again.")
