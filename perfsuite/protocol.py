@@ -129,6 +129,14 @@ class Fork:
 
 
 @dataclass(frozen=True)
+class Branch:
+    """Fork a copy of the session that listens on pipes of its own. `Branched` answers."""
+
+    folder: str
+    """It holds the named pipes `commands` and `replies`, and gets the copy's temporary files."""
+
+
+@dataclass(frozen=True)
 class Serve:
     """Run tests in the session's own process. `Started` answers."""
 
@@ -214,6 +222,11 @@ class Started:
 
 
 @dataclass(frozen=True)
+class Branched:
+    pid: int
+
+
+@dataclass(frozen=True)
 class Exited:
     status: int
 
@@ -288,6 +301,10 @@ class Ready:
     """The batches of the warm-up whose calls plain pytest would have timed."""
     trace: Trace | None = None
     """Of the test so far."""
+    effort: float = 1.0
+    """Less for a benchmark that plain pytest would give only a moment."""
+    last_warm: Timed | None = None
+    """The last batch of the warm-up, unless that was the first call."""
 
 
 @dataclass(frozen=True)
@@ -390,9 +407,9 @@ class Done:
     startup: Startup = Startup()
 
 
-Command = Union[Fork, Serve, Preload, End, Describe, Run, Batch, Probe, Profile, Finish]
+Command = Union[Fork, Branch, Serve, Preload, End, Describe, Run, Batch, Probe, Profile, Finish]
 Reply = Union[
-    Started, Exited, Preloaded, Collected, Described, Ready, Timed, Probed, Profiled, Done
+    Started, Branched, Exited, Preloaded, Collected, Described, Ready, Timed, Probed, Profiled, Done
 ]
 
 

@@ -122,13 +122,16 @@ def _creep(table: Any) -> Creep:
     return Creep(_convert(table["reference"], Text), units.percentage(table["limit"]))
 
 
+LEAST_DEFAULT_BUDGET = 600.0
+
+
 @dataclass(frozen=True)
 class Settings:
     """A key whose annotation holds a function is read by it; msgspec checks the others."""
 
     device: Annotated[str | None, lambda value: choice(value, DEVICES)] = None
     limit: Annotated[float, units.percentage] = 0.05
-    budget: Annotated[float, units.duration] = 600.0
+    budget: Annotated[float | None, units.duration] = None
     timeout: Annotated[float, units.duration] = 120.0
     strict: bool = False
     setup: Text | None = None
@@ -214,6 +217,14 @@ def _tighter(
     return dict(sorted(merged.items()))
 
 
+def _longer(base: float | None, head: float | None) -> float | None:
+    """Where only one side states a budget, it holds unless it is less than the default."""
+    if base and head:
+        return max(base, head)
+    stated = base or head
+    return stated if stated and stated >= LEAST_DEFAULT_BUDGET else None
+
+
 def merge(base: Settings, head: Settings) -> Settings:
     """What a comparison runs with. A change may tighten its own check, and never loosen it."""
     return replace(
@@ -222,7 +233,7 @@ def merge(base: Settings, head: Settings) -> Settings:
         limits=_tighter(base.limits, head.limits, "limit"),
         floors=_tighter(base.floors, head.floors, "floor"),
         tolerance=min(base.tolerance, head.tolerance),
-        budget=max(base.budget, head.budget),
+        budget=_longer(base.budget, head.budget),
         pins=base.pins or head.pins,
         strict=base.strict or head.strict,
         exclusive=base.exclusive or head.exclusive,

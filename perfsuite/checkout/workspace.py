@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -77,6 +78,8 @@ class Workspace:
     """The user's own builds, if their source differs and nothing builds them anew."""
     notes: Sequence[str] = ()
     unmatched: Sequence[Unmatched] = ()
+    setup_seconds: float = 0.0
+    """What building the environments and the setup command took."""
 
     def own_variables(self, name: str) -> dict[str, str]:
         sources = self.sources
@@ -221,6 +224,7 @@ def prepare(
         prefix = _share_data(sources, data, own, owner)
     except OSError as error:
         raise copying_error(error, sources.folder) from None
+    began = time.monotonic()
     follows = follow_pins and not any(own_pythons.values())
     pinned = pinning.follow(sources, python, announce) if follows else pinning.Pinned(pythons)
     stale = data.built if native and not commands["head"] else ()
@@ -238,6 +242,7 @@ def prepare(
         if command:
             announce(f"setting {name} up")
             _set_up(space, name, command, owner)
+    space = replace(space, setup_seconds=time.monotonic() - began)
     submodules.require_own_revisions(sources)
     if compiled:
         native_code.require_rebuilt(compiled[0], data.built, trees.listing(head))

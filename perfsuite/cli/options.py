@@ -73,7 +73,9 @@ def _file(flag: str, words: str) -> Any:
 Limit = Annotated[
     float | None, parsed(units.percentage, "5%", "The slowdown that counts as a regression.")
 ]
-Budget = Annotated[float | None, parsed(units.duration, "10m", "Time for a whole comparison.")]
+Budget = Annotated[
+    float | None, parsed(units.duration, "10m", "Time for a whole comparison, after setup.")
+]
 SURVEY_SECONDS = 40.0
 SurveyBudget = Annotated[float | None, parsed(units.duration, "40s", "Time for measuring.")]
 Timeout = Annotated[float | None, parsed(units.duration, "2m", "Time for one step of one test.")]

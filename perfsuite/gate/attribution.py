@@ -3,6 +3,7 @@
 import difflib
 import functools
 import math
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -25,6 +26,8 @@ MAX_CAUSES = 5
 MAX_UNSEEN = 2
 PROFILES = 8
 PROFILE_SECONDS = 0.06
+SLOW_CALL_SECONDS = 1.0
+"""A slower call gets only the profiler of functions, since each profiler makes the call again."""
 NOTHING = Cause("none", "nothing stands out", "the two sides' profiles are alike")
 NO_TIME = Cause("none", "not profiled", "the budget had ended; rerun this one alone")
 
@@ -76,14 +79,16 @@ class Profiles:
         self.regressed = sorted(regressed, key=lambda series: not series.spec.exact)
         conditions = state.conditions
         conditions = conditions.as_pytest_runs_it() if state.needs_earlier_tests else conditions
-        self.request = PairRequest(state.test, state.test, conditions=conditions)
+        self.request = PairRequest(state.test, conditions=conditions)
         self.wanted = [
             (series, name) for series in self.regressed for name in series.spec.profilers
         ]
         self.tables: dict[tuple[str, str, str], list[causes.Table]] = {}
         """By metric, profiler and side."""
 
-    def take(self, arms: Mapping[str, Arm], pace: Pace) -> None:
+    def take(self, arms: Mapping[str, Arm], pace: Pace, seconds: float) -> None:
+        """After half of `seconds`, each profiler gets one turn."""
+        deadline = time.monotonic() + seconds / 2
         count = max(1, min(PROFILES, int(4 / max(pace.cost, 1e-9))))
         calls = min(1000, math.ceil(PROFILE_SECONDS / max(pace.cost, 1e-9)))
         calls = max(calls, 3 if self.stalls else 1)
@@ -91,6 +96,8 @@ class Profiles:
             calls = max(1, min(calls, pace.rounds // count // len(self.wanted)))
         with suppress(EndedError):
             for series, profiler in self.wanted:
+                if pace.cost > SLOW_CALL_SECONDS and profiler in ("other_threads", "ops"):
+                    continue
                 name, is_peak = series.spec.name, series.spec.unit == "B"
                 is_noisy = name in ("time", "leak") and profiler != "threads"
                 command = protocol.Profile(profiler, name, 1 if is_peak else calls)
@@ -98,6 +105,17 @@ class Profiles:
                     for side in list(arms)[:: 1 if turn % 2 else -1]:
                         places = arms[side].profile(command)
                         self.tables.setdefault((name, profiler, side), []).append(places)
+                    if time.monotonic() > deadline:
+                        break
+
+
+def unprofiled(ran: Sequence[Function]) -> list[Cause]:
+    functions = list(dict.fromkeys(ran))
+    named = [
+        Cause("function", f"{f.path}:{f.label}", f"at {f.path}:{f.first}, touched by the change")
+        for f in functions
+    ]
+    return [*(named if len(named) <= MAX_UNSEEN else ()), NO_TIME]
 
 
 def explain(

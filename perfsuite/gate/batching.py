@@ -44,12 +44,13 @@ class Pace:
     waits_on_background: bool = False
     """A sleep or a read goes on while its process is suspended, so short batches would miss it."""
 
-    scales: tuple[int, ...] = (1, 1)
-    """By arm, how many calls it makes for each of the slower arm's."""
     plain_calls: tuple[int, ...] = (0, 0)
     """By arm, how many calls plain pytest would time."""
     early: tuple[Sequence[Timed], ...] = ((), ())
     """By arm, the calls of its warm-up that plain pytest would have timed."""
+
+    effort: float = 1.0
+    """Shortens the batches of a benchmark that plain pytest would give only a moment."""
 
     @classmethod
     def of(cls, arms: Sequence[Ready]) -> "Pace":
@@ -64,25 +65,15 @@ class Pace:
             early=tuple(arm.early for arm in arms),
         )
 
-    def for_ranking(self) -> "Pace":
-        """Two different tests are compared warm, and in equal turns alone."""
-        return replace(self, plain_calls=(0, 0), early=((), ()))
-
-    def evened(self, arms: Sequence[Ready]) -> "Pace":
-        """For different tests. A batch of one fast call would mostly time a cold cache."""
-        if self.rounds is not None:
-            return self.for_ranking()
-        wanted = (min(self.cost, BATCH_SECONDS) / max(arm.cost, 1e-9) for arm in arms)
-        scales = tuple(max(1, min(int(n), self.room // 16)) for n in wanted)
-        return replace(self.for_ranking(), scales=scales)
-
     @property
     def lead_in(self) -> float:
         return LEAD_IN_SECONDS if self.waits_on_background else 0.0
 
     @property
     def size(self) -> int:
-        seconds = BACKGROUND_BATCH_SECONDS if self.waits_on_background else BATCH_SECONDS
+        seconds = (
+            BACKGROUND_BATCH_SECONDS if self.waits_on_background else BATCH_SECONDS * self.effort
+        )
         if self.rounds is None:
             return max(1, min(round(seconds / max(self.cost, 1e-9)), self.room // 16))
         if self.waits_on_background:
@@ -135,7 +126,7 @@ def _error(base: Sequence[float], head: Sequence[float]) -> float:
     return math.sqrt(sum(gap * gap for gap in gaps) / (len(gaps) - 1) / len(gaps))
 
 
-def _mean(batches: Sequence[Timed]) -> float:
+def mean(batches: Sequence[Timed]) -> float:
     return statistics.fmean(_seconds(batches), [batch.calls for batch in batches])
 
 
@@ -178,6 +169,8 @@ def _is_enough(base: list[Timed], head: list[Timed], pace: Pace, timing: Timing)
     spent = pace.size * sum(one.cost for one in (*base, *head))
     if not pace.has_room(count + 1) or min(base[-1].room, head[-1].room) < pace.size:
         return True
+    if Rules().is_huge(mean(base), min(batch.seconds for batch in head)):
+        return True
     if (timing.long or timing.as_plain) and count < pace.long_batches(timing):
         longest = max(4 * MAX_LONG_SECONDS, 6 * min(pace.plain_calls) * pace.cost)
         is_plain_to_see = count >= 2 and _usual_ratio(base, head) >= 2 and not timing.long
@@ -219,12 +212,12 @@ def _with_every_call(
     turns: Sequence[Sequence[Timed]], every: Sequence[Sequence[Timed]]
 ) -> tuple[float, float]:
     """The sides' means. Equal turns give them, unless the other calls tell another story."""
-    base, head = map(_mean, turns)
-    in_turns, ratio = _ratio(base, head), _ratio(*map(_mean, every))
+    base, head = map(mean, turns)
+    in_turns, ratio = _ratio(base, head), _ratio(*map(mean, every))
     # The other calls took no turns, so a quiet spell for head must not hide that it slowed.
     if not _differ(ratio, in_turns) or in_turns > max(EXCESS, ratio):
         return base, head
-    return _mean(every[0]), _mean(every[0]) * ratio
+    return mean(every[0]), mean(every[0]) * ratio
 
 
 def _differ(ratio: float, other: float) -> bool:
@@ -235,7 +228,7 @@ def _misleads_when_short(
     turns: Sequence[Sequence[Timed]], heads_calls: Sequence[Timed], ratio: float, timing: Timing
 ) -> bool:
     """Whether head stalls where base does not, or the ratio moves as a cache fills."""
-    has_excess = _mean(heads_calls) > EXCESS * statistics.median_low(_seconds(turns[1])) > 0
+    has_excess = mean(heads_calls) > EXCESS * statistics.median_low(_seconds(turns[1])) > 0
     if has_excess and ratio > EXCESS * _usual_ratio(*turns):
         return True
     matters = not timing.coarse or ratio > 1 + Rules.coarse_estimate
@@ -258,6 +251,17 @@ def _take_turns(
     return done
 
 
+def from_warm_up(base: Batch, arms: Sequence[Ready]) -> Batches | None:
+    """If head's warm-up has shown a huge slowdown, another of its calls would add nothing."""
+    if not (head := arms[1].last_warm) or not Rules().is_huge(arms[0].cost, head.seconds):
+        return None
+    if arms[0].rounds is not None:
+        return None
+    before = base(Pace.of(arms[:1]).size)
+    sample = Sample(before.seconds, head.seconds)
+    return Batches(sample, before.page_faults, before.page_faults, head.seconds)
+
+
 def alternate(base: Batch, head: Batch, pace: Pace, timing: Timing, rng: random.Random) -> Batches:
     sides, early = (base, head), [list(batches) for batches in pace.early]
     if pace.rounds is None and pace.cost < 3 * BATCH_SECONDS:
@@ -267,7 +271,7 @@ def alternate(base: Batch, head: Batch, pace: Pace, timing: Timing, rng: random.
         pace = replace(pace, cost=max(batches[-1].cost for batches in early))
     turns = _take_turns(sides, pace, timing, rng)
     before, after = map(_seconds, turns)
-    seen, means = list(turns), (_mean(turns[0]), _mean(turns[1]))
+    seen, means = list(turns), (mean(turns[0]), mean(turns[1]))
     is_long = len(after) >= pace.long_batches(timing)
     if timing.as_plain or (timing.long and any(pace.plain_calls)):
         if is_long or _usual_ratio(*turns) < 2:

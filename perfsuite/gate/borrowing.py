@@ -40,8 +40,9 @@ def complete(evidence: Evidence, compare: Callable[[Request], Result]) -> Result
     for request in _attempts(evidence, {benchmark.path for benchmark in new.values()}):
         if not new or interrupted:
             break
-        budget = max(deadline - time.monotonic(), 1e-3)
         try:
+            if (budget := deadline - time.monotonic()) <= 0:
+                raise PerfsuiteError("the budget had ended; raise --budget")
             again = compare(request.about(only=set(new)).run_with(budget=budget))
         except PerfsuiteError as error:
             reason = f"it could not be tried on base's code: {str(error).splitlines()[0]}"

@@ -1,5 +1,6 @@
 """The one driver: from a request to its result, for the gate, the plugin and the studies."""
 
+import math
 import os
 import time
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from perfsuite.checkout import temporary_folder, workspace
 from perfsuite.checkout.git import Repository
 from perfsuite.errors import PerfsuiteError
 from perfsuite.gate import borrowing, conclusion
+from perfsuite.gate.budget import Budget
 from perfsuite.gate.comparison import Comparison
 from perfsuite.gate.processes.reaper import Reaper
 from perfsuite.gate.processes.signals import interruptible
@@ -23,7 +25,10 @@ from perfsuite.results.gate_result import Result
 class Driver:
     """Holds both sides' trees, as they were when it was made."""
 
-    def __init__(self, request: Request, sources: checkout.Sources, reaper: Reaper) -> None:
+    def __init__(
+        self, request: Request, sources: checkout.Sources, reaper: Reaper, began: float
+    ) -> None:
+        """`began` is when the copying did."""
         self.sources, self._reaper, execution = sources, reaper, request.execution
         self.comparisons: list[Comparison] = []
         self._space = None
@@ -37,6 +42,7 @@ class Driver:
                 owner=reaper,
                 announce=lambda stage: execution.show(Step(stage, 0, 0)),
             )
+        self._spent = time.monotonic() - began - (self._space.setup_seconds if self._space else 0)
 
     def _has_work(self, request: Request) -> bool:
         """Where pytest itself runs the tests, the same source leaves the gate nothing to run."""
@@ -59,7 +65,8 @@ class Driver:
         if execution.may_change_pythons and execution.base_python and execution.head_python:
             pythons = {"base": execution.base_python, "head": execution.head_python}
             space = replace(space, pythons=pythons)
-        self.comparisons.append(comparison := Comparison(request, space, self._reaper))
+        budget = Budget(self.sources.merged.budget, self._spent)
+        self.comparisons.append(comparison := Comparison(request, space, self._reaper, budget))
         try:
             comparison.run()
             result = borrowing.complete(comparison.evidence(), compare)
@@ -71,7 +78,7 @@ class Driver:
 @contextmanager
 def prepared(request: Request) -> Iterator[Driver]:
     """The trees are in a folder that is removed afterwards, with every worker."""
-    subject, driver = request.subject, None
+    subject, driver, began = request.subject, None, time.monotonic()
     repository = Repository.around(subject.folder)
     revisions = checkout.revisions(
         repository, subject.base, subject.head, same=subject.base_is_head
@@ -88,14 +95,16 @@ def prepared(request: Request) -> Iterator[Driver]:
             subject.tests_from,
             subject.untracked_code,
         )
-        yield (driver := Driver(request, sources, reaper))
+        yield (driver := Driver(request, sources, reaper, began))
     except (OSError, PerfsuiteError) as error:
         if temporary_folder.says_full(str(error)) or temporary_folder.is_full(folder):
             raise PerfsuiteError(temporary_folder.no_room(folder)) from None
         raise
     finally:
-        reaper.close()
-        for comparison in driver.comparisons if driver else ():
+        comparisons = driver.comparisons if driver else []
+        late = [each.budget.overrun for each in comparisons if each.budget.left() < 0]
+        reaper.close(min(late, default=math.inf))
+        for comparison in comparisons:
             comparison.kill()
 
 

@@ -4,12 +4,14 @@ import logging
 import math
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from perfsuite.checkout.borrowed_tests import is_test_file
 from perfsuite.checkout.sources import NAMES
 from perfsuite.checkout.workspace import Workspace
 from perfsuite.gate import attribution, collecting, launching, selection
+from perfsuite.gate.budget import Budget, OutOfTimeError
 from perfsuite.gate.conclusion import Evidence
 from perfsuite.gate.first_pass import FirstPass
 from perfsuite.gate.pair_runner import PairRunner
@@ -30,39 +32,51 @@ from perfsuite.report.progress import Step
 
 _log = logging.getLogger(__name__)
 
-PROFILING_GRACE = 60.0
-"""Seconds past the budget in which regressions are still profiled."""
+NO_TIME_TO_COLLECT = "The budget ended before the tests had been imported; raise --budget."
 
 
 class Comparison:
-    def __init__(self, request: Request, space: Workspace, reaper: Reaper) -> None:
+    def __init__(self, request: Request, space: Workspace, reaper: Reaper, budget: Budget) -> None:
+        self.budget = budget
         self._request, self._sources, self._settings = request, space.sources, space.sources.merged
         self._show, self._steal = request.execution.show, StealTime()
         shards = request.subject.shard.count if request.subject.shard else 1
         self._rules = Rules(false_alarms=Rules.false_alarms / shards)
+        launches = [launching.launch(space, request.subject, name, budget) for name in NAMES]
         self.sides = [
-            Side(name, launching.launch(space, request.subject, name), reaper, self._refuse_strays)
-            for name in NAMES
+            Side(name, launch, reaper, self._refuse_strays)
+            for name, launch in zip(NAMES, launches, strict=True)
         ]
         one_at_a_time = self._settings.exclusive and not self._settings.fork
         self._runner = PairRunner(
             *self.sides, one_at_a_time=one_at_a_time, may_share=self._settings.fork
         )
-        deadline = time.monotonic() + self._settings.budget
-        self._runner.time_left = lambda: deadline - time.monotonic()
         self._reach = Reach(space)
         self._pass = FirstPass(self._runner, self._reach, self._show)
         self._evidence = Evidence(request, space, request.subject.shard, runs=self._pass.runs)
         self._evidence.is_only_prose = self._reach.change.is_only_prose
+        self._profiles: Mapping[str, attribution.Profiles] = {}
         self._collected: Mapping[str, Collected] = {}
-        launches = [side.launch for side in self.sides]
         self._startup = Measuring(launches, reaper, self._runner.time_left, self._show)
 
     def _refuse_strays(self) -> None:
         collecting.refuse_strays(self._sources.repository.root, *self.sides)
 
     def run(self) -> None:
-        self._collect()
+        try:
+            self._collect()
+            self._measure()
+            self._runner.stop()
+        except OutOfTimeError:
+            _log.debug("the budget ended in the middle of a step")
+        if not self._collected:
+            named = self._request.subject.only or ()
+            self._evidence.tests = [SelectedTest(test, self._settings) for test in named]
+            return
+        with suppress(OutOfTimeError):
+            self._check_startup()
+
+    def _measure(self) -> None:
         selected = {test.id for test in self._evidence.tests}
         if self._evidence.is_only_prose and not self._settings.all:
             self._pass.run_untimed(selected)
@@ -73,22 +87,23 @@ class Comparison:
             _log.debug("nothing is timed: only comments and unopened documents differ")
         else:
             self._first_pairs(selected)
+            self.budget.note_end_of_pass()
             self._decide()
-        self._runner.stop()
-        self._check_startup()
 
     def kill(self) -> None:
         for side in (*self.sides, *self._startup.sides):
             side.kill()
+        self._runner.drop_waiting()
 
     def _collect(self) -> None:
-        self._show(Step("collecting", 0, 0, None, self._settings.budget))
+        self._show(Step("collecting", 0, 0, None, self.budget.left()))
         self._reach.watch(self.sides)
         started, one_at_a_time = time.monotonic(), self._settings.exclusive
         self._collected = collected = collecting.collect(
             self._sources, self.sides, one_at_a_time=one_at_a_time and not self._settings.fork
         )
         self._runner.start_cost = time.monotonic() - started
+        _log.debug("both sides collected in %.1f s", self._runner.start_cost)
         self._reach.note_imports(collected["base"].trace, collected["head"].trace)
         self._select(collected)
 
@@ -161,33 +176,39 @@ class Comparison:
             self._show_forecast,
             judging.most_pairs or math.inf,
         )
-        scheduler.screen()
-        if judging.confirm:
-            scheduler.confirm()
-            self._explain([s for s in states if s.comparable and s.metrics.in_phase("regressed")])
-        else:
-            for state in states:
-                state.convict_suspects()
+        if not judging.confirm:
+            scheduler.screen_only()
+            return
+        try:
+            scheduler.run()
+            self._profile(self._regressed())
+        finally:
+            self._explain(self._regressed())
+
+    def _regressed(self) -> list[BenchmarkState]:
+        states = self._evidence.states.values()
+        return [
+            state for state in states if state.comparable and state.metrics.in_phase("regressed")
+        ]
+
+    def _profile(self, regressed: Sequence[BenchmarkState]) -> None:
+        profiles = self._profiles = {state.test: attribution.Profiles(state) for state in regressed}
+        requests = [profile.request for profile in profiles.values() if profile.wanted]
+        visits = self._runner.visit(requests) if requests and self.budget.left() > 0 else ()
+        for done, (test, arms, pace) in enumerate(visits):
+            self._show(Step("profiling", done, len(requests)))
+            profiles[test].take(arms, pace, self.budget.left() / (len(requests) - done))
 
     def _explain(self, regressed: Sequence[BenchmarkState]) -> None:
-        profiles = {state.test: attribution.Profiles(state) for state in regressed}
-        requests = [profile.request for profile in profiles.values() if profile.wanted]
-        waiting = {request.head for request in requests}
-        for test, arms, pace in self._runner.visit(requests) if requests else ():
-            if self._runner.time_left() < -PROFILING_GRACE:
-                break
-            self._show(Step("profiling", len(requests) - len(waiting), len(requests)))
-            profiles[test].take(arms, pace)
-            waiting.discard(test)
-        else:
-            waiting.clear()
-        for test, profile in profiles.items():
-            trace = self._pass.runs["head"][test].trace
-            self._evidence.causes[test] = (
-                [attribution.NO_TIME]
-                if test in waiting
-                else attribution.explain(profile, self._sources, self._reach, trace)
-            )
+        """Without a profile, the changed functions that a benchmark ran are still known."""
+        for state in regressed:
+            profile = self._profiles.get(state.test) or attribution.Profiles(state)
+            trace = self._pass.runs["head"][state.test].trace
+            if profile.wanted and not profile.tables and self.budget.left() < 0:
+                causes = attribution.unprofiled(self._reach.changed_functions(trace))
+            else:
+                causes = attribution.explain(profile, self._sources, self._reach, trace)
+            self._evidence.causes[state.test] = causes
 
     def _check_startup(self) -> None:
         evidence, change = self._evidence, self._reach.change
@@ -200,6 +221,7 @@ class Comparison:
             touches_code,
             change.new_imports,
             {test for test, reasons in evidence.reasons.items() if reasons},
+            {test: state.regressed_by for test, state in states.items()},
         )
         candidates = nominations.candidates(
             [test for test in evidence.tests if test.id in states],
@@ -219,11 +241,13 @@ class Comparison:
 
     def evidence(self) -> Evidence:
         """All that was found, also if the run was interrupted."""
+        is_too_late = not self._collected and self.budget.left() < 0
         return replace(
             self._evidence,
             environments={side.name: side.environment for side in self.sides},
             fork_hazard=next((side.hazard for side in self.sides if side.hazard), None),
             stolen=self._steal.share(),
             time_left=self._runner.time_left(),
-            problems=self._reach.problems(),
+            problems=self._reach.problems() + [NO_TIME_TO_COLLECT] * is_too_late,
+            budget=self.budget.seconds,
         )

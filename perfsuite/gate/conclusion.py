@@ -1,6 +1,7 @@
 """From what a comparison has found to its result."""
 
 import logging
+import math
 import os
 import shlex
 import sys
@@ -23,6 +24,7 @@ from perfsuite.judge.pairs import ArmResult
 from perfsuite.protocol import Call, Outcome
 from perfsuite.report import text
 from perfsuite.results.gate_result import Benchmark, Cause, Result, Shard, Situation
+from perfsuite.settings import LEAST_DEFAULT_BUDGET
 
 _log = logging.getLogger(__name__)
 
@@ -50,6 +52,7 @@ class Evidence:
     environments: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     fork_hazard: str | None = None
     stolen: float = 0.0
+    budget: float = math.inf
     time_left: float = 0.0
     problems: Sequence[str] = ()
 
@@ -239,7 +242,7 @@ def _result(
         tests_passed=len(judged) - len(listed),
         base=sources.revisions["base"],
         head=sources.revisions["head"],
-        settings=asdict(sources.merged),
+        settings=asdict(sources.merged) | {"budget": sources.merged.budget or LEAST_DEFAULT_BUDGET},
     )
 
 
@@ -264,7 +267,7 @@ def conclude(
     ]
     for one in (one for one in judged if one.is_benchmark or one.exit_code):
         _log.debug("%s: %s, exit %d. %s", one.id, one.situation, one.exit_code, one.reason)
-    is_whole = not interrupted and (not shard or shard.count == 1)
+    is_whole = not (interrupted or evidence.problems) and (not shard or shard.count == 1)
     result = _result(evidence.sources, judged, evidence.problems, is_whole=is_whole)
     result = replace(
         result,
@@ -273,4 +276,6 @@ def conclude(
         head=replace(result.head, environment=evidence.environments.get("head", {})),
         shard=shard,
     )
+    if math.isfinite(evidence.budget):
+        result = replace(result, settings={**result.settings, "budget": evidence.budget})
     return shards.interrupted(result) if interrupted else result

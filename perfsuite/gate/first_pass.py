@@ -67,15 +67,15 @@ class FirstPass:
     def run(self, selected: Collection[str], requests: Sequence[PairRequest]) -> None:
         """`requests` are for the selected tests that both sides have."""
         runner = self._runner
-        steps = runner.steps(selected, selected)
+        steps = runner.steps(selected)
         others = walk.Walk(
             runner.sides, runner.pairs, requests, lambda *count: self._proceed("testing", *count)
         )
         try:
             for request, result in others.run(steps):
-                self.pairs[request.head] = request, result
-                self._note("base", request.base, result.base)
-                self._note("head", request.head, result.head)
+                self.pairs[request.test] = request, result
+                self._note("base", request.test, result.base)
+                self._note("head", request.test, result.head)
         finally:
             for name, runs in zip(self.runs, others.others, strict=True):
                 for test, run in runs.items():

@@ -1,5 +1,6 @@
 """Two sides that both run in the user's own folder, as pytest would. They need no git."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from perfsuite.checkout import interpreters, temporary_folder, trees, workspace
 from perfsuite.checkout.sources import NAMES, project_around
 from perfsuite.errors import PerfsuiteError
 from perfsuite.gate import launching
-from perfsuite.gate.pair_runner import PairRunner
+from perfsuite.gate.budget import Budget
 from perfsuite.gate.processes.pipe import Launch, LostError
 from perfsuite.gate.processes.reaper import Reaper
 from perfsuite.gate.processes.side import Side
@@ -19,7 +20,9 @@ from perfsuite.report.progress import Step
 from perfsuite.settings import Settings
 
 
-def _launch(request: Request, chosen: Settings, python: str, project: Path, folder: Path) -> Launch:
+def _launch(
+    request: Request, chosen: Settings, python: str, project: Path, folder: Path, budget: Budget
+) -> Launch:
     (folder / "tmp").mkdir(parents=True)
     cwd, inherited = request.subject.folder.resolve(), dict(os.environ)
     own = workspace.own_variables(python, folder, cwd, inherited)
@@ -37,12 +40,14 @@ def _launch(request: Request, chosen: Settings, python: str, project: Path, fold
         shadowing=trees.standard_names(path.name for path in project.glob("*.py")),
     )
     variables = workspace.shared_variables(inherited, chosen) | own
-    return Launch([python], variables, job, chosen.timeout, launching.may_fork(chosen))
+    return Launch([python], variables, job, chosen.timeout, launching.may_fork(chosen), budget)
 
 
 @contextmanager
-def opened(request: Request, chosen: Settings) -> Iterator[tuple[PairRunner, list[str]]]:
-    """The runner, and notes for the report."""
+def opened(
+    request: Request, chosen: Settings, budget: Budget
+) -> Iterator[tuple[list[Side], list[str]]]:
+    """The sides, and notes for the report."""
     cwd = request.subject.folder.resolve()
     root = next((one for one in (cwd, *cwd.parents) if (one / ".git").exists()), cwd)
     python, notes = interpreters.choose(request.execution.python, cwd, root)
@@ -51,19 +56,20 @@ def opened(request: Request, chosen: Settings) -> Iterator[tuple[PairRunner, lis
     request.execution.show(Step("collecting", 0, 0))
     try:
         for name in NAMES:
-            launch = _launch(request, chosen, python, project_around(cwd, root), folder / name)
+            launch = _launch(
+                request, chosen, python, project_around(cwd, root), folder / name, budget
+            )
             sides.append(Side(name, launch, reaper, lambda: None))
-        one_at_a_time = chosen.exclusive and not chosen.fork
-        yield PairRunner(*sides, one_at_a_time=one_at_a_time, may_share=chosen.fork), notes
+        yield sides, notes
     finally:
-        reaper.close()
+        reaper.close(budget.overrun if budget.left() < 0 else math.inf)
         for side in sides:
             side.kill()
 
 
-def collect(runner: PairRunner) -> Collected:
+def collect(side: Side) -> Collected:
     try:
-        collected = runner.head.collection()
+        collected = side.collection()
     except LostError as lost:
         raise PerfsuiteError(
             "pytest cannot collect. Check that `pytest --collect-only` works with the same "

@@ -7,6 +7,7 @@ from pathlib import Path
 from perfsuite.checkout import trees
 from perfsuite.checkout.sources import NAMES
 from perfsuite.checkout.workspace import Workspace
+from perfsuite.gate.budget import Budget
 from perfsuite.gate.processes.pipe import Launch
 from perfsuite.gate.request import Subject
 from perfsuite.protocol import Job
@@ -36,7 +37,7 @@ def may_fork(chosen: Settings) -> bool:
     return chosen.fork and chosen.device != "gpu"
 
 
-def launch(workspace: Workspace, subject: Subject, name: str) -> Launch:
+def launch(workspace: Workspace, subject: Subject, name: str, budget: Budget) -> Launch:
     sources, chosen = workspace.sources, workspace.sources.merged
     root, tree, project = sources.repository.root, sources.tree(name), sources.project(name)
     job = Job(
@@ -53,4 +54,4 @@ def launch(workspace: Workspace, subject: Subject, name: str) -> Launch:
         shadowing=trees.standard_names(trees.listing(tree)),
     )
     python = (*workspace.prefix, workspace.pythons[name])
-    return Launch(python, workspace.variables(name), job, chosen.timeout, may_fork(chosen))
+    return Launch(python, workspace.variables(name), job, chosen.timeout, may_fork(chosen), budget)

@@ -13,7 +13,8 @@ from perfsuite.gate.arms import Arm
 from perfsuite.gate.batching import Pace
 from perfsuite.gate.output_files import OutputFiles
 from perfsuite.gate.processes.side import EndedError
-from perfsuite.judge.pairs import ArmResult, PairRequest, PairResult
+from perfsuite.judge.pairs import ArmResult, PairRequest, PairResult, Timing
+from perfsuite.judge.rules import Rules
 
 _log = logging.getLogger(__name__)
 
@@ -33,12 +34,8 @@ def stop(arms: Sequence[Arm]) -> list[ArmResult]:
     return [ArmResult.of(wait()) for wait in [arm.stop() for arm in arms]]
 
 
-def _batch(arm: Arm, pace: Pace, scale: int, processor: int) -> batching.Batch:
-    def run(calls: int) -> protocol.Timed:
-        timed = arm.batch(protocol.Batch(calls * scale, processor, pace.lead_in))
-        return replace(timed, cost=timed.cost * scale, room=timed.room // scale, calls=calls)
-
-    return run
+def batches_of(arm: Arm, pace: Pace, processor: int) -> batching.Batch:
+    return lambda calls: arm.batch(protocol.Batch(calls, processor, pace.lead_in))
 
 
 class Pairs:
@@ -79,30 +76,36 @@ class Pairs:
         if batches:
             base = replace(base, page_faults=batches.base_faults)
             head = replace(head, page_faults=batches.head_faults, fastest=batches.heads_fastest)
-            _log.debug("%s: %s", request.head, batching.describe(request, batches, seconds))
+            _log.debug("%s: %s", request.test, batching.describe(request, batches, seconds))
         if tolerance is not None and base.call.output and head.call.output:
             output = self._outputs.compare(
-                request.base, base.call.output, head.call.output, tolerance
+                request.test, base.call.output, head.call.output, tolerance
             )
         return PairResult(base, head, batches.sample if batches else None, output, False, seconds)
+
+    def _time(
+        self, arms: Sequence[Arm], ready: Sequence[protocol.Ready], timing: Timing
+    ) -> batching.Batches:
+        pace, processor = Pace.of(ready), self._rng.randrange(2**16)
+        if self.is_coarse:
+            timing = replace(timing, coarse=self.is_coarse(ready[1].trace))
+        if timing.coarse and timing.as_plain:
+            pace = replace(pace, effort=max(arm.effort for arm in ready))
+        base, head = (batches_of(arm, pace, processor) for arm in arms)
+        return batching.from_warm_up(base, ready) or batching.alternate(
+            base, head, pace, timing, self._rng
+        )
 
     def together(self, arms: Sequence[Arm], request: PairRequest) -> PairResult:
         started, batches = time.monotonic(), None
         readings: list[protocol.Readings | None] = [None, None]
         if ready := self.start(arms, request):
-            pace = Pace.of(ready) if request.base == request.head else Pace.of(ready).evened(ready)
-            timing, probes = batching.plan(request, pace)
-            if timing and self.is_coarse:
-                timing = replace(timing, coarse=self.is_coarse(ready[1].trace))
+            timing, probes = batching.plan(request, Pace.of(ready))
             with suppress(EndedError):
-                if timing:
-                    processor = self._rng.randrange(2**16)
-                    base, head = (
-                        _batch(arm, pace, scale, processor)
-                        for arm, scale in zip(arms, pace.scales, strict=True)
-                    )
-                    batches = batching.alternate(base, head, pace, timing, self._rng)
-                readings = self._probe(arms, request) if probes else readings
+                batches = self._time(arms, ready, timing) if timing else None
+                is_huge = batches and Rules().is_huge(batches.sample.base, batches.sample.head)
+                if probes and (request.probes_if_huge or not is_huge):
+                    readings = self._probe(arms, request)
         results = [replace(arm, readings=r) for arm, r in zip(stop(arms), readings, strict=True)]
         return self._result(request, results, batches, time.monotonic() - started)
 
@@ -110,11 +113,10 @@ class Pairs:
         started, run, readings = time.monotonic(), None, None
         if ready := self.start([arm], request):
             pace = Pace.of(ready)
-            pace = pace if request.base == request.head else pace.for_ranking()
             timing, probes = batching.plan(request, pace)
             with suppress(EndedError):
                 if timing:
-                    run = batching.solo(_batch(arm, pace, 1, self._solo_processor), pace, timing)
+                    run = batching.solo(batches_of(arm, pace, self._solo_processor), pace, timing)
                 readings = self._probe([arm], request)[0] if probes else None
         (result,) = stop([arm])
         return Solo(replace(result, readings=readings), run, time.monotonic() - started)

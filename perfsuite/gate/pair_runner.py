@@ -1,15 +1,15 @@
 """Measures rounds of pairs in real processes: a `PairRequest` in, a `PairResult` out."""
 
 import logging
-import math
 import random
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from perfsuite.gate import pair, shared_imports, walk
 from perfsuite.gate.arms import Arm
 from perfsuite.gate.batching import Pace
+from perfsuite.gate.processes import twins
 from perfsuite.gate.processes.side import Side
 from perfsuite.gate.walk import Step, Walk
 from perfsuite.judge.pairs import PairRequest, PairResult
@@ -21,7 +21,7 @@ Stop = tuple[PairRequest, Mapping[str, Arm]]
 
 
 class PairRunner:
-    """Base's arms run on one side and head's on the other. Both may be made from one checkout."""
+    """Base's arms run on one side and head's on the other."""
 
     def __init__(self, base: Side, head: Side, *, one_at_a_time: bool, may_share: bool) -> None:
         """With `one_at_a_time`, even the sides' sessions cannot be alive together."""
@@ -29,39 +29,63 @@ class PairRunner:
         self.start_cost = 0.0
         self._one_at_a_time, self._may_share = one_at_a_time, may_share
         self._generation = 0
-        self.pairs = pair.Pairs(head.launch.timeout, lambda: self.time_left())
+        self._waiting: list[twins.Twins] = []
+        """Interpreters that were started for later generations."""
+        self.time_left = head.launch.budget.left
+        self.pairs = pair.Pairs(head.launch.timeout, self.time_left)
         self.exclusive: set[str] = set()
         """The tests that cannot run while the other side is alive."""
-        self.time_left: Callable[[], float] = lambda: math.inf
         self._rng = random.Random()
-        self._reseed()
+        self.base.seed = self.head.seed = self._new_seed()
 
     @property
     def _forks(self) -> bool:
         return self.base.forks and self.head.forks
 
-    def _reseed(self) -> None:
-        self.base.seed = self.head.seed = self._rng.randrange(1, 2**32)
+    def _new_seed(self) -> int:
+        return self._rng.randrange(1, 2**32)
 
     def end_runners(self) -> None:
         for side in self.sides:
             side.end_runner()
 
-    def _renew(self, generation: int, *, share: bool) -> None:
+    def _stop_sides(self) -> None:
+        for side in self.sides if not self._one_at_a_time else ():
+            side.begin_to_stop()
+        for side in self.sides:
+            side.stop()
+
+    def _await_twins(self) -> None:
+        if hazard := next(filter(None, [each.wait() for each in self._waiting]), None):
+            _log.debug("the sides cannot share their imports: %s", hazard)
+            self._may_share = False
+            self.drop_waiting()
+
+    def _new_generation(self, ahead: int, *, share: bool) -> None:
+        """Those for later generations import at the same time, while the old sessions end."""
+        started, is_ready = time.monotonic(), share and bool(self._waiting)
+        wanted = share and self._may_share and not is_ready
+        if imports := shared_imports.common(self.base, self.head) if wanted else []:
+            for _ in range(min(1 + ahead, twins.most_at_once())):
+                self._waiting.append(twins.Twins(self.sides, imports, self._new_seed()))
+        self._stop_sides()
+        self.base.seed = self.head.seed = self._new_seed()
+        if imports:
+            self._await_twins()
+        if share and self._waiting:
+            self._waiting.pop().hand_over()
+        self._start()
+        if not is_ready:
+            self.start_cost = (time.monotonic() - started) / (1 + share * len(self._waiting))
+        _log.debug("new interpreters started in %.1f s", time.monotonic() - started)
+
+    def _renew(self, generation: int, ahead: int, *, share: bool) -> None:
         """The round gets new runners, and new interpreters if its generation is new."""
         self.end_runners()
         shared = any(side.shares_imports for side in self.sides)
-        if generation != self._generation or (shared and not share):
-            self.stop()
-        started = time.monotonic()
-        if all(side.state == "stopped" for side in self.sides):
-            self._reseed()
-            wanted = share and self._may_share
-            if wanted and (imports := shared_imports.common(self.base, self.head)):
-                self._may_share = not self.base.start_with(self.head, imports)
-            self._start()
-            self.start_cost = time.monotonic() - started
-            _log.debug("generation %d started in %.1f s", generation, self.start_cost)
+        has_none = all(side.state == "stopped" for side in self.sides)
+        if generation != self._generation or (shared and not share) or has_none:
+            self._new_generation(ahead, share=share)
         self._generation = generation
 
     def _start(self) -> None:
@@ -75,12 +99,16 @@ class PairRunner:
             side.settle()
 
     def stop(self) -> None:
-        for side in self.sides:
-            side.stop()
+        self._stop_sides()
+        self.drop_waiting()
 
-    def steps(self, base: Collection[str], head: Collection[str]) -> list[Step]:
-        """Each side's tests in order, up to the last of those that are wanted there."""
-        orders = walk.up_to_last(self.base.order, base), walk.up_to_last(self.head.order, head)
+    def drop_waiting(self) -> None:
+        while self._waiting:
+            self._waiting.pop().kill()
+
+    def steps(self, wanted: Collection[str]) -> list[Step]:
+        """Each side's tests in order, up to the last of those that are wanted."""
+        orders = [walk.up_to_last(side.order, wanted) for side in self.sides]
         if self._one_at_a_time or any(map(self.exclusive.intersection, orders)):
             return self._apart(*orders)
         return walk.side_by_side(*orders)
@@ -100,12 +128,9 @@ class PairRunner:
         return self.time_left() > 0
 
     def _in_order(self, requests: Sequence[PairRequest]) -> Round:
-        self.exclusive.update(r.head for r in requests if r.conditions.exclusive)
-        # One test can be in several of `rank`'s pairs, so each of those has its own walk.
-        same = [request for request in requests if request.base == request.head]
-        for group in [same] * bool(same) + [[r] for r in requests if r.base != r.head]:
-            steps = self.steps({r.base for r in group}, {r.head for r in group})
-            yield from self._walk(group, steps)
+        self.exclusive.update(r.test for r in requests if r.conditions.exclusive)
+        if requests:
+            yield from self._walk(requests, self.steps({request.test for request in requests}))
 
     def _alone(self, requests: Sequence[PairRequest]) -> Round:
         for request, following in zip(requests, [*requests[1:], None], strict=False):
@@ -116,10 +141,8 @@ class PairRunner:
             if own_runner or (is_tuned and wants_untuned and (self._forks or request.fresh)):
                 self.end_runners()
             self._start()
-            after = (
-                (following.base, following.head) if following and not own_runner else (None,) * 2
-            )
-            arms = [walk.arm(s, request, test) for s, test in zip(self.sides, after, strict=True)]
+            after = following.test if following and not own_runner else None
+            arms = [walk.arm(side, request, after) for side in self.sides]
             result = self.pairs.together(arms, request)
             for side in self.sides:
                 side.describe()
@@ -127,14 +150,13 @@ class PairRunner:
 
     def _exclusive(self, requests: Sequence[PairRequest]) -> Round:
         """Only one side's fixtures are alive at a time."""
-        in_one_runner = not self._forks and all(r.base == r.head for r in requests)
-        for group in [requests] if in_one_runner and requests else [[r] for r in requests]:
-            steps = self._apart([r.base for r in group], [r.head for r in group])
-            yield from self._walk(group, steps)
+        for group in [requests] if requests and not self._forks else [[r] for r in requests]:
+            tests = [request.test for request in group]
+            yield from self._walk(group, self._apart(tests, tests))
 
     def measure(self, requests: Sequence[PairRequest]) -> Round:
         share = all(request.conditions.shared_imports for request in requests)
-        self._renew(requests[0].generation, share=share)
+        self._renew(requests[0].generation, max(r.generations_ahead for r in requests), share=share)
         alone = [request for request in requests if not request.conditions.in_order]
         shared = self.head.shares_imports
         for measured in (
@@ -163,8 +185,8 @@ class PairRunner:
     ) -> Iterator[tuple[str, Mapping[str, Arm], Pace]]:
         """Each test with its arms at their call, by side. No verdict depends on this."""
         share = all(request.conditions.shared_imports for request in requests)
-        self._renew(self._generation, share=share)
+        self._renew(self._generation, 0, share=share)
         for request, arms in self._stops(requests):
             if ready := self.pairs.start(list(arms.values()), request):
-                yield request.head, arms, Pace.of(ready)
+                yield request.test, arms, Pace.of(ready)
             pair.stop(list(arms.values()))

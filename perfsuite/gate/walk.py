@@ -41,7 +41,7 @@ def apart(base: Sequence[str], head: Sequence[str]) -> list[Step]:
 def arm(side: Side, request: PairRequest, following: str | None) -> PytestArm:
     conditions, is_head = request.conditions, side.name == "head"
     run = protocol.Run(
-        request.head if is_head else request.base,
+        request.test,
         following,
         pause=True,
         in_order=conditions.in_order,
@@ -80,7 +80,7 @@ class Walk:
 
     def stops(self, sides: Collection[Side]) -> Iterator[tuple[PairRequest, dict[str, PytestArm]]]:
         """Each request's arms on these sides, after the tests before it. The caller runs them."""
-        asked = {request.head: request for request in self.requests}
+        asked = {request.test: request for request in self.requests}
         orders = [up_to_last(side.order, asked) if side in sides else [] for side in self.sides]
         following = [dict(itertools.pairwise(order)) for order in orders]
         for step in side_by_side(*orders):
@@ -93,7 +93,7 @@ class Walk:
 
     def run(self, steps: Sequence[Step]) -> Iterator[tuple[PairRequest, PairResult]]:
         """A side's runner ends with its last test, so that it holds nothing from then on."""
-        asked = [{r.base: r for r in self.requests}, {r.head: r for r in self.requests}]
+        asked = {request.test: request for request in self.requests}
         orders = [[test for step in steps if (test := step[index])] for index in (0, 1)]
         following = [dict(itertools.pairwise(order)) for order in orders]
         solos: dict[PairRequest, dict[int, Solo]] = {}
@@ -101,7 +101,7 @@ class Walk:
             if not self.proceed(number, len(steps)):
                 break
             present = {index: test for index, test in enumerate(step) if test}
-            request = next((asked[i][t] for i, t in present.items() if t in asked[i]), None)
+            request = asked.get(present[min(present)])
             if request is None:
                 self._unpaired(step, following)
             else:

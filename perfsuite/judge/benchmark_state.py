@@ -62,6 +62,7 @@ class BenchmarkState:
         self.test, self.expected = test, expected
         self._settings, self._rules, self._slowdown = settings, rules, slowdown
         self._false_alarms = rules.false_alarms
+        self._is_accepted = any(acceptance.covers(test) for acceptance in settings.accept)
         self._fault_differences: list[int] = []
         self._fastest_in_order = 0.0
         self._unlike_order: list[bool] = []
@@ -88,28 +89,25 @@ class BenchmarkState:
     def is_in(self, phase: Phase) -> bool:
         return self.comparable and self.metrics.is_in(phase)
 
-    def pairs_to_next_look(self) -> int:
-        rules, metrics = self._rules, self.metrics
+    def pairs_expected(self) -> int:
+        time = self.metrics.time
         if self.is_in("screening"):
-            return (
-                screening.pairs_to_next_look(metrics.time)
-                if metrics.time.phase == "screening"
-                else 1
-            )
-        suspects = metrics.in_phase("suspect")
-        return max(
-            (confirmation.pairs_to_next_look(s, rules, self._false_alarms) for s in suspects),
-            default=1,
-        )
+            return screening.pairs_expected(time) if time.phase == "screening" else 1
+        suspects = self.metrics.in_phase("suspect")
+        return max((confirmation.pairs_expected(s, self._rules) for s in suspects), default=1)
+
+    @property
+    def regressed_by(self) -> float:
+        """Seconds per call."""
+        time = self.metrics.time.metric() if self.metrics.time.phase == "regressed" else None
+        return (time.head or 0) - (time.base or 0) if time else 0.0
 
     def _timing(self, *, fresh: bool, in_order: bool) -> Timing | None:
         """A benchmark that is still undecided is a noisy one, so its pairs get longer."""
         time = self.metrics.time
         if not time.wants(fresh=fresh):
             return None
-        seconds = self._rules.pair_seconds(
-            len(time.counted(fresh=fresh)) * time.gains_from_longer_pairs, fresh=fresh
-        )
+        seconds = self._rules.pair_seconds(len(time.samples) * time.gains_from_longer_pairs)
         long = time.stalls if fresh else time.needs_long_pair
         return Timing(self._settings.limit, seconds, long, in_order, time.coarse, self._slowdown)
 
@@ -122,7 +120,11 @@ class BenchmarkState:
         if not (time.wants(fresh=fresh) and time.samples):
             return False
         is_cheap = self.expected.interpreters > Rules.fewest_interpreters
-        if interpreters.disagree(time) or (is_cheap and time.estimate > order.NOTABLE):
+        if (
+            time.is_huge
+            or interpreters.disagree(time)
+            or (is_cheap and time.estimate > order.NOTABLE)
+        ):
             return True
         return not fresh and interpreters.missing(time) > 0 and time.estimate <= time.bound(3)
 
@@ -130,11 +132,16 @@ class BenchmarkState:
         in_order = self.conditions.in_order or self.metrics.needs_pair_in_order(fresh=fresh)
         return self.conditions.as_pytest_runs_it() if in_order else self.conditions
 
+    def _generations_ahead(self, *, fresh: bool) -> int:
+        time = self.metrics.time
+        if fresh:
+            return min(3, max(1, self.pairs_expected() - 1))
+        return max(interpreters.missing(time) - 1, self.pairs > 2, time.estimate > time.bound())
+
     def request(self, generation: int, *, fresh: bool = False) -> PairRequest:
         metrics, conditions = self.metrics, self._next_conditions(fresh=fresh)
         compares_output = metrics.output.wants(fresh=fresh)
         return PairRequest(
-            self.test,
             self.test,
             generation,
             fresh,
@@ -144,8 +151,10 @@ class BenchmarkState:
             metrics.leak_floors,
             metrics.wants_soak,
             prefer_probes=self.pairs % 2 == 1 and not order.needs_pair(metrics.time),
+            probes_if_huge=self._is_accepted,
             first_calls_apart=bool(self.pairs) and metrics.series["first_call"].wants(fresh=fresh),
             output_tolerance=self._settings.tolerance if compares_output else None,
+            generations_ahead=self._generations_ahead(fresh=fresh),
         )
 
     def record(self, request: PairRequest, result: PairResult) -> None:
@@ -166,6 +175,8 @@ class BenchmarkState:
         if result.time and not self.conditions.steady_allocator:
             self._weigh_page_faults(result)
         self.metrics = self.metrics.after(request, result, self._rules, self._false_alarms)
+        if not self._is_accepted:
+            self.metrics = self.metrics.with_probes_deferred_if_huge()
         _log.debug("%s: %s", self.test, self.metrics)
 
     def _check_against_plain(self, head: ArmResult) -> None:
@@ -233,9 +244,21 @@ class BenchmarkState:
     def end_screening(self) -> None:
         self.metrics = self.metrics.with_screening_ended()
 
+    def evidence(self) -> list[float]:
+        """The e-value of each metric that is, or has been, a suspect."""
+        series = self.metrics.series.values()
+        tried = (s for s in series if s.phase == "suspect" or s.counted(fresh=True))
+        return [confirmation.evidence(each, self._rules) for each in tried]
+
     def allow_false_alarms(self, chance: float) -> None:
-        """For each of its suspects."""
+        """For each of its suspects. With a larger share, their pairs may be enough already."""
         self._false_alarms = chance
+        decided = (
+            replace(series, phase="regressed")
+            for series in self.metrics.in_phase("suspect")
+            if confirmation.decide(series, self._rules, chance) == "regressed"
+        )
+        self.metrics = self.metrics.with_series(*decided)
 
     def convict_suspects(self) -> None:
         self.metrics = self.metrics.with_suspects_convicted()

@@ -5,9 +5,12 @@ import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 
-from perfsuite.judge import interpreters, screening, signed_rank
+from perfsuite.judge import e_values, interpreters, screening, signed_rank
 from perfsuite.judge.rules import Rules
 from perfsuite.judge.series import Phase, Series
+
+USUAL_PAIRS = 8
+"""That convict a slowdown of twice the limit."""
 
 
 def _by_generation(series: Series) -> list[float]:
@@ -36,42 +39,61 @@ def _generations_agree(centres: Sequence[float]) -> bool:
     return len(centres) >= 3 and signed_rank.mean_is_above_zero(centres)
 
 
+def evidence(series: Series, rules: Rules) -> float:
+    """An e-value against "no change", from the fresh pairs.
+
+    Processor time is the quieter, so it counts too. It convicts only where wall time agrees.
+    """
+    samples = series.counted(fresh=True)
+    values = series.log_ratios(samples)
+    robust = e_values.by_betting(values, series.bound())
+    if not samples or any(sample.error is None for sample in samples):
+        return robust
+    errors = [math.hypot(sample.error or 0, rules.least_spread) for sample in samples]
+    wall = [value / error for value, error in zip(values, errors, strict=True)]
+    cpu = [math.log(sample.cpu_ratio or 1) / rules.least_spread for sample in samples]
+    return statistics.fmean([robust, e_values.by_student(wall), e_values.by_student(cpu)])
+
+
+def _is_certain(series: Series, rules: Rules) -> bool:
+    gaps = (sample.head - sample.base for sample in series.relevant)
+    return series.is_huge and len(series.relevant) > 1 and min(gaps) > rules.certain_seconds
+
+
 def _convicts(series: Series, values: Sequence[float], rules: Rules, false_alarms: float) -> bool:
     centres = _by_generation(series)
-    if len(centres) < 2 or signed_rank.estimate(values) <= series.bound():
+    if signed_rank.estimate(values) <= series.bound():
         return False
+    if len(centres) < 2:
+        return _is_certain(series, rules)
     if series.repeats_exactly:
         return len(values) >= rules.exact_pairs
-    if _is_large(series, values, rules):
+    if series.is_huge or _is_large(series, values, rules):
         return True
-    share = dict(rules.convicting_looks).get(len(values) - rules.fewest_to_convict(false_alarms), 0)
-    return signed_rank.p_above(values, 0) <= false_alarms * share and _generations_agree(centres)
+    return evidence(series, rules) * false_alarms >= 1 and _generations_agree(centres)
 
 
 def decide(series: Series, rules: Rules, false_alarms: float) -> Phase:
     """`false_alarms` is this metric's share of the run's."""
-    values = series.log_ratios(series.counted(fresh=True))
+    if not (values := series.log_ratios(series.counted(fresh=True))):
+        return "suspect"
     if _convicts(series, values, rules, false_alarms) or interpreters.convict(series, false_alarms):
         return "regressed"
     # A suspect has shown a slowdown once, so it takes more to pass it than two lucky pairs.
     enough = len(values) >= (1 if series.repeats_exactly else 2 if series.spec.probe else 4)
     if enough and screening.clears(series, series.counted(fresh=True), rules):
         return "passed"
-    last_look = rules.fewest_to_convict(false_alarms) + rules.convicting_looks[-1][0]
-    if len(values) < last_look:
+    if len(values) < rules.most_pairs:
         return "suspect"
     # A change just under the limit would never be decided, and it may go either way.
     is_within = signed_rank.estimate(values) <= series.bound()
-    is_bounded = signed_rank.p_below(values, series.bound(2)) <= rules.clearing_looks[-1][1]
+    is_bounded = screening.rules_out_twice_the_limit(series, values, rules)
     return "passed" if is_within and is_bounded and screening.may_pass(series) else "inconclusive"
 
 
-def pairs_to_next_look(series: Series, rules: Rules, false_alarms: float) -> int:
+def pairs_expected(series: Series, rules: Rules) -> int:
+    """How many more it would take to convict it."""
     least = min(series.log_ratios(series.relevant))
-    looks = [pairs for pairs, ratio in rules.large_effects if least > math.log(ratio)]
-    needed = (
-        rules.exact_pairs
-        if series.repeats_exactly
-        else min([*looks, rules.fewest_to_convict(false_alarms)])
-    )
-    return max(1, needed - len(series.counted(fresh=True)))
+    counts = [pairs for pairs, ratio in rules.large_effects if least > math.log(ratio)]
+    counts += [rules.exact_pairs] * series.repeats_exactly + [2] * series.is_huge
+    return max(1, min(counts, default=USUAL_PAIRS) - len(series.counted(fresh=True)))

@@ -1,22 +1,17 @@
-"""Which pairs one group's ranking asks for, round after round."""
+"""Which ways of one group are timed, round after round."""
 
-import itertools
-import math
-import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from perfsuite.judge import ranking
 from perfsuite.judge.ranking import Contest
 
 LOOKS = (4, 7, 12, 20)
 """The rounds after which a way may be settled. Each gets an equal share of the error."""
-
-Link = tuple[str, str]
+WIDEST = 1.25
+"""A way is not settled while the ends of its interval are further apart."""
 
 
 class ContestPlan:
-    """A round pairs each way with the next faster one, which gives each a time on one scale."""
-
     def __init__(self, guesses: Mapping[str, float], limit: float) -> None:
         """`guesses` are rough times, which order the first round."""
         self.rounds: dict[str, list[float]] = {name: [] for name in guesses}
@@ -26,24 +21,30 @@ class ContestPlan:
     def contest(self) -> Contest:
         return Contest(self.rounds, self._limit, ranking.ERROR / len(LOOKS))
 
-    def links(self) -> list[Link]:
-        return list(itertools.pairwise(self._active))
+    @property
+    def active(self) -> list[str]:
+        """The ways of the next round, the fastest first."""
+        return self._active if len(self._active) > 1 else []
 
     def drop(self, name: str) -> None:
         del self.rounds[name]
         self._active = [one for one in self._active if one != name]
 
-    def record(self, pairs: Sequence[tuple[float, float]]) -> None:
-        """The times of both ends of each link. Only the ratios within a pair can be trusted."""
-        logs = [(math.log(max(a, 1e-12)), math.log(max(b, 1e-12))) for a, b in pairs]
-        chain = [0.0, *itertools.accumulate(b - a for a, b in logs)]
-        scale = statistics.median(
-            a - relative for (a, _), relative in zip(logs, chain, strict=False)
-        )
-        for name, relative in zip(self._active, chain, strict=True):
-            self.rounds[name].append(math.exp(scale + relative))
+    def _unsettled(self, contest: Contest) -> set[str]:
+        """The fastest stays as long as any other does, since every ratio is to it."""
+        fastest = contest.order[0]
+        ratios = {name: contest.ratio(name, fastest) for name in self._active}
+        wide = {
+            name for name, ratio in ratios.items() if (ratio.high or 0) > WIDEST * (ratio.low or 0)
+        }
+        return {fastest, *wide, *contest.undecided()}
+
+    def record(self, times: Mapping[str, float]) -> None:
+        """Of every active way. Only the ratios within a round can be trusted."""
+        for name in self._active:
+            self.rounds[name].append(times[name])
         done, contest = len(self.rounds[self._active[0]]), self.contest
         going_on = set(self._active)
         if done in LOOKS:
-            going_on &= contest.undecided() if done < LOOKS[-1] else set()
+            going_on &= self._unsettled(contest) if done < LOOKS[-1] else set()
         self._active = [name for name in contest.order if name in going_on]

@@ -18,6 +18,7 @@ from perfsuite.settings import Settings, spec_for
 
 NOTABLE_CHANGE = 0.25
 """In a metric that is only reported."""
+TOO_SLOW = "it was not probed, since the call has become so slow"
 _WORST_FIRST = ("regressed", "inconclusive", "improved", "changed", "passed", "skipped")
 
 
@@ -92,6 +93,7 @@ class MetricSet:
     series: Mapping[str, Series]
     output: OutputCheck
     soaked: bool = False
+    deferred: tuple[Series, ...] = ()
 
     @classmethod
     def of(cls, settings: Settings, *, coarse: bool = False) -> "MetricSet":
@@ -172,6 +174,14 @@ class MetricSet:
         level = [one for one in self._seem_to_leak() if not one.is_past_limit(one.samples[-1])]
         cleared = (replace(one, phase="passed", samples=one.samples[-1:]) for one in level)
         return replace(self.with_series(*cleared), soaked=True)
+
+    def with_probes_deferred_if_huge(self) -> "MetricSet":
+        """They are taken up again if the slowdown turns out not to be huge."""
+        if self.time.is_huge:
+            waiting = [s for s in self.in_phase("screening") if s.spec.probe and not s.samples]
+            deferred = [replace(series, phase="skipped", reason=TOO_SLOW) for series in waiting]
+            return replace(self.with_series(*deferred), deferred=(*self.deferred, *waiting))
+        return replace(self.with_series(*self.deferred), deferred=())
 
     def with_screening_ended(self) -> "MetricSet":
         ended = [replace(one, phase=screening.at_end(one)) for one in self.in_phase("screening")]

@@ -51,7 +51,7 @@ def _owes_pairs(series: Series) -> bool:
 
 def needs_pair(series: Series) -> bool:
     """Whether the next pair must be taken in order."""
-    return series.in_order_only or _owes_pairs(series)
+    return series.in_order_only or (_owes_pairs(series) and not series.is_huge)
 
 
 def allows_pass(series: Series) -> bool:

@@ -46,9 +46,7 @@ class Conditions:
 
 @dataclass(frozen=True)
 class PairRequest:
-    base: str
-    head: str
-    """The tests. The gate pairs one test on two sides, and `rank` pairs two tests."""
+    test: str
     generation: int = 0
     """A new number asks for new interpreters."""
     fresh: bool = False
@@ -61,9 +59,13 @@ class PairRequest:
     soak: bool = False
     prefer_probes: bool = False
     """A pedantic test allows a fixed number of calls, so a pair either times them or probes."""
+    probes_if_huge: bool = False
+    """Probing a call that has become very slow would only delay its verdict."""
     first_calls_apart: bool = False
     output_tolerance: float | None = None
     """With None, outputs are not compared."""
+    generations_ahead: int = 0
+    """How many more it is likely to need. They can be started together with this one."""
 
 
 @dataclass(frozen=True)

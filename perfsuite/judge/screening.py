@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from perfsuite.judge import interpreters, order, signed_rank
+from perfsuite.judge import e_values, interpreters, order, signed_rank
 from perfsuite.judge.rules import Rules
 from perfsuite.judge.series import Phase, Series, own_error
 from perfsuite.results.gate_result import Sample
@@ -55,12 +55,14 @@ def clears(series: Series, samples: Sequence[Sample], rules: Rules) -> bool:
     if count in (3, 4) and any(sample.error is None for sample in samples):
         # Noise centred on twice the limit lands this close to zero at most one time in three.
         return widest < limit
-    chance = dict(rules.clearing_looks).get(count, 0)
-    return (
-        chance > 0
-        and signed_rank.estimate(values) < limit * rules.passing_share
-        and signed_rank.p_below(values, series.bound(2)) <= chance
-    )
+    is_small = signed_rank.estimate(values) < limit * rules.passing_share
+    return is_small and rules_out_twice_the_limit(series, values, rules)
+
+
+def rules_out_twice_the_limit(series: Series, values: Sequence[float], rules: Rules) -> bool:
+    """By a test that copes with outliers."""
+    gaps = [series.bound(2) - value for value in values]
+    return e_values.by_betting(gaps, series.bound()) * rules.missed >= 1
 
 
 def _upper_bound(values: Sequence[float], least_spread: float, errors: float) -> float:
@@ -83,7 +85,7 @@ def _clears_by_own_errors(series: Series, samples: Sequence[Sample], rules: Rule
     agrees = len(cpu) == len(wall) and _upper_bound(cpu, rules.least_spread, 1) < series.bound()
     # A suspect has shown a slowdown once, so it gets no such allowance.
     margin = rules.margin_with_cpu if agrees and not samples[0].fresh else rules.margin
-    is_early = len(wall) < rules.clearing_looks[0][0]
+    is_early = len(wall) < rules.early_pairs
     share = rules.early_passing_share if is_early else rules.passing_share
     is_small = signed_rank.estimate(wall) < series.bound() * share
     return is_small and _upper_bound(wall, least, margin) < series.bound(2)
@@ -99,10 +101,10 @@ def decide(series: Series, rules: Rules) -> Phase:
     if not (values := series.log_ratios(series.counted(fresh=False))):
         return "screening"
     centre, gains = signed_rank.estimate(values), [-value for value in values]
-    if _all_past(series, values, pairs=4) or interpreters.are_suspect(series):
+    if series.is_huge or _all_past(series, values, pairs=4) or interpreters.are_suspect(series):
         return "suspect"
-    noise = own_error(series.counted(fresh=False))
-    is_clear = len(values) >= 3 and _upper_bound(gains, noise, rules.suspicion) < 0
+    noise = math.hypot(own_error(series.counted(fresh=False)), rules.least_spread)
+    is_clear = len(values) >= 2 and _upper_bound(gains, noise, rules.suspicion) < 0
     if centre > series.bound() and is_clear:
         return "suspect"
     # The last pair may have met a stall, and only a long one can tell.
@@ -128,6 +130,6 @@ def at_end(series: Series) -> Phase:
     return "suspect" if is_slower else "inconclusive"
 
 
-def pairs_to_next_look(series: Series) -> int:
+def pairs_expected(series: Series) -> int:
     count = len(series.counted(fresh=False))
     return max(1, 2 - series.coarse - count, interpreters.missing(series))

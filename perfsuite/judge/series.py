@@ -76,6 +76,14 @@ class Series:
         return self.spec.exact and len({(one.base, one.head) for one in self.relevant}) == 1
 
     @property
+    def is_huge(self) -> bool:
+        """Whether every pair has shown a slowdown of the call that is beyond any noise."""
+        samples = self.relevant if self.spec.name == "time" else []
+        return bool(samples) and all(
+            Rules().is_huge(one.base, one.head) and self.is_past_limit(one) for one in samples
+        )
+
+    @property
     def stalls(self) -> bool:
         """Whether head stalls so regularly that short pairs say nothing."""
         long = [sample.stall for sample in self.samples if sample.long]

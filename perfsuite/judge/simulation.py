@@ -28,6 +28,10 @@ def log_ratios(samples: Sequence[Sample]) -> list[float]:
     return [math.log(one.head / one.base) for one in samples if one.base and one.head]
 
 
+def _seconds(sample: Sample) -> float:
+    return sample.calls * (sample.base + sample.head)
+
+
 def _between_processes(samples: Sequence[Sample]) -> float:
     """The spread of a log ratio that the pairs' own errors leave unexplained."""
     excess = (math.log(one.head / one.base) ** 2 - (one.error or 0) ** 2 for one in samples)
@@ -44,39 +48,49 @@ class SimulatedPairs:
     """Of the slowdown, that shows in processor time. One more busy thread beside two shows so."""
     bias: float = 0.0
     """The standard deviation of a log ratio that all pairs of one generation share."""
-    start_cost: float = 0.0
+    start_cost: float = 2.7
+    overhead: float = 0.5
+    """Seconds that a generation takes to start, and a pair to get to its call, with TensorFlow."""
+    seconds: list[float] = field(default_factory=list)
+    """What each step would have taken."""
     _biases: dict[tuple[str, int], float] = field(default_factory=dict)
     _spreads: dict[str, float] = field(default_factory=dict)
 
     def _lengthened(self, drawn: Sample, request: PairRequest) -> tuple[float, float | None]:
-        """What is left of a pair's noise, and its error, had it run for as long as is asked.
+        """What is left of a pair's noise, and its error, had it run for the time that is asked.
 
-        Only the noise between its batches shrinks. That between its processes stays.
+        Only the noise between its batches changes. That between its processes stays.
         """
-        seconds, timing = drawn.calls * (drawn.base + drawn.head), request.timing
-        if not (drawn.error and timing and 0 < seconds < timing.seconds):
+        seconds, timing = _seconds(drawn), request.timing
+        if not (drawn.error and timing and seconds > 0):
             return 1.0, drawn.error
         longest = drawn.error * math.sqrt(seconds / timing.seconds)
         error = max(longest, min(drawn.error, timing.precision))
-        if request.head not in self._spreads:
-            self._spreads[request.head] = _between_processes(self.noise[int(request.head)])
-        spread = self._spreads[request.head]
+        if request.test not in self._spreads:
+            self._spreads[request.test] = _between_processes(self.noise[int(request.test)])
+        spread = self._spreads[request.test]
         return math.hypot(spread, error) / math.hypot(spread, drawn.error), error
 
-    def _sample(self, request: PairRequest) -> Sample:
-        drawn = self.rng.choice(self.noise[int(request.head)])
+    def _sample(self, request: PairRequest) -> tuple[Sample, float]:
+        """With the seconds that it is timed for."""
+        drawn = self.rng.choice(self.noise[int(request.test)])
         share, error = self._lengthened(drawn, request)
-        power, key = self.rng.choice((-share, share)), (request.head, request.generation)
+        power, key = self.rng.choice((-share, share)), (request.test, request.generation)
         bias = math.exp(self._biases.setdefault(key, self.rng.gauss(0, self.bias)))
         head = (drawn.head / drawn.base) ** power * bias * (1 + self.slowdown)
         busy = 1 + self.slowdown * self.cpu_share
         cpu = drawn.cpu_ratio and drawn.cpu_ratio**power * bias * busy
-        return Sample(1.0, head, error=error, cpu_ratio=cpu)
+        seconds = _seconds(drawn) * ((drawn.error or 1) / (error or 1)) ** 2
+        return Sample(0.01, 0.01 * head, error=error, cpu_ratio=cpu), seconds
 
     def measure(self, requests: Sequence[PairRequest]) -> Iterator[tuple[PairRequest, PairResult]]:
+        if all(generation != requests[0].generation for _, generation in self._biases):
+            self.seconds.append(self.start_cost)
         for request in requests:
             output = None if request.output_tolerance is None else OutputComparison()
-            yield request, PairResult(_MEASURED, _MEASURED, self._sample(request), output)
+            sample, seconds = self._sample(request)
+            self.seconds.append(seconds := seconds + self.overhead)
+            yield request, PairResult(_MEASURED, _MEASURED, sample, output, seconds=seconds)
 
 
 def simulate(pairs: SimulatedPairs, limit: float, rules: Rules = Rules()) -> list[Series]:  # noqa: B008

@@ -67,11 +67,14 @@ class Pairing:
 
     def _take(self, result: "Result", name: str) -> None:
         from perfsuite.judge import verdicts
+        from perfsuite.results.gate_result import Situation
 
         listed = {one.id: one for one in result.benchmarks}
         for test in self._measured:
             one = listed.get(test)
-            if one and (one.metrics or verdicts.was_checked(one) or one.verdict == "new"):
+            # Only what the gate cannot run falls back to the unpaired rule.
+            stands = one and (one.verdict == "new" or one.situation is Situation.NOT_MEASURED)
+            if one and (one.metrics or verdicts.was_checked(one) or stands):
                 self._paired[test] = one
             else:
                 self._unpaired[test] = one.reason if one else "the gate did not find it"

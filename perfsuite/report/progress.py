@@ -32,7 +32,7 @@ class Step:
         parts = [f"{self.done}{total} done"] if self.done or self.total else []
         if self.expected is not None and self.expected >= 1:
             parts.append(f"about {span(min(self.expected, self.left or math.inf))} left")
-        if self.left is not None:
+        if self.left is not None and math.isfinite(self.left):
             parts.append(f"budget ends in {span(self.left)}")
         return f"{self.stage}: {', '.join(parts)}" if parts else self.stage
 

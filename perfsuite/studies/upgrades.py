@@ -70,7 +70,8 @@ class _Bisection:
         self._origin, self._moves = origin, moves
         guilty = {one.id for one in result.benchmarks if _symptoms(one)}
         self._request = request.about(only=guilty).judged_by(confirm=False)
-        self._deadline = time.monotonic() + result.settings["budget"]
+        self._seconds = result.settings["budget"] - result.seconds
+        """What is left of the budget. Building an environment does not count."""
         self._seen: dict[Group, dict[str, set[str]]] = {}
         execution = request.execution
         self._old, self._new = (
@@ -82,13 +83,14 @@ class _Bisection:
 
     def _screen(self, group: Group) -> dict[str, set[str]]:
         """By benchmark, what regresses with only `group` moved, if it could be judged."""
-        self._cut_short |= group not in self._seen and time.monotonic() > self._deadline
+        self._cut_short |= group not in self._seen and self._seconds <= 0
         if group not in self._seen and not self._cut_short:
             request = self._request.labelled(f"trying {', '.join(sorted(group)[:4])}")
             try:
                 with interruptible():
                     python = self._origin.build({name: self._moves[name] for name in group})
-                result = compare(request.run_with(head_python=python))
+                result = compare(request.run_with(head_python=python, budget=self._seconds))
+                self._seconds -= result.seconds
                 self._cut_short = result.interrupted
                 self._seen[group] = {
                     one.id: _symptoms(one)

@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from .timed_call import PedanticCall, TimedCall
 
 PROTOCOL = 1
 """Read by the `perf` fixture. 1: the worker warms up and waits for the device."""
+LEAST_COLD_SECONDS = 0.005
+"""Noise alone could make a shorter first call several times as long as plain pytest's."""
 
 
 def intercept(serve: Callable[[TimedCall, Any], None]) -> None:
@@ -37,12 +40,21 @@ def intercept(serve: Callable[[TimedCall, Any], None]) -> None:
     module.BenchmarkFixture.perfsuite_protocol = PROTOCOL
 
 
-def plain_calls(fixture: Any, call: TimedCall) -> int:
-    """How many calls pytest-benchmark's own loop would make after the first."""
+def plain_seconds(fixture: Any) -> float:
+    """How long pytest-benchmark's own loop would time a fast call."""
+    return float(fixture._max_time)
+
+
+def plain_calls(fixture: Any, call: TimedCall, first: float) -> int:
+    """How many calls that loop would make after the first, which takes at least `first` there.
+
+    Unless it warms up, it sets its count by the first call, however cold that is.
+    """
     if isinstance(call, PedanticCall):
         return call.plain_rounds
-    seconds = max(call.warm or call.cost, 1e-8)
-    rounds = max(fixture._min_rounds, math.ceil(float(fixture._max_time) / seconds))
+    counts = not fixture._warmup and first > max(LEAST_COLD_SECONDS, float(fixture._min_time))
+    seconds = max(call.warm or call.cost, first * counts, 1e-8)
+    rounds = max(fixture._min_rounds, math.ceil(plain_seconds(fixture) / seconds))
     return int(rounds * (2 if fixture._warmup else 1))
 
 
@@ -58,3 +70,9 @@ def arguments_of(item: Any) -> dict[str, Any]:
 def tear_down(session: Any, keep_for: Any = None) -> None:
     """Finish the fixtures that the item `keep_for` does not share."""
     session._setupstate.teardown_exact(keep_for)
+
+
+def move_temporary_folder(config: Any, folder: Path) -> None:
+    """pytest empties its own at first use, so sessions that are alive together cannot share one."""
+    if factory := getattr(config, "_tmp_path_factory", None):
+        factory._given_basetemp, factory._basetemp = folder, None

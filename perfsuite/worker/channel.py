@@ -20,11 +20,11 @@ class Channel:
         self.interrupted = False
         signal.signal(signal.SIGINT, lambda number, frame: self._interrupt())
 
-    def move_to(self, input_: int, output: int, log: int) -> None:
+    def move_to(self, input_: int, output: int, log: int | None = None) -> None:
         for new, old in ((input_, self._input), (output, self._output)):
             os.dup2(new, old, inheritable=False)
-        os.dup2(log, 1)
-        os.dup2(log, 2)
+        for stream in (1, 2) if log else ():
+            os.dup2(log or 0, stream)
 
     def _interrupt(self) -> NoReturn:
         """As Ctrl-C does under pytest, but only once, so that fixtures can finish."""

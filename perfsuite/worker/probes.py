@@ -88,7 +88,7 @@ def _is_long_enough(marks: Marks, seconds: float, command: Probe) -> bool:
 def _calls(call: TimedCall, command: Probe, *, most: int) -> int:
     """Those of one stretch."""
     least = 1 if call.cost > 0.25 or command.quick else 2
-    seconds = STRETCH_SECONDS / (3 if command.quick else 1)
+    seconds = STRETCH_SECONDS * (call.effort / 3 if command.quick else 1)
     return max(least, min(most, round(seconds / max(call.cost, 1e-9))))
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import pytest
 
 from ..protocol import Trace, Watch
+from ..runtime import origins
 from . import bridge, clock
 from .file_events import Reads
 
@@ -38,8 +39,31 @@ class Recorder:
         self._is_tracing = False
         self._ended_children = 0
         self.incomplete = ""
+        self.traced_calls = 0
         self._on_call = self._tracer()
         sys.gettrace = self._other_tracer
+        if self._paths:
+            self._spare_library_imports(tree)
+
+    def _spare_library_imports(self, tree: str) -> None:
+        """The tracer would double the time of TensorFlow's import."""
+        machinery: Any = sys.modules["_frozen_importlib"]
+        load = machinery._load_unlocked
+
+        def load_module(spec: Any) -> Any:
+            before, file = _gettrace(), str(spec.origin)
+            is_own = origins.in_project(file, tree)
+            is_ours = self._is_tracing and before in (None, self._on_call)
+            if not (is_ours and (is_own or origins.is_installed(file))):
+                return load(spec)
+            sys.settrace(self._on_call if is_own else None)
+            try:
+                return load(spec)
+            finally:
+                if _gettrace() in (None, self._on_call):
+                    sys.settrace(before)
+
+        machinery._load_unlocked = load_module
 
     def _other_tracer(self) -> Any:
         """A test that skips itself under coverage or a debugger must not see this tracer."""
@@ -69,6 +93,7 @@ class Recorder:
         inspect_file = sys.modules["inspect"].__file__
 
         def on_call(frame: FrameType, event: str, argument: Any) -> Any:
+            self.traced_calls += 1
             if not self._is_tracing:
                 sys.settrace(None)  # In a thread that outlives the tracing.
             elif (file := frame.f_globals.get("__file__")) in unchanged:

@@ -26,6 +26,9 @@ from .timed_call import WARM_SECONDS, TimedCall
 MAX_DETAIL = 4000
 WATCHED_SECONDS = 0.02
 """Of calls that are traced after the timing, since later calls may take other branches."""
+SLOWEST_WATCHED = 0.5
+FULL_EFFORT_SECONDS = 0.08
+"""Of pytest-benchmark's max_time. Eight of the gate's usual batches fit in it."""
 
 
 def _outcome_of(reports: list[Any]) -> Outcome:
@@ -170,15 +173,25 @@ class Runner:
                 recorder.incomplete = "pedantic has no warm-up round in which to watch it"
         call.warm_up(
             WARM_SECONDS if command.pause or command.as_plain else WARM_SECONDS / 20,
-            tracing_is_timed="perf" not in bridge.fixtures_used(self._items[command.test]),
+            tracing_is_timed=not self._uses_perf(),
         )
         return recorded[0] if recorded else None
+
+    def _uses_perf(self) -> bool:
+        """Under plain pytest, that fixture warms the call up before pytest-benchmark sees it."""
+        return "perf" in bridge.fixtures_used(self._items[self._command.test])
+
+    def _traced_calls(self) -> int:
+        return self._recorder.traced_calls if self._recorder else 0
 
     def _serve_call(self, call: TimedCall, fixture: Any) -> None:
         command, before = self._command, set(sys.modules)
         call.slowdown = command.slowdown
+        call.effort = min(1.0, bridge.plain_seconds(fixture) / FULL_EFFORT_SECONDS)
+        traced = self._traced_calls()
         output = self._warm_up(call)
-        plain_calls = command.plain_calls or bridge.plain_calls(fixture, call)
+        first = 0.0 if self._uses_perf() else call.least_first_call(self._traced_calls() - traced)
+        plain_calls = command.plain_calls or bridge.plain_calls(fixture, call, first)
         if command.pause:
             self._wait_at(call, plain_calls)
             self._watch_later_calls(call)
@@ -192,8 +205,9 @@ class Runner:
         self._imported_by_call |= sys.modules.keys() - before
 
     def _watch_later_calls(self, call: TimedCall) -> None:
-        if self._recorder and self._job.watch and self._job.watch.traced and call.rounds is None:
-            calls = int(min(WATCHED_SECONDS / max(call.cost, 1e-5), call.room // 16))
+        can_repeat = call.rounds is None and call.cost < SLOWEST_WATCHED
+        if self._recorder and self._job.watch and self._job.watch.traced and can_repeat:
+            calls = int(min(WATCHED_SECONDS * call.effort / max(call.cost, 1e-5), call.room // 16))
             self._recorder.set_tracing(True)
             with call.untimed():
                 call.batch(max(1, calls))
@@ -203,7 +217,9 @@ class Runner:
         room, warm = gauges.Room(), call.calls
         trace = self._recorder.trace() if self._recorder else None
         pace = call.cost, call.rounds, call.room, call.waits_on_background
-        self._channel.send(protocol.Ready(*pace, plain_calls, call.early, trace))
+        self._channel.send(
+            protocol.Ready(*pace, plain_calls, call.early, trace, call.effort, call.last_warm)
+        )
         while True:
             command = self._channel.receive()
             if isinstance(command, protocol.Batch):

@@ -11,7 +11,7 @@ import pytest
 
 from .. import protocol
 from ..runtime import arguments
-from . import collection, forking, imports, startup
+from . import bridge, collection, forking, imports, startup
 from .channel import Channel
 from .recording import Recorder
 from .runner import MAX_DETAIL, Runner
@@ -108,11 +108,25 @@ class Session:
                 self._channel.send(protocol.Preloaded(os.getpid(), hazard))
             elif isinstance(command, protocol.Fork):
                 forking.run_in_child(self._channel, lambda: self._serve(session, items))
+            elif isinstance(command, protocol.Branch):
+                self._branch(session.config, Path(command.folder))
             elif isinstance(command, protocol.Serve):
                 self._channel.send(protocol.Started(os.getpid()))
                 self._serve(session, items)
                 break
         return True
+
+    def _branch(self, config: Any, folder: Path) -> None:
+        """It returns in both processes, and each goes on to listen on its own pipe."""
+        ends = os.open(folder / "commands", os.O_RDONLY), os.open(folder / "replies", os.O_WRONLY)
+        if pid := forking.fork():
+            self._channel.send(protocol.Branched(pid))
+        else:
+            self._channel.move_to(*ends)
+            bridge.move_temporary_folder(config, folder / "t")
+            forking.adopt_orphans()
+        for descriptor in ends:
+            os.close(descriptor)
 
     def _serve(self, session: Any, items: Mapping[str, Any]) -> None:
         forking.volunteer_for_oom_kill()

@@ -18,6 +18,8 @@ from .event_loops import EventLoop
 
 WARM_SECONDS = 0.005
 SLOWEST_REPEATED = 5.0
+# What the gate adds to a first call, each on the high side.
+TRACED_CALL_SECONDS, COPIED_PAGE_SECONDS, CONTENTION = 1e-6, 4e-6, 3.0
 
 
 class TimedCall:
@@ -43,6 +45,11 @@ class TimedCall:
         self.last_mean, self.wall = 0.0, 1.0
         """What a call of the last batch took on the test's timer, and on the wall."""
         self.warm = 0.0
+        self.effort = 1.0
+        """Less for a benchmark that plain pytest would give only a moment."""
+        self.last_warm: Timed | None = None
+        """The last batch of the warm-up, unless that was the first call."""
+        self._cold = Timed(0, 0)
         self.early: list[Timed] = []
         """The batches of the warm-up whose calls plain pytest would have timed."""
         self.room = 10**9
@@ -188,12 +195,19 @@ class TimedCall:
         if self.calls == 1 and self.cost < SLOWEST_REPEATED:
             batch()  # The first call may have filled a cache.
         calls, room, before = 1, gauges.Room(), self.calls
-        while self.cost * calls < seconds and calls < min(10**6, self.room // 32):
+        while self.cost * calls < seconds * self.effort and calls < min(10**6, self.room // 32):
             calls *= 4
             batch(calls)
             self.room = room.calls_left(self.calls - before)
         self.warm, self.early = min(timed.seconds for timed in batches), batches[untimed:]
+        self._cold, self.last_warm = batches[0], batches[-1] if batches[1:] else None
         del self.times[:-1]
+
+    def least_first_call(self, traced_calls: int) -> float:
+        """A lower bound on the first call without the tracer, the fork and the other side."""
+        cold = self._cold
+        added = traced_calls * TRACED_CALL_SECONDS + cold.page_faults * COPIED_PAGE_SECONDS
+        return (min(cold.seconds, cold.cpu or cold.seconds) - added) / CONTENTION
 
     def run_on(self, calls: int) -> None:
         """Until so many calls have followed the first, or a leak could do harm."""

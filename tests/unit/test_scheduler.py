@@ -43,20 +43,20 @@ class Worker:
         for request in requests:
             self.now += 1
             self.requests.append(request)
-            answer = self.benchmarks[request.head]
+            answer = self.benchmarks[request.test]
             yield request, answer(request) if callable(answer) else timed(request, answer)
 
     def verdict(self, name="a", metric="time"):
         return self.states[name].metrics.report()[metric].verdict
 
     def generations(self, name="a"):
-        return [request.generation for request in self.requests if request.head == name]
+        return [request.generation for request in self.requests if request.test == name]
 
 
 def test_every_benchmark_gets_a_pair_before_any_gets_a_second():
     worker = Worker(dict.fromkeys("abcd", 1.0), budget=6)
 
-    assert "".join(request.head for request in worker.requests) == "abcdab"
+    assert "".join(request.test for request in worker.requests) == "abcdab"
     assert [worker.verdict(name) for name in "ac"] == ["passed", "inconclusive"]
 
 

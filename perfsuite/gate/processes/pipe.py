@@ -17,6 +17,7 @@ from typing import IO
 import psutil
 
 from perfsuite import protocol
+from perfsuite.gate.budget import Budget
 from perfsuite.gate.processes.reaper import Reaper
 
 BOOT = Path(protocol.__file__).with_name("worker") / "boot.py"
@@ -52,11 +53,14 @@ class Launch:
     timeout: float
     fork: bool
     """Whether a session may fork its runners."""
+    budget: Budget
 
 
 class Pipe:
-    def __init__(self, commands: IO[bytes], replies: IO[bytes], log: Path, reaper: Reaper) -> None:
-        self._commands, self._log, self._reaper = commands, log, reaper
+    def __init__(
+        self, commands: IO[bytes], replies: IO[bytes], log: Path, reaper: Reaper, budget: Budget
+    ) -> None:
+        self._commands, self._log, self._reaper, self._budget = commands, log, reaper, budget
         self._popen: subprocess.Popen[bytes] | None = None
         self.alive = True
         self.pids: list[int] = []
@@ -89,7 +93,7 @@ class Pipe:
             )
         assert popen.stdin
         assert popen.stdout
-        pipe = cls(popen.stdin, popen.stdout, job.with_suffix(".log"), reaper)
+        pipe = cls(popen.stdin, popen.stdout, job.with_suffix(".log"), reaper, launch.budget)
         pipe._popen = popen
         pipe._push(popen.pid)
         return pipe
@@ -107,7 +111,23 @@ class Pipe:
         finally:
             for descriptor in inherited:
                 os.close(descriptor)
-        return first, cls(os.fdopen(commands, "wb"), os.fdopen(replies, "rb"), log, reaper)
+        ends = os.fdopen(commands, "wb"), os.fdopen(replies, "rb")
+        return first, cls(*ends, log, reaper, launch.budget)
+
+    def branch(self, folder: Path, timeout: float) -> "Pipe":
+        """To a copy of the idle session at this pipe's end."""
+        for name in ("commands", "replies"):
+            os.mkfifo(folder / name)
+        # Open for reading too, a named pipe does not wait for its other end.
+        commands = os.fdopen(os.open(folder / "commands", os.O_RDWR), "wb")
+        replies = os.open(folder / "replies", os.O_RDONLY | os.O_NONBLOCK)
+        self.send(protocol.Branch(str(folder)))
+        branched = self.receive(timeout)
+        assert isinstance(branched, protocol.Branched), branched
+        os.set_blocking(replies, True)
+        pipe = Pipe(commands, os.fdopen(replies, "rb"), self._log, self._reaper, self._budget)
+        pipe._push(branched.pid)
+        return pipe
 
     def _read(self, replies: IO[bytes]) -> None:
         with replies as lines:
@@ -145,8 +165,9 @@ class Pipe:
     def _next(self, deadline: float) -> protocol.Reply | None:
         """None once the interpreter has gone. It polls: a test's child can hold the pipe open."""
         while True:
+            self._budget.check()
             try:
-                return self._replies.get(timeout=0.25)
+                return self._replies.get(timeout=0.1)
             except queue.Empty:
                 if self._popen and self._popen.poll() is not None:
                     return None

@@ -80,10 +80,10 @@ class Reaper:
         """Its descendants, other than workers."""
         return set(_descendants(pid, self._watched))
 
-    def close(self) -> None:
+    def close(self, seconds: float = TEARDOWN_SECONDS) -> None:
         """Interrupt the workers that are left, and wait until they and the folder are gone."""
         self._watched.clear()
-        self._process.communicate()
+        self._process.communicate(b"%.3f\n" % min(seconds, TEARDOWN_SECONDS))
 
 
 def _is_running(pid: int) -> bool:
@@ -95,14 +95,14 @@ def _is_running(pid: int) -> bool:
         return False
 
 
-def _interrupt(pids: Collection[int]) -> list[int]:
+def _interrupt(pids: Collection[int], seconds: float) -> list[int]:
     """As Ctrl-C would, so that fixtures are torn down. Returns what the workers had started."""
     started = [one for pid in pids for one in _descendants(pid, pids)]
     for pid in pids:
         with suppress(OSError):
             os.kill(pid, signal.SIGINT)
             os.killpg(pid, signal.SIGCONT)
-    deadline = time.monotonic() + TEARDOWN_SECONDS
+    deadline = time.monotonic() + seconds
     # A parent ignores the signal while it waits for its child, so it needs another.
     while (running := list(filter(_is_running, pids))) and time.monotonic() < deadline:
         time.sleep(0.05)
@@ -129,9 +129,13 @@ if __name__ == "__main__":
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     groups: set[int] = set()
+    seconds = TEARDOWN_SECONDS
     for line in sys.stdin:
-        groups = (groups | {int(line)}) - {-abs(int(line)), -int(line)}
-    left = _interrupt(groups) if sys.platform != "win32" else []
+        if "." in line:
+            seconds = float(line)
+        else:
+            groups = (groups | {int(line)}) - {-abs(int(line)), -int(line)}
+    left = _interrupt(groups, seconds) if sys.platform != "win32" else []
     for group in groups:
         _kill(group)
     for process in filter(_is_running, left):

@@ -1,6 +1,7 @@
 """One side at work: its interpreter, the pytest session in it, and the runner of its tests."""
 
 import os
+import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,7 +15,9 @@ from perfsuite.gate.processes.reaper import Reaper
 IMPORT_TIMEOUT = 120.0
 """The least time allowed for imports, however short the timeout for a test."""
 
-State = Literal["stopped", "libraries imported", "collecting", "collected", "preloading", "running"]
+State = Literal[
+    "stopped", "libraries imported", "collecting", "collected", "preloading", "running", "stopping"
+]
 Expected = TypeVar("Expected")
 
 
@@ -28,7 +31,7 @@ class Side:
     def __init__(
         self, name: str, launch: Launch, reaper: Reaper, on_strays: Callable[[], None]
     ) -> None:
-        self.name, self.launch, self._reaper, self._on_strays = name, launch, reaper, on_strays
+        self.name, self.launch, self.reaper, self._on_strays = name, launch, reaper, on_strays
         self.seed = 0
         self.watch: protocol.Watch | None = None
         """Set until the pass has ended."""
@@ -58,7 +61,7 @@ class Side:
         return self.launch.fork and self.hazard is None
 
     @property
-    def _import_timeout(self) -> float:
+    def import_timeout(self) -> float:
         return max(self.launch.timeout, IMPORT_TIMEOUT)
 
     def _send(self, command: protocol.Command) -> None:
@@ -82,44 +85,41 @@ class Side:
         assert isinstance(reply, kind), reply
         return reply
 
-    def _job_file(self, **changes: Any) -> Path:
-        path = Path(self.launch.job.folder, f"job-{id(self):x}.json")
+    def job_file(self, **changes: Any) -> Path:
+        path = Path(self.launch.job.folder, f"job-{uuid.uuid4().hex[:8]}.json")
         path.write_bytes(protocol.encode(replace(self.launch.job, **changes)))
         return path
 
-    def _seeded(self) -> Launch:
+    def seeded(self, seed: int) -> Launch:
         chosen = os.environ.get("PYTHONHASHSEED", "")
-        seed = {"PYTHONHASHSEED": chosen if chosen.isdigit() else str(self.seed)}
-        return replace(self.launch, env={**self.launch.env, **seed})
+        variables = {"PYTHONHASHSEED": chosen if chosen.isdigit() else str(seed)}
+        return replace(self.launch, env={**self.launch.env, **variables})
 
     def start(self) -> None:
         """Start a session, unless there is one. It imports and collects in the background."""
         if self.state == "libraries imported":
             self._send(protocol.Fork())
             with suppress(LostError):
-                self._expect(protocol.Started, self._import_timeout)
+                self._expect(protocol.Started, self.import_timeout)
                 self.state, self._preloaded = "collecting", len(self.late_imports)
         if self.state == "stopped":
-            self._pipe = Pipe.start(self._seeded(), self._job_file(watch=self.watch), self._reaper)
+            self._pipe = Pipe.start(
+                self.seeded(self.seed), self.job_file(watch=self.watch), self.reaper
+            )
             self.state, self._preloaded = "collecting", 0
 
-    def start_with(self, twin: "Side", imports: Sequence[protocol.Imports]) -> str | None:
-        """Import the libraries once for both sides. Returns why that failed, if it did."""
-        sides = (self, twin)
-        modules = {name.partition(".")[0] for side in sides for name in side.project_modules}
-        jobs = [side._job_file(preload=imports, project_modules=sorted(modules)) for side in sides]
-        self._pipe, twin._pipe = Pipe.start_twins(self._seeded(), jobs[0], jobs[1], self._reaper)
-        for side in sides:
-            try:
-                hazard = side._expect(protocol.Preloaded, self._import_timeout).hazard
-            except LostError as lost:
-                hazard = lost.reason
-            if hazard:
-                self.kill()
-                twin.kill()
-                return hazard
-            side.state, side.shares_imports = "libraries imported", True
-        return None
+    def adopt(self, pipe: Pipe) -> None:
+        """Take one of two twins, which have imported the libraries, for its interpreter."""
+        self._pipe, self.state, self.shares_imports = pipe, "libraries imported", True
+
+    def branch(self, folder: Path) -> "Side":
+        """A copy of its idle session, whose runner can be alive beside those of other copies."""
+        assert self._pipe
+        folder.mkdir()
+        copy = Side(self.name, self.launch, self.reaper, self._on_strays)
+        copy._pipe, copy.state = self._pipe.branch(folder, self.import_timeout), "collected"
+        copy.order, copy.late_imports, copy.seed = self.order, self.late_imports, self.seed
+        return copy
 
     def collection(self) -> protocol.Collected:
         """Wait until the session is idle."""
@@ -127,7 +127,7 @@ class Side:
             self._await_preload()
         self.start()
         if self.state == "collecting":
-            self._collected = collected = self._expect(protocol.Collected, self._import_timeout)
+            self._collected = collected = self._expect(protocol.Collected, self.import_timeout)
             self.state, self.hazard = "collected", collected.hazard
             self.order = [test.id for test in collected.tests]
             if not self.shares_imports:
@@ -156,7 +156,7 @@ class Side:
 
     def _await_preload(self) -> None:
         with suppress(LostError):
-            if not self._expect(protocol.Preloaded, self._import_timeout).hazard:
+            if not self._expect(protocol.Preloaded, self.import_timeout).hazard:
                 self.state = "collected"
                 return
         self._may_preload = False
@@ -240,20 +240,26 @@ class Side:
         if self._pipe:
             self._pipe.suspend()
 
-    def _end_newest(self) -> None:
-        self._send(protocol.End())
+    def _await_end(self) -> None:
         with suppress(LostError):
             self._receive(min(self.launch.timeout, 30))
 
     def end_runner(self) -> None:
         if self.state == "running":
-            self._end_newest()
+            self._send(protocol.End())
+            self._await_end()
+
+    def begin_to_stop(self) -> None:
+        self.end_runner()
+        if self.state == "collected":
+            self._send(protocol.End())
+            self.state = "stopping"
 
     def stop(self) -> None:
         """End the interpreter, letting fixtures and pytest's own hooks clean up."""
-        self.end_runner()
-        if self.state == "collected":
-            self._end_newest()
+        self.begin_to_stop()
+        if self.state == "stopping":
+            self._await_end()
         self.kill()
 
     def kill(self) -> None:

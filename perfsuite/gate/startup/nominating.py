@@ -11,11 +11,13 @@ from perfsuite.judge import startup
 from perfsuite.judge.pairs import ArmResult
 from perfsuite.judge.series import Phase, Series
 from perfsuite.metrics import MetricSpec
-from perfsuite.protocol import Collected, Cost
+from perfsuite.protocol import Collected, Cost, Startup
 from perfsuite.results.gate_result import Sample
 
 FILE_SHARE = 0.2
 """Of the whole session's imports, that one file's are taken to be if the change runs at import."""
+COLD_SLOWDOWN = 3.0
+"""How much slower the same work can be in the pass's first call, which is traced."""
 
 
 @dataclass
@@ -47,6 +49,13 @@ class Nominations:
     new_imports: Collection[str]
     """Each name in the import statements that the change adds."""
     reached: Collection[str]
+    slower_by: Mapping[str, float]
+    """By benchmark, the seconds that each of its warm calls is known to have regressed by."""
+
+    def _own(self, test: str, found: Startup) -> Startup:
+        """Head's, without what every call has gained. `time` reports that."""
+        gained = min(found.first_call.seconds, COLD_SLOWDOWN * self.slower_by.get(test, 0))
+        return replace(found, first_call=found.first_call - Cost(gained))
 
     def _adds_loaded_module(self, spec: MetricSpec, path: str) -> bool:
         """Importing what another file of tests has loaded costs nothing in the pass."""
@@ -71,7 +80,8 @@ class Nominations:
         base, head = (self.runs[name] for name in NAMES)
         for place, test in enumerate(order if self.touches_code else ()):
             before = startup.whole(base[test].startup) if test in base else Cost()
-            if test in head and startup.has_grown(spec, before, startup.whole(head[test].startup)):
+            after = startup.whole(self._own(test, head[test].startup)) if test in head else before
+            if startup.has_grown(spec, before, after):
                 return place
         return len(order)
 
@@ -87,7 +97,8 @@ class Nominations:
         found = []
         for test in tests:
             own = self.runs["base"][test.id].startup, self.runs["head"][test.id].startup
-            found.append(candidate := Candidate(test, own))
+            less_gain = own[0], self._own(test.id, own[1])
+            found.append(candidate := Candidate(test, less_gain))
             for spec in (settings.spec_for(spec, test.settings) for spec in metrics.STARTUP):
                 if spec.limit is None:
                     continue
@@ -99,11 +110,11 @@ class Nominations:
                         self._adds_loaded_module(spec, test.path),
                     )
                 differ, adds = imports[spec, test.path]
-                seen = (own, *alone.get(test.id, ()))
+                seen = [(b, self._own(test.id, h)) for b, h in (own, *alone.get(test.id, ()))]
                 needs_run = absorbing[spec] < places[test.id] or _has_grown(spec, seen)
                 needs_run |= adds and test.id in self.reached
                 is_suspect = needs_run or differ or adds
-                sample = replace(candidate.sample(spec, sessions, own), in_order=True)
+                sample = replace(candidate.sample(spec, sessions, less_gain), in_order=True)
                 phase: Phase = "suspect" if is_suspect else "passed"
                 candidate.series[spec.name] = Series(spec, (sample,), phase)
                 candidate.needs_run |= needs_run

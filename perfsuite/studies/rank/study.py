@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from perfsuite import settings
 from perfsuite.gate import in_place, output_files
-from perfsuite.gate.pair_runner import PairRunner
+from perfsuite.gate.budget import Budget, OutOfTimeError
+from perfsuite.gate.processes.side import Side
 from perfsuite.gate.processes.signals import interruptible
 from perfsuite.gate.request import Request
 from perfsuite.judge import contest_plan
@@ -16,13 +17,15 @@ from perfsuite.judge.shards import INTERRUPTED
 from perfsuite.results.ranking import Group, Ranking, Unranked, Way
 from perfsuite.settings import Settings
 from perfsuite.studies.rank import ways
-from perfsuite.studies.rank.rounds import Rounds
+from perfsuite.studies.rank.processes import Processes
+from perfsuite.studies.rank.rounds import ALONE, Rounds
 from perfsuite.studies.rank.ways import Candidate
 
 NO_GROUP = (
     "No group has two benchmarks that ran, so nothing was ranked. Give the ways one group, as in "
     "@pytest.mark.benchmark(group='resize'), or make them parameters of one test."
 )
+NO_TIME = "The budget ended before every test had run once; raise --budget."
 
 
 def _output(way: Candidate, fastest: Candidate, tolerance: float) -> tuple[bool | None, str]:
@@ -77,15 +80,19 @@ class _Study:
         self._unranked: list[Unranked] = []
         self._notes: list[str] = []
 
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._plans)
+
     def _is_exclusive(self, way: Candidate) -> bool:
         return settings.for_test(self._settings, way.test.marker).exclusive
 
-    def measure(self, runner: PairRunner) -> None:
-        collected = in_place.collect(runner)
+    def measure(self, sides: Sequence[Side], budget: Budget) -> None:
+        collected = in_place.collect(sides[-1])
         ways.require_parameters(collected.tests, self._parameters)
         for place, outcome in collected.problems.items():
             self._unranked.append(Unranked(place, outcome.reason, outcome.status == "failed"))
-        for found in ways.first_runs(runner.head, collected.tests, self._request.execution.show):
+        for found in ways.first_runs(sides[-1], collected.tests, self._request.execution.show):
             if isinstance(found, Unranked):
                 self._unranked.append(found)
             else:
@@ -98,20 +105,20 @@ class _Study:
             self._plans[name] = ContestPlan(
                 {t: costs[t] / own[t] for t in own}, self._settings.limit
             )
-        deadline = time.monotonic() + self._settings.budget
+        budget.note_end_of_pass()
+        one_at_a_time = self._settings.exclusive and not self._settings.fork
+        processes = Processes(sides, one_at_a_time=one_at_a_time)
         Rounds(
-            runner,
+            processes,
             list(self._plans.values()),
-            costs,
             items,
-            self._settings.limit,
-            lambda: deadline - time.monotonic(),
+            budget.left,
             self._request.execution.show,
-            {one.test.id: 1 for one in everyone if self._is_exclusive(one)},
+            {one.test.id: ALONE for one in everyone if self._is_exclusive(one)},
             self._unranked,
             self._notes,
         ).run()
-        runner.stop()
+        processes.stop()
 
     def result(
         self, problems: Sequence[str], notes: Sequence[str], environment: Mapping[str, object]
@@ -143,10 +150,13 @@ def rank(request: Request, parameters: Sequence[str]) -> Ranking:
     began, problems = time.monotonic(), []
     chosen = request.override(settings.load(request.subject.folder) or Settings())
     study = _Study(request, chosen, parameters)
-    with interruptible(), in_place.opened(request, chosen) as (runner, notes):
+    budget = Budget(chosen.budget)
+    with interruptible(), in_place.opened(request, chosen, budget) as (sides, notes):
         try:
-            study.measure(runner)
+            study.measure(sides, budget)
+        except OutOfTimeError:
+            problems += [] if study.has_begun else [NO_TIME]
         except KeyboardInterrupt:
             problems.append(INTERRUPTED)
-        ranking = study.result(problems, notes, runner.head.environment)
+        ranking = study.result(problems, notes, sides[-1].environment)
     return replace(ranking, seconds=time.monotonic() - began)
