@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 
-from perfsuite.judge import ranking
 from perfsuite.judge.ranking import Contest
 
-LOOKS = (4, 7, 12, 20)
+LOOKS = (4, 7, 9, 12, 20)
 """The rounds after which a way may be settled. Each gets an equal share of the error."""
 WIDEST = 1.25
 """A way is not settled while the ends of its interval are further apart."""
@@ -19,7 +18,7 @@ class ContestPlan:
 
     @property
     def contest(self) -> Contest:
-        return Contest(self.rounds, self._limit, ranking.ERROR / len(LOOKS))
+        return Contest(self.rounds, self._limit, looks=len(LOOKS), drift=1)
 
     @property
     def active(self) -> list[str]:
@@ -37,7 +36,7 @@ class ContestPlan:
         wide = {
             name for name, ratio in ratios.items() if (ratio.high or 0) > WIDEST * (ratio.low or 0)
         }
-        return {fastest, *wide, *contest.undecided()}
+        return {fastest, *wide, *contest.undecided(LOOKS[-1])}
 
     def record(self, times: Mapping[str, float]) -> None:
         """Of every active way. Only the ratios within a round can be trusted."""

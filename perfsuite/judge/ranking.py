@@ -11,7 +11,9 @@ from perfsuite.judge.rules import Rules
 from perfsuite.results.ranking import Tie
 
 ERROR = 0.05
-"""The chance that any interval of a group misses, and so that any two ranks are wrong."""
+"""The chance that any interval of a group misses, and the chance that any two ranks are wrong."""
+DRIFT = 1.1
+"""A ratio differs by about this much between processes, which one process's rounds cannot show."""
 LEAST_SPREAD = Rules.least_spread
 MOST_BORROWED = 5
 """A comparison borrows the group's spread, but at most so many times its own degrees of freedom."""
@@ -47,11 +49,14 @@ class Standing:
 
 
 class Contest:
-    def __init__(self, rounds: Rounds, limit: float, error: float = ERROR) -> None:
+    def __init__(
+        self, rounds: Rounds, limit: float, *, looks: int = 1, drift: float = DRIFT
+    ) -> None:
+        """`drift` is 1 if the rounds are from different processes."""
         self._logs = {
             name: [math.log(max(time, 1e-12)) for time in times] for name, times in rounds.items()
         }
-        self._limit = limit
+        self._limit, self._drift = limit, drift
         # Only neighbours are pooled, so that a group of hundreds is not compared pair by pair.
         common = min(map(len, self._logs.values()), default=0)
         anchor = min(self._logs, key=lambda n: (-len(self._logs[n]), sum(self._logs[n][:common])))
@@ -60,29 +65,36 @@ class Contest:
         gaps = [self._gaps(*two) for two in itertools.pairwise(self.order)]
         variances = [statistics.variance(one) for one in gaps if len(one) > 1]
         self._pooled = statistics.median(variances) if variances else 0.0
-        self._chance = error / max(1, math.comb(len(self.order), 2))
+        self._chance = ERROR / looks / max(1, math.comb(len(self.order), 2))
 
     def _gaps(self, name: str, other: str) -> list[float]:
         return [a - b for a, b in zip(self._logs[name], self._logs[other], strict=False)]
 
-    def ratio(self, name: str, other: str) -> Ratio:
-        """The intervals of all the group's ratios hold together."""
+    def _ratio(self, name: str, other: str, chance: float, rounds: int = 0) -> Ratio:
+        """With `rounds`, as it would be after so many."""
         gaps = self._gaps(name, other)
-        centre = statistics.fmean(gaps)
+        centre, count = statistics.fmean(gaps), rounds or len(gaps)
         if name == other or len(gaps) < 2:
             return Ratio(1.0, 1.0, 1.0) if name == other else Ratio(math.exp(centre))
         variance = max(statistics.variance(gaps), self._pooled, LEAST_SPREAD**2)
-        degrees = (len(gaps) - 1) * min(MOST_BORROWED, max(1, len(self.order) // 2))
-        margin = student.critical(self._chance, degrees) * math.sqrt(variance / len(gaps))
+        degrees = (count - 1) * min(MOST_BORROWED, max(1, len(self.order) // 2))
+        margin = student.critical(chance, degrees) * math.sqrt(variance / count)
         return Ratio(
             *(math.exp(min(one, 60)) for one in (centre, centre - margin, centre + margin))
         )
 
-    def is_slower(self, name: str, other: str) -> bool:
-        return self.ratio(name, other).is_past(self._limit)
+    def ratio(self, name: str, other: str) -> Ratio:
+        """For a report. The intervals of every way's ratio to one other hold together."""
+        ratio = self._ratio(name, other, ERROR / max(1, len(self.order) - 1))
+        if name == other or ratio.low is None or ratio.high is None:
+            return ratio
+        return Ratio(ratio.value, ratio.low / self._drift, ratio.high * self._drift)
 
-    def _tie(self, name: str, other: str) -> Tie:
-        ratio = self.ratio(name, other)
+    def is_slower(self, name: str, other: str) -> bool:
+        return self._ratio(name, other, self._chance).is_past(self._limit)
+
+    def _tie(self, name: str, other: str, rounds: int = 0) -> Tie:
+        ratio = self._ratio(name, other, self._chance, rounds)
         if ratio.is_past(self._limit):
             return "through_others"
         return "within_limit" if ratio.is_within(self._limit) else "undecided"
@@ -102,7 +114,11 @@ class Contest:
         """The fastest, and those that are not shown to be slower."""
         return [name for name in self.order if not self.is_slower(name, self.order[0])]
 
-    def undecided(self) -> set[str]:
-        """The ways that more rounds could tell from a neighbour."""
-        neighbours = itertools.pairwise(self.order)
-        return {one for a, b in neighbours if self._tie(b, a) == "undecided" for one in (a, b)}
+    def undecided(self, most_rounds: int) -> set[str]:
+        """The ways that so many rounds are likely to tell from a neighbour."""
+        return {
+            way
+            for a, b in itertools.pairwise(self.order)
+            if self._tie(b, a) == "undecided" != self._tie(b, a, most_rounds)
+            for way in (a, b)
+        }

@@ -11,6 +11,7 @@ import pytest
 
 from perfsuite.plugin import bridge
 from perfsuite.results.saved_run import Measurement
+from perfsuite.runtime import allocator
 from perfsuite.runtime.warmup import timed
 
 NAME = "perfsuite-alternating"
@@ -61,6 +62,9 @@ class Alternating:
             time.monotonic() + SHARE_OF_RUN * (time.monotonic() - started),
             random.Random(),
         )
+        if len(costs) > 1:
+            # One process cannot show how much of a ratio is its own luck with page faults.
+            allocator.keep_freed_memory()
         for number in range(MOST_ROUNDS if len(costs) > 1 else 0):
             before = time.monotonic()
             self._round(costs, rng)

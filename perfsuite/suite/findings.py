@@ -14,8 +14,6 @@ from perfsuite.suite.selecting import Run, by, function_of, select, size_share
 
 LIMIT = 0.25
 """Under this, the order of two ways depends on the process and the machine, and is a tie."""
-DRIFT = 1.1
-"""A ratio differs by about this much between processes, which one process's rounds cannot show."""
 TIES = f"A tie means that this run shows no difference of {LIMIT:.0%}; a longer one might."
 
 _SCIPY_STYLES = ("fft_per_filter", "fft_batched", "direct")
@@ -58,7 +56,7 @@ def _speed_up(plain: Measurement, tuned: Measurement) -> str:
     ratio = contest.ratio("plain", "tuned")
     if ratio.low is None or ratio.high is None:
         return "a tie"
-    low, high = ratio.low / DRIFT, ratio.high * DRIFT
+    low, high = ratio.low, ratio.high
     words = "a tie" if len(contest.leaders()) == 2 or low <= 1 <= high else times(ratio.value)
     return f"{words} ({times(low)} to {times(high)})"
 

@@ -12,6 +12,8 @@ from perfsuite.gate.processes.side import EndedError
 from perfsuite.protocol import Batch, Ready, Timed
 
 TURNS = 8
+UNTIMED = -1
+"""The turn before the first. The ways warmed up at other times, and have slept since."""
 BATCH_SECONDS, FEWEST_CALLS = 0.03, 3
 """Of a fast way's turn. Eight turns are long enough to hold a rare stall."""
 SLOW_WAY_SECONDS = 0.4
@@ -28,7 +30,8 @@ def _plan(ready: Ready) -> dict[int, Batch]:
     count = max(1, min(TURNS, round(SLOW_WAY_SECONDS / max(ready.cost, 1e-9))))
     count = count if ready.rounds is None else min(count, ready.rounds // size)
     batch = Batch(size, 0, max(pace.lead_in, LEAD_IN_SECONDS * is_fast))
-    return {(2 * number + 1) * TURNS // (2 * count): batch for number in range(count)}
+    turns = [(2 * number + 1) * TURNS // (2 * count) for number in range(count)]
+    return dict.fromkeys([UNTIMED] * (count > 1 and ready.rounds is None) + turns, batch)
 
 
 def take(
@@ -37,10 +40,11 @@ def take(
     """Seconds per call, for each way that made any."""
     plans, processor = {way: _plan(ready[way]) for way in ready}, rng.randrange(2**16)
     done: dict[str, list[Timed]] = {way: [] for way in ready}
-    for turn in range(TURNS):
+    for turn in range(UNTIMED, TURNS):
         for way in rng.sample(list(plans), len(plans)):
             batch = plans[way].get(turn)
             if batch and (not done[way] or done[way][-1].room >= batch.calls):
                 with suppress(EndedError):
-                    done[way].append(arms[way].batch(replace(batch, processor=processor)))
+                    timed = arms[way].batch(replace(batch, processor=processor))
+                    done[way] += [timed] * (turn != UNTIMED)
     return {way: batching.mean(batches) for way, batches in done.items() if batches}
