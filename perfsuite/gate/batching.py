@@ -14,6 +14,8 @@ from perfsuite.results.gate_result import Sample
 BATCH_SECONDS = 0.01
 BACKGROUND_BATCH_SECONDS, LEAD_IN_SECONDS = 0.2, 0.03
 MIN_BATCHES = 4
+THREADED_SECONDS = 0.3
+"""The least for a call that waits. Its threads can share one processor for many batches in a row."""
 LONG_CALLS = 20
 LONG_SECONDS = 0.25
 MAX_LONG_SECONDS = 2.5
@@ -179,7 +181,9 @@ def _is_enough(base: list[Timed], head: list[Timed], pace: Pace, timing: Timing)
     seconds = max(timing.seconds, COARSE_SECONDS * timing.coarse)
     if count % 2:
         return spent > 4 * timing.seconds * count
-    precise = count >= MIN_BATCHES and _is_precise(_seconds(base), _seconds(head), timing)
+    has_threads = any(batch.waited and batch.cpu for batch in (*base, *head))
+    is_early = count < MIN_BATCHES or (has_threads and spent < THREADED_SECONDS * pace.effort)
+    precise = not is_early and _is_precise(_seconds(base), _seconds(head), timing)
     return precise or spent >= seconds
 
 

@@ -120,11 +120,8 @@ class BenchmarkState:
         if not (time.wants(fresh=fresh) and time.samples):
             return False
         is_cheap = self.expected.interpreters > Rules.fewest_interpreters
-        if (
-            time.is_huge
-            or interpreters.disagree(time)
-            or (is_cheap and time.estimate > order.NOTABLE)
-        ):
+        is_uneven = interpreters.disagree(time) and not interpreters.allow_pass(time)
+        if time.is_huge or is_uneven or (is_cheap and time.estimate > order.NOTABLE):
             return True
         return not fresh and interpreters.missing(time) > 0 and time.estimate <= time.bound(3)
 

@@ -8,14 +8,19 @@ from collections.abc import Sequence
 from perfsuite.judge import e_values, interpreters, screening, signed_rank
 from perfsuite.judge.rules import Rules
 from perfsuite.judge.series import Phase, Series
+from perfsuite.results.gate_result import Sample
 
 USUAL_PAIRS = 8
 """That convict a slowdown of twice the limit."""
 
 
+def _usual(series: Series) -> list[Sample]:
+    return interpreters.usual(series, series.counted(fresh=True))
+
+
 def _by_generation(series: Series) -> list[float]:
     groups = defaultdict(list)
-    for sample in series.counted(fresh=True):
+    for sample in _usual(series):
         groups[sample.generation].append(sample)
     return [statistics.median(series.log_ratios(group)) for group in groups.values()]
 
@@ -36,7 +41,9 @@ def _is_large(series: Series, values: Sequence[float], rules: Rules) -> bool:
 
 def _generations_agree(centres: Sequence[float]) -> bool:
     """Forks of one interpreter share its bias, so each generation counts as one observation."""
-    return len(centres) >= 3 and signed_rank.mean_is_above_zero(centres)
+    if len(centres) < 3:
+        return False
+    return signed_rank.mean_is_above_zero(centres) or signed_rank.p_above(centres, 0) <= 0.01
 
 
 def evidence(series: Series, rules: Rules) -> float:
@@ -44,7 +51,7 @@ def evidence(series: Series, rules: Rules) -> float:
 
     Processor time is the quieter, so it counts too. It convicts only where wall time agrees.
     """
-    samples = series.counted(fresh=True)
+    samples = _usual(series)
     values = series.log_ratios(samples)
     robust = e_values.by_betting(values, series.bound())
     if not samples or any(sample.error is None for sample in samples):

@@ -53,6 +53,13 @@ def missing(series: Series) -> int:
     return max(0, series.interpreters + more - _count(series.samples))
 
 
+def usual(series: Series, samples: Sequence[Sample]) -> list[Sample]:
+    """Without the few pairs in which one side had a slow interpreter. Those are judged here."""
+    odd = [*_large(series, samples, 1), *_large(series, samples, -1)]
+    kept = [sample for sample in samples if sample not in odd]
+    return kept if len(kept) >= 3 * len(odd) else list(samples)
+
+
 def allow_pass(series: Series) -> bool:
     return not missing(series) and not are_suspect(series)
 

@@ -18,7 +18,7 @@ class Rules:
 
     first_seconds: float = 0.5
     added_seconds: float = 0.25
-    most_seconds: float = 2.0
+    most_seconds: float = 1.5
     """An undecided benchmark's pairs grow by `added_seconds` each, up to this."""
 
     margin: float = 3.2
@@ -55,7 +55,8 @@ class Rules:
     """Fresh pairs in which an exact count must repeat, to show that it is not drawn at random."""
 
     rounds_in_a_generation: int = 4
-    """At most. New interpreters come sooner if the pairs have cost as much as starting them."""
+    starts: float = 2.0
+    """New interpreters come after so many rounds, or once pairs have cost so many starts."""
 
     coarse_bound: float = 0.25
     """The slowdown that a benchmark must rule out if the change does not reach it."""

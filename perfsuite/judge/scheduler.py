@@ -125,7 +125,7 @@ class Scheduler:
         stage = "confirming" if fresh else "screening"
         # A bias between processes is answered with other processes.
         is_due = self._rounds >= self.rules.rounds_in_a_generation
-        is_due |= self._rounds > 0 and self._seconds >= self.source.start_cost
+        is_due |= self._rounds > 0 and self._seconds >= self.rules.starts * self.source.start_cost
         if renew or is_due or any(state.wants_new_interpreters(fresh=fresh) for state in states):
             self._generation, self._rounds, self._seconds = self._generation + 1, 0, 0.0
         self._rounds += 1

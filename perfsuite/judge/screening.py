@@ -39,7 +39,7 @@ def clears(series: Series, samples: Sequence[Sample], rules: Rules) -> bool:
     """Whether `samples` rule out twice the limit or, if it was not reached, the coarse bound."""
     if not may_pass(series):
         return False
-    values = series.log_ratios(samples)
+    values = series.log_ratios(samples := interpreters.usual(series, samples))
     if series.coarse and series.spec.probe and max(values) < series.bound():
         return True
     if series.coarse and series.spec.name == "time":
@@ -97,15 +97,27 @@ def _all_past(series: Series, values: Sequence[float], *, pairs: int) -> bool:
     return len(values) >= 2 and min(values) > (series.bound() if len(values) >= pairs else far)
 
 
+def _is_clearly_slower(series: Series, rules: Rules) -> bool:
+    """Than no change, in wall time or in processor time."""
+    samples = series.counted(fresh=False)
+    wall = [-value for value in series.log_ratios(samples)]
+    cpu = [-math.log(sample.cpu_ratio or 1) for sample in samples]
+    noise = math.hypot(own_error(samples), rules.least_spread)
+    bounds = (
+        _upper_bound(wall, noise, rules.suspicion),
+        _upper_bound(cpu, rules.least_spread, rules.suspicion),
+    )
+    # Two readings of memory can agree by chance.
+    return len(samples) >= (3 if series.spec.probe else 2) and min(bounds) < 0
+
+
 def decide(series: Series, rules: Rules) -> Phase:
     if not (values := series.log_ratios(series.counted(fresh=False))):
         return "screening"
     centre, gains = signed_rank.estimate(values), [-value for value in values]
     if series.is_huge or _all_past(series, values, pairs=4) or interpreters.are_suspect(series):
         return "suspect"
-    noise = math.hypot(own_error(series.counted(fresh=False)), rules.least_spread)
-    is_clear = len(values) >= 2 and _upper_bound(gains, noise, rules.suspicion) < 0
-    if centre > series.bound() and is_clear:
+    if centre > series.bound() and _is_clearly_slower(series, rules):
         return "suspect"
     # The last pair may have met a stall, and only a long one can tell.
     if (not series.needs_long_pair or series.stalls) and may_pass(series):

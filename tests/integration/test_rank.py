@@ -92,7 +92,7 @@ def test_nothing_to_rank_is_not_a_success(project):
     assert (done.code, "Give the ways one group" in done.text) == (2, True)
 
 
-def test_a_way_gets_new_fixtures_for_each_of_its_pairs(project):
+def test_a_way_gets_new_fixtures_for_each_of_its_rounds(project):
     project.tests("""
         @pytest.mark.parametrize("cost", range(1, 7))
         def test_way(perf, cost): perf(clock.spend, 0.01 * cost)
@@ -101,3 +101,46 @@ def test_a_way_gets_new_fixtures_for_each_of_its_pairs(project):
     done, _ = ranked(project)
 
     assert (done.code, done.result["notes"]) == (0, [])
+
+
+OWN_FILES = """
+@pytest.mark.parametrize("cost", range(1, 5))
+def test_way(perf, tmp_path, cost):
+    (tmp_path / "mine").write_text(str(cost))
+    with open("set-ups", "a") as log:
+        print(cost, file=log)
+    perf(lambda: clock.spend(0.01 * int((tmp_path / "mine").read_text())))
+"""
+NO_FORK = "import threading, time; threading.Thread(target=time.sleep, args=[99], daemon=1).start()"
+
+
+@pytest.mark.parametrize(("prefix", "set_ups_of_fastest"), [("", 5), (NO_FORK, 13)])
+def test_each_way_is_set_up_once_in_a_round_and_keeps_its_files(
+    project, prefix, set_ups_of_fastest
+):
+    project.tests(prefix + OWN_FILES)
+
+    done, groups = ranked(project)
+
+    (ways,) = groups.values()
+    set_ups = (project.root / "set-ups").read_text().split()
+    assert [way["ratio"] for way in ways.values()] == pytest.approx([1, 2, 3, 4], 0.01)
+    assert [set_ups.count(cost) for cost in "1234"] == [set_ups_of_fastest, 5, 5, 5]
+    assert done.result["notes"] == []
+
+
+def test_ways_that_need_the_same_lock_are_ranked_one_at_a_time(project):
+    project.tests("""
+        import fcntl
+        @pytest.mark.parametrize("cost", [1, 2, 3])
+        def test_way(perf, cost):
+            with open("lock", "w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                perf(clock.spend, 0.01 * cost)
+    """)
+
+    done, groups = ranked(project)
+
+    (ways,) = groups.values()
+    assert [way["ratio"] for way in ways.values()] == pytest.approx([1, 2, 3], 0.01)
+    assert (done.code, "with no other way alive" in done.text) == (0, True)

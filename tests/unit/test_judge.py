@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from scipy import stats
 
-from perfsuite.judge import causes, screening, shards, signed_rank, startup, verdicts
+from perfsuite.judge import causes, e_values, screening, shards, signed_rank, startup, verdicts
 from perfsuite.judge.rules import Rules
 from perfsuite.judge.series import Series
 from perfsuite.judge.simulation import SimulatedPairs, simulate
@@ -60,12 +60,52 @@ def test_twice_the_limit_is_nearly_always_caught():
     assert sum(one.verdict == "regressed" for one in times) >= 0.9 * len(times)
 
 
-def test_suspects_and_shards_share_one_false_alarm_budget():
-    def fresh_pairs(suspects, shards):
-        pairs = SimulatedPairs([[Sample(1, 1)]] * suspects, random.Random(0), slowdown=0.1)
+@pytest.mark.parametrize(
+    ("e_value", "draw"),
+    [
+        (e_values.by_student, lambda rng: rng.gauss(0, 3)),
+        (lambda values: e_values.by_betting(values, 1), lambda rng: rng.choice((-9, 9))),
+        (
+            lambda values: e_values.by_betting(values, 1),
+            lambda rng: math.tan(rng.random() * math.pi),
+        ),
+    ],
+    ids=["normal", "two_speeds", "heavy_tails"],
+)
+def test_an_e_value_may_be_read_after_every_pair(e_value, draw):
+    def passes_20(shift):
+        values = [draw(rng) + shift for _ in range(25)]
+        return any(e_value(values[:count]) >= 20 for count in range(1, 26))
+
+    rng = random.Random(0)
+
+    assert sum(passes_20(0) for _ in range(400)) <= 20
+    assert sum(passes_20(10) for _ in range(50)) >= 48
+
+
+@pytest.mark.parametrize(
+    ("found", "share"),
+    [([150], 0.01), ([150, 1, 1, 1], 0.0025), ([250, 250, 1, 1], 0.005), ([150] * 4, 0.01)],
+)
+def test_suspects_share_the_false_alarms_unless_they_are_all_slower(found, share):
+    assert e_values.share_of_false_alarms(found, 0.01) == pytest.approx(share)
+
+
+def test_shards_share_one_false_alarm_budget():
+    def fresh_pairs(shards):
+        pairs = SimulatedPairs([[Sample(1, 1)]], random.Random(0), slowdown=0.1)
         return len(simulate(pairs, 0.05, Rules(false_alarms=0.01 / shards))[0].counted(fresh=True))
 
-    assert [fresh_pairs(1, 1), fresh_pairs(2, 1), fresh_pairs(2, 4)] == [8, 9, 11]
+    assert [fresh_pairs(1), fresh_pairs(4)] == [8, 10]
+
+
+def test_more_processor_time_alone_convicts_nothing():
+    def verdict(wall):
+        noise = [Sample(1, math.exp(value), error=0.08, cpu_ratio=1) for value in (0.02, 0.1)]
+        pairs = SimulatedPairs([noise], random.Random(0), slowdown=wall, cpu_share=0.3 / wall)
+        return simulate(pairs, 0.05)[0].verdict
+
+    assert [verdict(1e-6), verdict(0.1)] == ["passed", "regressed"]
 
 
 def time(verdict, head, ruled_out=0.25):

@@ -12,7 +12,7 @@ from perfsuite.judge.pairs import ArmResult, OutputComparison, PairResult
 from perfsuite.judge.scheduler import Scheduler
 from perfsuite.protocol import Call, Outcome
 from perfsuite.results.gate_result import Sample
-from perfsuite.settings import Settings
+from perfsuite.settings import Acceptance, Settings
 
 MEASURED = ArmResult(Outcome("measured"))
 FAILED = ArmResult(Outcome("failed", "no luck"))
@@ -295,3 +295,54 @@ def test_growth_that_levels_off_in_a_long_run_is_no_leak():
     worker = probed({"leak": 0}, lambda request: {"leak": 0 if request.soak else 1e5})
 
     assert worker.verdict(metric="leak") == "passed"
+
+
+def slow_call(base, head):
+    def answer(request):
+        seconds = head(request) if callable(head) else head
+        readings = {"peak_memory": 0} if seconds < 1 or request.probes_if_huge else None
+        arm = replace(MEASURED, readings=readings)
+        return replace(timed(request, 1, base=arm, head=arm), time=Sample(base, seconds))
+
+    return answer
+
+
+@pytest.mark.parametrize(("head", "generations"), [(5, [0, 1]), (1, [0, 1, 2])])
+def test_a_huge_slowdown_takes_few_calls_and_no_probes(head, generations):
+    worker = Worker({"a": slow_call(0.05, head)}, settings=Settings())
+
+    assert (worker.verdict(), worker.generations()) == ("regressed", generations)
+    assert [request.probes for request in worker.requests[1:]] == [()] * (len(generations) - 1)
+    assert worker.verdict(metric="peak_memory") == "skipped"
+
+
+def test_one_huge_pair_convicts_nothing_and_the_probes_are_taken_up_again():
+    seconds = itertools.chain([5], itertools.repeat(0.05))
+
+    worker = Worker({"a": slow_call(0.05, lambda request: next(seconds))}, settings=Settings())
+
+    assert (worker.verdict(), worker.verdict(metric="peak_memory")) == ("passed", "passed")
+
+
+def test_a_huge_slowdown_that_may_be_accepted_is_still_probed():
+    settings = Settings(accept=(Acceptance("a", 200, "why", "time"),))
+
+    worker = Worker({"a": slow_call(0.05, 5)}, settings=settings)
+
+    assert worker.verdict(metric="peak_memory") == "passed"
+
+
+def test_a_suspect_is_confirmed_before_noisy_benchmarks_spend_the_budget():
+    ratios = itertools.cycle([0.7, 1.3])
+    noisy = dict.fromkeys("bcd", lambda request: timed(request, next(ratios), error=0.3))
+
+    worker = Worker({"a": 3.0, **noisy}, budget=40)
+
+    assert (worker.verdict(), worker.verdict("b")) == ("regressed", "inconclusive")
+    assert 2 <= 40 - worker.now <= 8, "some time is kept for the cause, and no more"
+
+
+def test_one_slow_interpreter_costs_three_more_and_no_long_series():
+    worker = Worker({"a": lambda r: timed(r, 2 if r.generation == 1 else 1, error=0.03)})
+
+    assert (worker.verdict(), len(set(worker.generations()))) == ("passed", 5)
