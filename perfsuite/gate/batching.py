@@ -15,7 +15,7 @@ BATCH_SECONDS = 0.01
 BACKGROUND_BATCH_SECONDS, LEAD_IN_SECONDS = 0.2, 0.03
 MIN_BATCHES = 4
 THREADED_SECONDS = 0.3
-"""The least for a call that waits. Its threads can share one processor for many batches in a row."""
+"""The least for a call that waits. Its threads can share a processor for many batches in a row."""
 LONG_CALLS = 20
 LONG_SECONDS = 0.25
 MAX_LONG_SECONDS = 2.5

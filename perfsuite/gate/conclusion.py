@@ -214,6 +214,8 @@ def _notes(evidence: Evidence, benchmarks: Sequence[Benchmark]) -> list[str]:
     if evidence.fork_hazard and any(state.pairs > 1 for state in evidence.states.values()):
         notes.append(f"Each round needed new interpreters to collect: {evidence.fork_hazard}.")
     undecided = any(one.verdict == "inconclusive" for one in benchmarks)
+    if undecided and evidence.time_left <= 0:
+        notes.append(f"The budget of {text.span(evidence.budget)} ended; raise --budget.")
     notes += steal_time.notes(evidence.stolen, undecided=undecided)
     notes += [note for state in evidence.states.values() for note in _notes_on(state)]
     for acceptance in evidence.sources.merged.accept if not evidence.shard else ():

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from perfsuite import protocol
 from perfsuite.gate import walk
+from perfsuite.gate.budget import OutOfTimeError
 from perfsuite.gate.pair_runner import PairRunner
 from perfsuite.gate.processes.side import Side
 from perfsuite.gate.reach.tracking import Reach
@@ -15,6 +16,11 @@ from perfsuite.judge.pairs import ArmResult, PairRequest, PairResult
 from perfsuite.report.progress import Step
 
 _log = logging.getLogger(__name__)
+
+
+def _unknown(failed: ArmResult) -> ArmResult:
+    """If the budget ends before a test is tried alone, its failure may be the gate's own doing."""
+    return ArmResult(protocol.Outcome("unknown", failed.outcome.reason), trace=failed.trace)
 
 
 class FirstPass:
@@ -66,6 +72,14 @@ class FirstPass:
 
     def run(self, selected: Collection[str], requests: Sequence[PairRequest]) -> None:
         """`requests` are for the selected tests that both sides have."""
+        try:
+            self._run(selected, requests)
+        except OutOfTimeError:
+            for name, runs in self.runs.items():
+                runs |= {test: _unknown(runs[test]) for test in self._failed(name)}
+            raise
+
+    def _run(self, selected: Collection[str], requests: Sequence[PairRequest]) -> None:
         runner = self._runner
         steps = runner.steps(selected)
         others = walk.Walk(
@@ -104,9 +118,7 @@ class FirstPass:
                 if run and run.outcome.status != "failed":
                     self.collisions.setdefault(test, verdicts.told(first.outcome, side.name))
                     self.pairs.pop(test, None)
-                # If the budget ended first, the failure may be the gate's own doing.
-                unknown = ArmResult(protocol.Outcome("unknown", first.outcome.reason))
-                self.runs[side.name][test] = replace(run or unknown, trace=first.trace)
+                self.runs[side.name][test] = replace(run or _unknown(first), trace=first.trace)
         self._runner.exclusive.update(self.collisions)
 
     def follows_a_collision(self, test: str) -> bool:

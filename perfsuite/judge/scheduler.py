@@ -45,13 +45,15 @@ class Scheduler:
 
     def run(self) -> None:
         """Suspects go first if time is short. Screening then goes on with what is left."""
-        while self._to_screen() or self._in("suspect"):
-            done = self._pairs_done
-            self._screen()
-            self._confirm()
-            if self._pairs_done == done:
-                break
-        self._end_screening()
+        try:
+            while self._to_screen() or self._in("suspect"):
+                done = self._pairs_done
+                self._screen()
+                self._confirm()
+                if self._pairs_done == done:
+                    break
+        finally:
+            self._end_screening()
         self._confirm()
 
     def screen_only(self) -> None:

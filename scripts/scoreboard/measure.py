@@ -28,6 +28,7 @@ CHANGES = {
     "docs": [],
     "harmless": [],
     "triple": [],
+    "hundredfold": [],
     "slow_5": ["slow_5"],
     "slow_10": ["slow_10"],
     "gross": ["slow_25", "stall", "threads"],
@@ -35,12 +36,12 @@ CHANGES = {
 }
 # The others are planted in every benchmark. These edit one function, as a real change would.
 ENCODE = 'return lambda: cv2.imencode(".png", image)[1]'
+PREDICT = "model.predict(batch, verbose=0)"
 EDITS = {
-    "harmless": 'return lambda: cv2.imencode(".png", image, [])[1]',
-    "triple": 'return lambda: [cv2.imencode(".png", image)[1] for _ in range(3)][0]',
+    "harmless": (ENCODE, 'return lambda: cv2.imencode(".png", image, [])[1]'),
+    "triple": (ENCODE, 'return lambda: [cv2.imencode(".png", image)[1] for _ in range(3)][0]'),
+    "hundredfold": (PREDICT, f"[{PREDICT} for _ in range(100)][0]"),
 }
-METRICS = ("peak_memory", "leak", "traces", "graph_nodes")
-TIME_ONLY = "[tool.perfsuite.limits]\n" + "".join(f'{name} = "off"\n' for name in METRICS)
 
 
 def hog():
@@ -53,9 +54,7 @@ def hog():
 
 
 def run(tree, *command, check=True):
-    # asv keeps a file in the home folder.
-    home = {"HOME": str(tree.parent)} if "asv" in command else {}
-    env = os.environ | home | {"TREE": str(tree), "TF_CPP_MIN_LOG_LEVEL": "3"}
+    env = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3"}
     done = subprocess.run(command, cwd=tree, env=env, capture_output=True, text=True)
     if check and done.returncode:
         sys.exit(f"{command} failed:\n{done.stdout}{done.stderr}")
@@ -67,18 +66,16 @@ def commit(tree):
     run(tree, "git", "-c", "user.name=x", "-c", "user.email=x", "commit", "-qm", "x")
 
 
-def make_trees(tree, change, planted, *, time_only=False):
+def make_trees(tree, change, planted):
     shutil.copytree(PROJECT, tree, ignore=shutil.ignore_patterns("__pycache__"))
     (tree / "pytest.ini").write_text("[pytest]\n")
     (tree / "README.md").write_text("# Eight benchmarks\n")
     before = {name: "memory_before" for name in planted if planted[name] == "memory"}
     (tree / "planted.json").write_text(json.dumps(before))
-    if time_only:
-        (tree / "pyproject.toml").write_text(TIME_ONLY + 'device_memory = "off"\n')
     run(tree, "git", "init", "-qb", "main")
     commit(tree)
     edited = tree / ("README.md" if change == "docs" else "work.py")
-    edited.write_text(edited.read_text().replace(ENCODE, EDITS.get(change, ENCODE)) + "# Edited\n")
+    edited.write_text(edited.read_text().replace(*EDITS.get(change, ("", ""))) + "# Edited\n")
     (tree / "planted.json").write_text(json.dumps(planted))
     commit(tree)
 
@@ -107,6 +104,7 @@ def perfsuite(tree, options):
             for name, one in metrics.items()
             if named[name]["exit_code"]
         },
+        "causes": {name: one["causes"][0]["name"] for name, one in named.items() if one["causes"]},
         "pairs": {name: list(map(pair, one["time"]["samples"])) for name, one in metrics.items()},
     }
 
@@ -122,30 +120,7 @@ def pytest_benchmark(tree, options):
     return {"failed": done.returncode != 0, "verdicts": dict.fromkeys(flagged, "regressed")}
 
 
-def asv(tree, options):
-    command = [sys.executable, "-m", "asv"]
-    machine = ["--machine", "scoreboard"]
-    run(tree, *command, "machine", "--yes")
-    run(tree, *command, "machine", "--yes", *machine)
-    commits = run(tree, "git", "rev-parse", "main~1", "main").stdout.split()
-    for one in commits:
-        run(tree, "git", "checkout", "-q", one)
-        run(tree, *command, "run", *machine, "--python=same", "--set-commit-hash", one)
-    table = run(tree, *command, "compare", *machine, "--python=same", *commits).stdout
-    flagged = re.findall(r"^\| *\+ .*time_work\('(\w+)'\)", table, re.MULTILINE)
-    return {
-        "failed": bool(flagged),
-        "verdicts": dict.fromkeys(flagged, "regressed"),
-        "table": table,
-    }
-
-
-TOOLS = {
-    "perfsuite": perfsuite,
-    "time-only": perfsuite,
-    "pytest-benchmark": pytest_benchmark,
-    "asv": asv,
-}
+TOOLS = {"perfsuite": perfsuite, "pytest-benchmark": pytest_benchmark}
 
 
 def main():
@@ -166,12 +141,7 @@ def main():
         turn = logged.count(f'"change":"{options.change}"')
         planted = {name: faults[(turn + i) % len(faults)] for i, name in enumerate(NAMES) if faults}
         with tempfile.TemporaryDirectory() as folder:
-            make_trees(
-                Path(folder, "project"),
-                options.change,
-                planted,
-                time_only=options.tool == "time-only",
-            )
+            make_trees(Path(folder, "project"), options.change, planted)
             start, steal = time.monotonic(), StealTime()
             found = TOOLS[options.tool](Path(folder, "project"), options)
             seconds = round(time.monotonic() - start, 1)
@@ -186,7 +156,8 @@ def main():
         with options.log.open("a") as log:
             log.write(json.dumps(record, separators=(",", ":")) + "\n")
         cost = f"{seconds} s, {record['stolen']:.0%} stolen"
-        print(options.tool, options.change, cost, found["verdicts"], flush=True)
+        odd = {name: verdict for name, verdict in found["verdicts"].items() if verdict != "passed"}
+        print(options.tool, options.change, cost, odd, found.get("causes", ""), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The gate on a large suite of which ten benchmarks are reached, against one plain run.
+"""The gate on a large suite, on a large change, and beside a large module.
 
 python scripts/scoreboard/scaling.py [SECONDS]
 
@@ -49,3 +49,24 @@ for count in (200, 2000):
         gate = timed(tree, "perfsuite", "gate")
         print(f"{count} benchmarks: pytest {plain[0]:.0f} s, {plain[1]:.0f} MB;", end=" ")
         print(f"gate {gate[0]:.0f} s, {gate[1]:.0f} MB; {gate[0] / plain[0]:.2f}x")
+
+for count in (200, 2000):
+    with tempfile.TemporaryDirectory() as folder:
+        (tree := Path(folder, "project")).mkdir()
+        calls = ", ".join(f"m{number}.f()" for number in range(count))
+        imports = "".join(f"import m{number}\n" for number in range(count))
+        test = f"{imports}def test_work(benchmark):\n    benchmark(lambda: [{calls}])\n"
+        (tree / "test_work.py").write_text(test)
+        (tree / "unused.py").write_text("".join(f"x{n} = {n}\n" for n in range(150 * count)))
+        run(tree, "git", "init", "-qb", "main")
+        for body in ("1", "2"):
+            for number in range(count):
+                (tree / f"m{number}.py").write_text(f"def f():\n    return {body}\n")
+            commit(tree)
+        edited = timed(tree, "perfsuite", "gate", "HEAD~1", "--limit", "25%")
+        (tree / "README.md").write_text("Before")
+        commit(tree)
+        (tree / "README.md").write_text("After")
+        docs, size = timed(tree, "perfsuite", "gate"), (tree / "unused.py").stat().st_size / 1e6
+        print(f"{count} modules edited: {edited[0]:.0f} s, {edited[1]:.0f} MB;", end=" ")
+        print(f"docs, beside a module of {size:.1f} MB: {docs[0]:.1f} s, {docs[1]:.0f} MB")

@@ -73,8 +73,8 @@ def test_500_benchmarks_take_no_more_pairs_each_than_50():
         (0.5, "improved", [0, 1]),
         (0.9, "improved", [0, 1, 1]),
         (3.0, "regressed", [0, 0, 1, 1, 2]),
-        (1.25, "regressed", [0, 0, 1, 1, 2, 2, 3, 3]),
-        (1.1, "regressed", [0, 1, 1, 2, 2, 3, 3, 4, 4, 4, 4]),
+        (1.25, "regressed", [0, 0, 1, 1, 2, 2, 3]),
+        (1.1, "regressed", [0, 1, 2, 2, 3, 3, 4, 4]),
     ],
 )
 def test_the_pairs_and_interpreters_that_each_verdict_costs(ratio, verdict, generations):
@@ -91,7 +91,7 @@ def test_a_bias_that_one_generations_forks_share_convicts_nobody(biased):
 
 
 @pytest.mark.parametrize(
-    ("error", "longest"), [(0.3, 4), (0.01, 0.5)], ids=["batches", "processes"]
+    ("error", "longest"), [(0.3, 1.5), (0.01, 0.5)], ids=["batches", "processes"]
 )
 def test_pairs_grow_only_where_the_noise_is_between_their_batches(error, longest):
     ratios = itertools.cycle([0.8, 1.3])

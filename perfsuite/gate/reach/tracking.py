@@ -27,6 +27,10 @@ class Reach:
         self._opened: set[str] = set()
         self._opened_by: dict[str, set[str]] = {"base": set(), "head": set()}
         self._at_import = Trace()
+        self._functions: dict[str, list[Function]] = {}
+        for function in self.change.functions:
+            self._functions.setdefault(function.path, []).append(function)
+        self._everything: tuple[object, list[str]] = None, []
 
     def watch(self, sides: Sequence[Side]) -> None:
         """Both sides run under the tracer, so that it cannot favour one."""
@@ -53,12 +57,19 @@ class Reach:
         """Those that head ran."""
         return [
             function
-            for function in self.change.functions
             for path, line in (trace.functions if trace else ())
-            if path == function.path and function.first <= line <= function.last
+            for function in self._functions.get(path, ())
+            if function.first <= line <= function.last
         ]
 
     def _why_everything(self) -> list[str]:
+        """It is asked for every benchmark, and changes only when the tests load something new."""
+        loaded = [(len(side.project_modules), len(side.strays)) for side in self._sides]
+        if (state := (len(self._opened), loaded, self._at_import)) != self._everything[0]:
+            self._everything = state, self._find_why_everything()[:MAX_REASONS]
+        return self._everything[1]
+
+    def _find_why_everything(self) -> list[str]:
         imported, at_import = self._imported(), self.changed_functions(self._at_import)
         return [
             *filter(None, [self.change.everything, self._at_import.incomplete]),
@@ -89,7 +100,7 @@ class Reach:
             *(f"it runs {function.path}:{function.label}" for function in ran),
             *self._why_everything(),
             *(f"it runs code in {path}, where definitions changed" for path in sorted(files)),
-            *([doubt] if doubt and self.change.traced else []),
+            *([doubt] if doubt and (self._functions or self.change.extended) else []),
         ]
         return tuple(dict.fromkeys(reasons))[:MAX_REASONS]
 

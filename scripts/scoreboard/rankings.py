@@ -1,0 +1,33 @@
+"""Rank the eight ways of conv + pool at 500 again and again, and see whether the intervals hold.
+
+python scripts/scoreboard/rankings.py [RUNS]
+"""
+
+import json
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+from measure import run
+
+runs = []
+for _ in range(int([*sys.argv[1:], 5][0])):
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "ranking.json")
+        arguments = ("rank", "--json", output, "--", "-k", "test_conv_pool and 500")
+        run(Path(__file__).parents[2], sys.executable, "-m", "perfsuite", *arguments)
+        ranking = json.loads(output.read_text())
+    runs.append(ways := ranking["groups"][0]["benchmarks"])
+    widest = max(way["high"] / way["low"] for way in ways)
+    print(f"{ranking['seconds']:.0f} s; the ends of the widest interval differ by {widest - 1:.0%}")
+
+ratios = [{way["id"]: way["ratio"] for way in ways} for ways in runs]
+held = [
+    way["low"]
+    <= statistics.median(ratio[way["id"]] / ratio[fastest["id"]] for ratio in ratios)
+    <= way["high"]
+    for fastest, *others in runs
+    for way in others
+]
+print(f"{sum(held)} of {len(held)} intervals hold the median of the runs.")
