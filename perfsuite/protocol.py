@@ -166,6 +166,8 @@ class Run:
     """pytest keeps the fixtures that this test shares."""
     pause: bool = False
     """Answer `Ready` at the benchmark call, and wait there."""
+    warms_up: bool = True
+    """False makes only the first call before `Ready`."""
     as_plain: bool = False
     """Make as many calls as plain pytest would, for the state that they leave behind."""
     plain_calls: int | None = None

@@ -79,7 +79,9 @@ class Profiles:
         self.regressed = sorted(regressed, key=lambda series: not series.spec.exact)
         conditions = state.conditions
         conditions = conditions.as_pytest_runs_it() if state.needs_earlier_tests else conditions
-        self.request = PairRequest(state.test, conditions=conditions)
+        self.request = PairRequest(
+            state.test, conditions=conditions, warms_up=not state.metrics.time.is_huge
+        )
         self.wanted = [
             (series, name) for series in self.regressed for name in series.spec.profilers
         ]
@@ -94,6 +96,8 @@ class Profiles:
         calls = max(calls, 3 if self.stalls else 1)
         if pace.rounds is not None:
             calls = max(1, min(calls, pace.rounds // count // len(self.wanted)))
+        if not self.request.warms_up:
+            count = calls = 1
         with suppress(EndedError):
             for series, profiler in self.wanted:
                 if pace.cost > SLOW_CALL_SECONDS and profiler in ("other_threads", "ops"):

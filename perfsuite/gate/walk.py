@@ -44,6 +44,7 @@ def arm(side: Side, request: PairRequest, following: str | None) -> PytestArm:
         request.test,
         following,
         pause=True,
+        warms_up=request.warms_up,
         in_order=conditions.in_order,
         watch=side.watch is not None,
         all_rounds=conditions.exclusive or conditions.in_order,

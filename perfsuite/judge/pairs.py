@@ -61,6 +61,8 @@ class PairRequest:
     """A pedantic test allows a fixed number of calls, so a pair either times them or probes."""
     probes_if_huge: bool = False
     """Probing a call that has become very slow would only delay its verdict."""
+    warms_up: bool = True
+    """False where one call is enough, since a huge slowdown dwarfs what more would change."""
     first_calls_apart: bool = False
     output_tolerance: float | None = None
     """With None, outputs are not compared."""

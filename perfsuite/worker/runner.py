@@ -27,8 +27,8 @@ MAX_DETAIL = 4000
 WATCHED_SECONDS = 0.02
 """Of calls that are traced after the timing, since later calls may take other branches."""
 SLOWEST_WATCHED = 0.5
-FULL_EFFORT_SECONDS = 0.08
-"""Of pytest-benchmark's max_time. Eight of the gate's usual batches fit in it."""
+FULL_EFFORT_SECONDS = 0.06
+"""Of pytest-benchmark's max_time. Six of the gate's usual batches fit in it."""
 
 
 def _outcome_of(reports: list[Any]) -> Outcome:
@@ -171,10 +171,13 @@ class Runner:
             recorder.set_tracing(not call.times_first_call)
             if call.times_first_call:
                 recorder.incomplete = "pedantic has no warm-up round in which to watch it"
-        call.warm_up(
-            WARM_SECONDS if command.pause or command.as_plain else WARM_SECONDS / 20,
-            tracing_is_timed=not self._uses_perf(),
-        )
+        if command.warms_up or call.rounds is not None:
+            call.warm_up(
+                WARM_SECONDS if command.pause or command.as_plain else WARM_SECONDS / 20,
+                tracing_is_timed=not self._uses_perf(),
+            )
+        else:
+            call.batch(1)
         return recorded[0] if recorded else None
 
     def _uses_perf(self) -> bool:

@@ -45,8 +45,9 @@ for count in (200, 2000):
         run(tree, "git", "init", "-qb", "main")
         commit(tree)
         (tree / "library.py").write_text(LIBRARY.format("0, n"))
-        plain = timed(tree, "pytest", f"--benchmark-max-time={[*sys.argv[1:], 0.01][0]}")
-        gate = timed(tree, "perfsuite", "gate")
+        max_time = f"--benchmark-max-time={[*sys.argv[1:], 0.01][0]}"
+        plain = timed(tree, "pytest", max_time)
+        gate = timed(tree, "perfsuite", "gate", "--", max_time)
         print(f"{count} benchmarks: pytest {plain[0]:.0f} s, {plain[1]:.0f} MB;", end=" ")
         print(f"gate {gate[0]:.0f} s, {gate[1]:.0f} MB; {gate[0] / plain[0]:.2f}x")
 

@@ -22,7 +22,7 @@ def test_a_huge_slowdown_is_convicted_and_explained_in_a_few_calls(project, tmp_
     gated = project.gate(reach=True)
 
     assert (gated.code, gated["work"]["causes"][0]["name"]) == (1, "app.py:work")
-    assert log.read_text().split().count("head") <= 7
+    assert log.read_text().split().count("head") <= 6
 
 
 @pytest.mark.parametrize("place", ["import", "call"])
