@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from perfsuite import protocol
+from perfsuite import metrics, protocol
 from perfsuite.gate import batching
 from perfsuite.gate.arms import Arm
 from perfsuite.gate.batching import Pace
@@ -19,6 +19,9 @@ from perfsuite.judge.rules import Rules
 _log = logging.getLogger(__name__)
 
 SHORTEST_SOAK_SECONDS, MAX_SOAK_SECONDS = 5.0, 40.0
+PEAK = metrics.BY_NAME["peak_memory"]
+MORE_PEAKS = 3
+"""In order, a thread's first use of its own heap can pass for a peak, and refuting it is costly."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,27 @@ def stop(arms: Sequence[Arm]) -> list[ArmResult]:
 
 def batches_of(arm: Arm, pace: Pace, processor: int) -> batching.Batch:
     return lambda calls: arm.batch(protocol.Batch(calls, processor, pace.lead_in))
+
+
+def _read(arms: Sequence[Arm], command: protocol.Probe) -> list[protocol.Readings | None]:
+    answers = [wait() for wait in [arm.probe(command) for arm in arms]]
+    return [answer.readings if answer else None for answer in answers]
+
+
+def _peaks(readings: Sequence[protocol.Readings | None]) -> list[float]:
+    found = ((each or {}).get(PEAK.name) for each in readings)
+    return [peak for peak in found if isinstance(peak, int | float)]
+
+
+def _peak_has_grown(readings: Sequence[protocol.Readings | None]) -> bool:
+    peaks = _peaks(readings)
+    return len(peaks) == 2 and peaks[1] > peaks[0] + PEAK.floor
+
+
+def _with_lower_peak(
+    first: protocol.Readings | None, again: protocol.Readings | None
+) -> protocol.Readings | None:
+    return first and {**first, PEAK.name: min(_peaks([first, again]))}
 
 
 class Pairs:
@@ -62,8 +86,13 @@ class Pairs:
         soak = request.soak * min(self._soak, max(SHORTEST_SOAK_SECONDS, self.time_left() / 10))
         quick = request.conditions.in_order
         command = protocol.Probe(request.probes, *request.leak_floors, soak, quick)
-        answers = [wait() for wait in [arm.probe(command) for arm in arms]]
-        return [answer.readings if answer else None for answer in answers]
+        readings = _read(arms, command)
+        for _ in range(MORE_PEAKS if quick else 0):
+            if not _peak_has_grown(readings):
+                break
+            again = _read(arms, replace(command, probes=("peaks",)))
+            readings = [_with_lower_peak(*both) for both in zip(readings, again, strict=True)]
+        return readings
 
     def _result(
         self,

@@ -197,9 +197,12 @@ def coverage(result: Result, *, checked: bool = True) -> list[str]:
         if metric.verdict == "skipped"
     )
     listed = ", ".join(f"{name} ({count})" for name, count in names.items())
+    alike: dict[tuple[int, str], list[str]] = {}
+    for (name, reason), count in skipped.most_common():
+        alike.setdefault((count, reason), []).append(name)
     return ([f"Also compared: {listed}."] if names and checked else []) + [
-        f"Not compared: {name} of {text.plural(count, 'benchmark')}: {reason}."
-        for (name, reason), count in skipped.most_common(text.MAX_LISTED)
+        f"Not compared: {', '.join(metrics)} of {text.plural(count, 'benchmark')}: {reason}."
+        for (count, reason), metrics in list(alike.items())[: text.MAX_LISTED]
     ]
 
 

@@ -45,6 +45,12 @@ def _children(value: Any) -> Iterator[tuple[str, Any]] | None:
     return None
 
 
+def _own_paths(folder: Path) -> re.Pattern[str]:
+    """A side's folder, the short way to it, and each folder that pytest makes for a test."""
+    top = f"({re.escape(str(folder.parent))}|/tmp/{re.escape(folder.parent.name)})"
+    return re.compile(rf"{top}[/\\]({folder.name}|({folder.name[0]}|\d+/t)[/\\][^/\\]+)")
+
+
 class _Parts:
     """Each part has a name, a form, a digest of its exact content, and its floats in a file."""
 
@@ -52,7 +58,7 @@ class _Parts:
         self.parts: list[OutputPart] = []
         self.has_content = False
         self._file, self._objects = file, 0
-        self._own_paths = re.compile(re.escape(folder) + r"(/tmp/pytest/[^/]+)?")
+        self._own_paths = _own_paths(Path(folder))
         self._rest, self._rest_floats = hashlib.sha256(), array("d")
         # TF32 rounds as half precision does, and each process picks its kernels by timing them.
         self._half = device.uses_tf32()

@@ -198,3 +198,15 @@ def test_a_cause_is_the_function_that_changed_with_a_share_of_the_measured_call(
 
     assert cause["name"] == "app.py:changed"
     assert re.match(r"time 0\.\d+ us -> (29,9|30,0)\d\d us", cause["detail"])
+
+
+def test_a_path_in_a_sides_own_temporary_folder_is_the_same_output(project):
+    project.tests("""
+        import tempfile
+        @pytest.mark.perf(same_output=True)
+        def test_paths(benchmark, tmp_path):
+            benchmark(lambda: [clock.spend(0.01), tmp_path / "a", tempfile.gettempdir(), os.getcwd()])
+    """)
+    project.commit()
+
+    assert project.gate()["paths"]["metrics"]["output"]["verdict"] == "passed"
