@@ -205,7 +205,8 @@ def test_a_path_in_a_sides_own_temporary_folder_is_the_same_output(project):
         import tempfile
         @pytest.mark.perf(same_output=True)
         def test_paths(benchmark, tmp_path):
-            benchmark(lambda: [clock.spend(0.01), tmp_path / "a", tempfile.gettempdir(), os.getcwd()])
+            paths = [tmp_path / "a", tempfile.gettempdir(), os.getcwd()]
+            benchmark(lambda: [clock.spend(0.01), *paths])
     """)
     project.commit()
 
