@@ -216,7 +216,7 @@ def _notes(evidence: Evidence, benchmarks: Sequence[Benchmark]) -> list[str]:
     undecided = any(one.verdict == "inconclusive" for one in benchmarks)
     if undecided and evidence.time_left <= 0:
         notes.append(f"The budget of {text.span(evidence.budget)} ended; raise --budget.")
-    notes += steal_time.notes(evidence.stolen, undecided=undecided)
+    notes += steal_time.notes(evidence.stolen, undecided=undecided or evidence.time_left <= 0)
     notes += [note for state in evidence.states.values() for note in _notes_on(state)]
     for acceptance in evidence.sources.merged.accept if not evidence.shard else ():
         covered = [one for one in benchmarks if acceptance.covers(one.id)]

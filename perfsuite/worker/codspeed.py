@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Generator
 from time import perf_counter
 from typing import Any
@@ -39,6 +40,8 @@ class Fixture:
         self.group = options.get("group")
         self._max_time = options.get("max_time") or 1.0
         self._min_rounds, self._warmup = 5, False
+        self._min_time = math.inf
+        """CodSpeed never sets its count of calls by a cold one."""
         self._timing = options.get("timer", perf_counter), options.get("disable_gc", False)
         self._serve, self._used = serve, False
 

@@ -48,7 +48,7 @@ def test_each_verdict_and_output(project, tmp_path):
     time = gated["slow"]["metrics"]["time"]
     figures = [time[key] for key in ("base", "head", "ratio", "low", "high")]
     assert figures == pytest.approx([0.01, 0.012, 1.2, 1.18, 1.22], rel=2e-3)
-    assert sum(sample["fresh"] for sample in time["samples"]) == 8
+    assert sum(sample["fresh"] for sample in time["samples"]) == 5
     assert (gated["slow"]["edited"], gated["same"]["edited"]) == (True, False)
     first_row = gated.text.partition("benchmark\n")[2].splitlines()[0]
     assert first_row.split()[:7] == ["regressed", "time", "10", "ms", "12", "ms", "+20.0%"]
@@ -211,7 +211,7 @@ def test_measuring_nothing_is_not_green(project):
 
     assert project.gate("--strict", "--shard", "1/1", "--", "-k", "nothing").code == 2
     out_of_time = project.gate("--budget", "0.01s")
-    assert (out_of_time.code, out_of_time["a"]["reason"]) == (2, "never measured")
+    assert (out_of_time.code, "budget ended before the tests" in out_of_time.text) == (2, True)
     project.write("clock.py", (project.root / "clock.py").read_text() + "later = spend\n")
     project.tests("def test_renamed(benchmark): benchmark(clock.later, 0.01)")
     assert "nothing was checked" in project.gate().text

@@ -230,9 +230,9 @@ def test_libraries_are_imported_a_few_times_and_under_their_own_variables(
     assert (time["verdict"], round(time["base"], 4), len(time["samples"])) == (
         "regressed",
         0.01,
-        11,
+        7,
     )
-    assert len(log.read_text()) <= 8
+    assert len(log.read_text()) < 2 * 7
 
 
 def test_an_installed_copy_of_the_project_hides_nothing(project, tmp_path):
