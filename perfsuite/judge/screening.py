@@ -111,6 +111,13 @@ def _is_clearly_slower(series: Series, rules: Rules) -> bool:
     return len(samples) >= (3 if series.spec.probe else 2) and min(bounds) < 0
 
 
+def _passed(series: Series, *, is_faster: bool) -> Phase:
+    """One slow interpreter of base's is no improvement."""
+    generations = {sample.generation for sample in series.samples}
+    is_luck = series.spec.name == "time" and len(generations) < 2
+    return "improved" if is_faster and not is_luck else "passed"
+
+
 def decide(series: Series, rules: Rules) -> Phase:
     if not (values := series.log_ratios(series.counted(fresh=False))):
         return "screening"
@@ -126,13 +133,13 @@ def decide(series: Series, rules: Rules) -> Phase:
             and _upper_bound(values, 0, rules.improving_margin) < -series.bound()
         ):
             # It is no slower either way, but a report's interval must bear out its verdict.
-            return "improved" if (series.metric().high or 0) < 1 else "passed"
+            return _passed(series, is_faster=(series.metric().high or 0) < 1)
         # Two pairs that are both faster get a third, which can show an improvement.
         gain = coarse_bound(series, rules) if series.coarse else series.bound()
         may_be_faster = len(values) < 3 and min(gains) > gain
         if not may_be_faster and clears(series, series.counted(fresh=False), rules):
             faster = signed_rank.p_below(values, -series.bound()) <= 0.01
-            return "improved" if faster else "passed"
+            return _passed(series, is_faster=faster)
     return at_end(series) if len(series.samples) >= rules.most_pairs else "screening"
 
 

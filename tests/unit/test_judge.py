@@ -237,6 +237,8 @@ def test_a_whole_run_and_merged_shards_agree_on_whether_anything_was_checked(lis
 @pytest.mark.parametrize("ratios", [(0.5, 0.51, 0.5), (0.4, 0.62, 0.75), (0.3, 0.45, 0.5, 0.55)])
 def test_an_improvement_is_borne_out_by_its_interval(ratios):
     spec = replace(BY_NAME["time"], limit=0.05)
-    series = Series(spec, tuple(Sample(1, ratio, error=0.01) for ratio in ratios))
+    series = Series(
+        spec, tuple(Sample(1, r, error=0.01, generation=n) for n, r in enumerate(ratios))
+    )
 
     assert (screening.decide(series, Rules()) == "improved") == (series.metric().high < 1)

@@ -346,3 +346,7 @@ def test_one_slow_interpreter_costs_three_more_and_no_long_series():
     worker = Worker({"a": lambda r: timed(r, 2 if r.generation == 1 else 1, error=0.03)})
 
     assert (worker.verdict(), len(set(worker.generations()))) == ("passed", 5)
+
+
+def test_one_slow_interpreter_of_bases_is_no_improvement():
+    assert Worker({"a": 0.5}, reached=False).verdict() == "passed"
