@@ -323,6 +323,8 @@ class Timed:
     """Whether the calling thread ever gave up its processor."""
     page_faults: float = 0.0
     calls: int = 1
+    device_wait: float = 0.0
+    """The part of `seconds` that came after the last call had returned."""
 
 
 @dataclass(frozen=True)

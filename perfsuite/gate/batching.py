@@ -240,6 +240,20 @@ def _misleads_when_short(
     return matters and len(turns[0]) >= 2 * FIRST_TURNS and _differ(ratio, at_first)
 
 
+def _or_dispatch(sample: Sample, turns: Sequence[Sequence[Timed]]) -> Sample:
+    """Plain pytest waits for no device, so it sees slower dispatch that the work would hide."""
+    if not any(batch.device_wait for batches in turns for batch in batches):
+        return sample
+    base, head = ([batch.seconds - batch.device_wait for batch in batches] for batches in turns)
+    means, error = (statistics.fmean(base), statistics.fmean(head)), None
+    if len(base) > 1:
+        error = _error(base, head)
+    least = _ratio(*means) * math.exp(-(error or 0))
+    if least <= max(EXCESS, _ratio(sample.base, sample.head)):
+        return sample
+    return replace(sample, base=means[0], head=means[1], error=error, cpu_ratio=None)
+
+
 def _take_turns(
     sides: Sequence[Batch], pace: Pace, timing: Timing, rng: random.Random
 ) -> tuple[list[Timed], list[Timed]]:
@@ -294,6 +308,7 @@ def alternate(base: Batch, head: Batch, pace: Pace, timing: Timing, rng: random.
         error=_error(before, after) if len(after) > 1 else None,
         cpu_ratio=_cpu_ratio(*turns),
     )
+    sample = _or_dispatch(sample, turns)
     return Batches(sample, _faults(turns[0]), _faults(turns[1]), min(_seconds(seen[1])))
 
 

@@ -57,7 +57,7 @@ class TimedCall:
         self._around: Callable[[], AbstractContextManager[Any]] = nullcontext
         self._loop: EventLoop | None = None
         self._used, self._last_calls = clock.Usage(), 1
-        self._waited_for_device = False
+        self._waited_for_device, self._device_wait = False, 0.0
 
     @property
     def can_repeat(self) -> bool:
@@ -92,9 +92,12 @@ class TimedCall:
         for _ in loop:
             target(*args, **kwargs)
         self.result = target(*args, **kwargs)
+        end = returned = timer()
         if wait:
             wait()
-        return timer() - start
+            end = timer()
+        self._device_wait += end - returned
+        return end - start
 
     async def _awaiting(self, target: Any, calls: int, args: Any, kwargs: Any, wait: Any) -> float:
         timer, loop = self.timer, range(calls - 1)
@@ -157,7 +160,8 @@ class TimedCall:
         accounted = self.timer is perf_counter and not clock.has_children()
         cpu = used.cpu / calls if accounted else None
         faults = used.page_faults / calls
-        return Timed(seconds, self.cost, self.room, cpu, used.waits > 0, faults, calls)
+        device_wait, self._device_wait = self._device_wait / calls, 0.0
+        return Timed(seconds, self.cost, self.room, cpu, used.waits > 0, faults, calls, device_wait)
 
     def batch(self, calls: int) -> Timed:
         start = perf_counter()

@@ -129,3 +129,13 @@ def test_a_call_that_waits_on_the_background_gets_long_batches_and_a_lead_in():
 
     assert (usual.size, usual.lead_in, waiting.size) == (1, 0, 10)
     assert waiting.lead_in > 0.02
+
+
+@pytest.mark.parametrize(("dispatch", "ratio"), [(0.015, 1.5), (0.011, 1), (0.002, 1)])
+def test_slower_dispatch_counts_even_where_the_devices_work_hides_it(dispatch, ratio):
+    def queued(seconds):
+        return lambda number: Timed(0.05, 0.05, device_wait=0.05 - seconds)
+
+    sample = pair(queued(0.01), queued(dispatch), coarse=True)
+
+    assert sample.head / sample.base == pytest.approx(ratio)
