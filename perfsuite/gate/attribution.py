@@ -11,7 +11,7 @@ from pathlib import Path
 from perfsuite import protocol
 from perfsuite.checkout.sources import NAMES, Sources
 from perfsuite.gate.arms import Arm
-from perfsuite.gate.batching import Pace
+from perfsuite.gate.pace import Pace
 from perfsuite.gate.processes.side import EndedError
 from perfsuite.gate.reach.outline import Function
 from perfsuite.gate.reach.tracking import Reach

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from perfsuite import metrics, protocol
 from perfsuite.gate import batching
 from perfsuite.gate.arms import Arm
-from perfsuite.gate.batching import Pace
 from perfsuite.gate.output_files import OutputFiles
+from perfsuite.gate.pace import Pace, plan
 from perfsuite.gate.processes.side import EndedError
 from perfsuite.judge.pairs import ArmResult, PairRequest, PairResult, Timing
 from perfsuite.judge.rules import Rules
@@ -129,7 +129,7 @@ class Pairs:
         started, batches = time.monotonic(), None
         readings: list[protocol.Readings | None] = [None, None]
         if ready := self.start(arms, request):
-            timing, probes = batching.plan(request, Pace.of(ready))
+            timing, probes = plan(request, Pace.of(ready))
             with suppress(EndedError):
                 batches = self._time(arms, ready, timing) if timing else None
                 is_huge = batches and Rules().is_huge(batches.sample.base, batches.sample.head)
@@ -142,7 +142,7 @@ class Pairs:
         started, run, readings = time.monotonic(), None, None
         if ready := self.start([arm], request):
             pace = Pace.of(ready)
-            timing, probes = batching.plan(request, pace)
+            timing, probes = plan(request, pace)
             with suppress(EndedError):
                 if timing:
                     run = batching.solo(batches_of(arm, pace, self._solo_processor), pace, timing)

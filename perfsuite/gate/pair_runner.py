@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from perfsuite.gate import pair, shared_imports, walk
 from perfsuite.gate.arms import Arm
-from perfsuite.gate.batching import Pace
+from perfsuite.gate.pace import Pace
 from perfsuite.gate.processes import twins
 from perfsuite.gate.processes.side import Side
 from perfsuite.gate.walk import Step, Walk

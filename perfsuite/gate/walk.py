@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from perfsuite import protocol
 from perfsuite.gate.arms import PytestArm
-from perfsuite.gate.batching import common_count
+from perfsuite.gate.pace import common_count
 from perfsuite.gate.pair import Pairs, Solo
 from perfsuite.gate.processes.side import Side
 from perfsuite.judge.pairs import ArmResult, PairRequest, PairResult

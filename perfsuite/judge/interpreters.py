@@ -50,7 +50,9 @@ def missing(series: Series) -> int:
     """How many more a pass needs. One slow interpreter of head's asks for as many again."""
     base, head = _slow_sides(series, _counted(series))
     more = max(3, series.interpreters) if head and not base else 0
-    return max(0, series.interpreters + more - _count(series.samples))
+    # Two slow interpreters of base's are too often luck to be reported as an improvement.
+    least = 3 if base >= 2 else 0
+    return max(0, max(least, series.interpreters + more) - _count(series.samples))
 
 
 def usual(series: Series, samples: Sequence[Sample]) -> list[Sample]:

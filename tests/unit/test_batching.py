@@ -6,6 +6,7 @@ import random
 import pytest
 
 from perfsuite.gate import batching
+from perfsuite.gate.pace import Pace
 from perfsuite.judge import screening
 from perfsuite.judge.pairs import Timing
 from perfsuite.judge.rules import Rules
@@ -23,7 +24,7 @@ def pair(base, head, *, coarse=False, as_plain=True, **pace):
 
     timing = Timing(0.05, 1.0, as_plain=as_plain, coarse=coarse)
     return batching.alternate(
-        side(base), side(head), batching.Pace(0.05, **pace), timing, random.Random(0)
+        side(base), side(head), Pace(0.05, **pace), timing, random.Random(0)
     ).sample
 
 
@@ -99,7 +100,7 @@ def test_a_side_that_gets_faster_asks_for_long_pairs(base, head, ratio):
 def test_counts_of_calls_that_differ_by_noise_are_made_equal(counts, made):
     arms = [Ready(0.01, None, 10**9, plain_calls=count) for count in counts]
 
-    assert batching.Pace.of(arms).plain_calls == made
+    assert Pace.of(arms).plain_calls == made
 
 
 def test_a_much_faster_head_runs_on_in_batches_of_its_own_size():
@@ -109,7 +110,7 @@ def test_a_much_faster_head_runs_on_in_batches_of_its_own_size():
         sizes.append(calls)
         return Timed(1e-6, 1e-6, calls=calls)
 
-    pace, timing = batching.Pace(0.05, plain_calls=(20, 10**6)), Timing(0.05, 1.0, as_plain=True)
+    pace, timing = Pace(0.05, plain_calls=(20, 10**6)), Timing(0.05, 1.0, as_plain=True)
     batching.alternate(steady, head, pace, timing, random.Random(0))
 
     assert (sum(sizes), len(sizes) < 200) == (10**6, True)
@@ -125,7 +126,7 @@ def test_a_coarse_pair_goes_on_only_while_it_is_in_doubt():
 
 
 def test_a_call_that_waits_on_the_background_gets_long_batches_and_a_lead_in():
-    usual, waiting = batching.Pace(0.02), batching.Pace(0.02, waits_on_background=True)
+    usual, waiting = Pace(0.02), Pace(0.02, waits_on_background=True)
 
     assert (usual.size, usual.lead_in, waiting.size) == (1, 0, 10)
     assert waiting.lead_in > 0.02
@@ -139,3 +140,14 @@ def test_slower_dispatch_counts_even_where_the_devices_work_hides_it(dispatch, r
     sample = pair(queued(0.01), queued(dispatch), coarse=True)
 
     assert sample.head / sample.base == pytest.approx(ratio)
+
+
+def test_slower_dispatch_counts_when_the_sides_run_one_after_the_other():
+    base, head = (
+        batching.SoloRun([Timed(0.05, 0.05, device_wait=0.05 - seconds)] * count, ())
+        for seconds, count in ((0.01, 5), (0.02, 4))
+    )
+
+    sample = batching.joined(base, head).sample
+
+    assert sample.head / sample.base == pytest.approx(2)

@@ -70,7 +70,7 @@ def test_500_benchmarks_take_no_more_pairs_each_than_50():
     ("ratio", "verdict", "generations"),
     [
         (1.0, "passed", [0, 1]),
-        (0.5, "improved", [0, 1]),
+        (0.5, "improved", [0, 1, 2]),
         (0.9, "improved", [0, 1, 1]),
         (3.0, "regressed", [0, 0, 1, 1, 2]),
         (1.25, "regressed", [0, 0, 1, 1, 2, 2, 3]),
@@ -81,6 +81,12 @@ def test_the_pairs_and_interpreters_that_each_verdict_costs(ratio, verdict, gene
     worker = Worker({"a": ratio})
 
     assert (worker.verdict(), worker.generations()) == (verdict, generations)
+
+
+def test_two_slow_interpreters_of_bases_are_no_improvement():
+    worker = Worker({"a": lambda request: timed(request, 0.6 if request.generation < 2 else 1)})
+
+    assert worker.verdict() == "passed"
 
 
 @pytest.mark.parametrize("biased", [{0}, {0, 1}])

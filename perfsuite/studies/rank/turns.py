@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from perfsuite.gate import batching
 from perfsuite.gate.arms import Arm
-from perfsuite.gate.batching import Pace
+from perfsuite.gate.pace import BATCH_SECONDS as PAIRS_BATCH_SECONDS
+from perfsuite.gate.pace import Pace
 from perfsuite.gate.processes.side import EndedError
 from perfsuite.protocol import Batch, Ready, Timed
 
@@ -24,7 +25,7 @@ LEAD_IN_SECONDS = 0.003
 
 def _plan(ready: Ready) -> dict[int, Batch]:
     """By turn, the way's batch."""
-    pace = replace(Pace.of([ready]), effort=BATCH_SECONDS / batching.BATCH_SECONDS)
+    pace = replace(Pace.of([ready]), effort=BATCH_SECONDS / PAIRS_BATCH_SECONDS)
     is_fast = ready.cost < BATCH_SECONDS and ready.rounds is None
     size = max(pace.size, min(FEWEST_CALLS, pace.room // 16) * is_fast)
     count = max(1, min(TURNS, round(SLOW_WAY_SECONDS / max(ready.cost, 1e-9))))
