@@ -25,6 +25,14 @@ def pytest_configure(config):
     prepare_findings(config)
 
 
+def pytest_runtest_setup(item):
+    from perfsuite.workloads import runtimes
+
+    style = item.callspec.params.get("style") if hasattr(item, "callspec") else None
+    if style in runtimes.NAMES and (reason := runtimes.missing(style)):
+        pytest.skip(reason)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_terminal_summary(terminalreporter, config):
     yield

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from perfsuite.checks import disjoint, models, pipelines
+from perfsuite.checks.augmentation import check_masks_follow, check_own_randomness
 from perfsuite.checks.growth import check_flat_memory, check_graph_growth, check_retracing
 from perfsuite.checks.pixels import check_close, check_equal, check_psnr
 from perfsuite.checks.records import check_shard
@@ -40,6 +41,8 @@ __all__ = [
     "check_equal",
     "check_flat_memory",
     "check_graph_growth",
+    "check_masks_follow",
+    "check_own_randomness",
     "check_paired",
     "check_psnr",
     "check_retracing",

@@ -1,12 +1,17 @@
 """`perfsuite codecs`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from perfsuite import units
 from perfsuite.cli import inspecting, options
+from perfsuite.errors import PerfsuiteError
+from perfsuite.readers import storage
 from perfsuite.report import surveys
+from perfsuite.workloads.storage_model import READERS, Storage
 
 
 def codecs(
@@ -15,6 +20,17 @@ def codecs(
     disk_speed: Annotated[
         int, typer.Option(min=1, metavar="MB/S", help="Of the storage that training reads.")
     ] = 200,
+    latency: Annotated[
+        float | None,
+        options.parsed(partial(units.amount, unit="s"), "20ms", "Its time to open a file."),
+    ] = None,
+    readers: Annotated[
+        int, typer.Option(min=1, max=1024, help="How many files training reads at once.")
+    ] = READERS,
+    place: Annotated[
+        str | None,
+        typer.Option("--storage", metavar="DIR|URL", help="Measure its speed and latency here."),
+    ] = None,
     budget: options.SurveyBudget = None,
     json: options.Json = None,
     html: options.Html = None,
@@ -23,10 +39,14 @@ def codecs(
 ) -> None:
     """Measure each TFRecord encoding on a sample of a folder's images, and recommend one."""
     outputs = options.Outputs(json, None, html, None, bencher, action_benchmark)
-    outputs.spare([folder])
+    if place and latency is not None:
+        raise PerfsuiteError("--storage measures the latency; leave --latency out")
+    place = place and storage.tidy(place)
+    outputs.spare([folder, *([Path(place)] if place and not storage.is_url(place) else [])])
+    assumed = Storage(latency or 0.0, disk_speed * 1e6, readers)
     with inspecting.progress() as tick:
         from perfsuite.surveys.codecs import survey
 
         seconds = budget or options.SURVEY_SECONDS
-        found = survey(folder, tick, budget=seconds, speed=disk_speed * 1e6, lossy=lossy)
+        found = survey(folder, tick, budget=seconds, storage=assumed, place=place, lossy=lossy)
     inspecting.deliver(outputs, found, surveys.codecs(found))

@@ -1,20 +1,23 @@
 """`perfsuite model`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from perfsuite.cli import inspecting, options
 from perfsuite.errors import PerfsuiteError
 from perfsuite.readers import storage
-from perfsuite.report import surveys
+from perfsuite.report import model_sheets
+from perfsuite.results.survey import ModelComparison, ModelSurvey
 
 
 def model(
     paths: Annotated[
         list[str],
-        typer.Argument(help=".keras, .h5, .tflite or .onnx files, or SavedModel folders."),
+        typer.Argument(
+            help=".keras, .h5, .tflite, .onnx or OpenVINO .xml files, or SavedModel folders."
+        ),
     ],
     shape: Annotated[
         list[str] | None,
@@ -34,6 +37,13 @@ def model(
         list[str] | None,
         typer.Option("--import", metavar="MODULE", help="A module or .py file with custom layers."),
     ] = None,
+    convert: Annotated[
+        bool,
+        typer.Option("--convert", help="Try LiteRT, ONNX Runtime and OpenVINO; write the winner."),
+    ] = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="For the winner. Default: beside the model.")
+    ] = None,
     unsafe: Annotated[
         bool, typer.Option("--unsafe", help="Turn safe mode off, and run whatever is in the file.")
     ] = False,
@@ -48,23 +58,31 @@ def model(
     outputs.spare(map(Path, [*paths, *(imports or ()), *filter(None, [images])]))
     if pixel_range and not images:
         raise PerfsuiteError("--pixel-range describes images; add --images")
-    how: dict[str, Any] = {
-        "budget": budget or options.SURVEY_SECONDS,
-        "sizes": batch or (1, 8, 32),
-        "shapes": shape or (),
-        "imports": imports or (),
-        "safe": not unsafe,
-        "images": images and storage.tidy(images),
-        "pixel_range": pixel_range,
-    }
-    if len(paths := list(dict.fromkeys(paths))) > 1:
-        with inspecting.progress() as tick:
-            from perfsuite.surveys.model_comparison import compare
-
-            compared = compare(paths, tick, **how)
-        inspecting.deliver(outputs, compared, surveys.models(compared))
+    paths = list(dict.fromkeys(paths))
+    if out and not convert:
+        raise PerfsuiteError("--out is for converted files; add --convert")
+    if convert and paths[1:]:
+        raise PerfsuiteError("--convert takes one model; run it once for each")
+    found: ModelSurvey | ModelComparison
     with inspecting.progress() as tick:
-        from perfsuite.surveys.model import survey
+        from perfsuite.surveys import model, model_comparison, model_conversion
 
-        found = survey(paths[0], tick, **how)
-    inspecting.deliver(outputs, found, surveys.model(found))
+        how = model.Options(
+            budget or options.SURVEY_SECONDS,
+            batch or (1, 8, 32),
+            shape or (),
+            imports or (),
+            not unsafe,
+            images and storage.tidy(images),
+            pixel_range,
+        )
+        if convert:
+            found = model_conversion.convert(paths[0], out, tick, how)
+        elif paths[1:]:
+            found = model_comparison.compare(paths, tick, how)
+        else:
+            found = model.survey(paths[0], tick, how)
+    sheet = (
+        model_sheets.one(found) if isinstance(found, ModelSurvey) else model_sheets.several(found)
+    )
+    inspecting.deliver(outputs, found, sheet)

@@ -39,11 +39,14 @@ def _load(path: Path, custom: dict[str, Any], *, safe: bool) -> Loaded:
     if suffix := _KERAS_SUFFIXES.get(start[:4]):
         return keras_files.load(path, suffix, custom, safe=safe)
     if start[4:] == b"TFL3":
-        return converted_models.litert(path)
+        return converted_models.load("litert", path)
     if path.suffix.lower() in (".onnx", ".ort"):
-        return converted_models.onnx(path)
+        return converted_models.load("onnx", path)
+    if path.suffix.lower() == ".xml":
+        return converted_models.load("openvino", path)
     raise PerfsuiteError(
-        "it is no .keras, .h5, SavedModel, .tflite or .onnx; name a whole saved model"
+        "it is no .keras, .h5, SavedModel, .tflite, .onnx or OpenVINO .xml; name a whole saved "
+        "model"
     )
 
 

@@ -209,6 +209,14 @@ def read(path: str, size: int | None = None) -> bytes:
         return bytes(system.cat_file(name, **span))
 
 
+def read_start(path: str, size: int) -> bytes:
+    """Its first bytes in one request, where `read` would first ask for its size."""
+    if not is_url(path):
+        return read(path, size)
+    with _remote(path) as (system, name):
+        return bytes(system.cat_file(name, start=0, end=size))
+
+
 def put(file: Path, path: str) -> None:
     """Move a whole local file to `path`, where it appears at once. A file there is replaced."""
     if not is_url(path):

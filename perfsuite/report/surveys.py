@@ -11,25 +11,10 @@ from perfsuite.results.survey import (
     CodecSurvey,
     Encoding,
     Estimate,
-    ModelComparison,
-    ModelRank,
-    ModelSurvey,
 )
 
-_CALLS = {
-    "predict_on_batch": "model.predict_on_batch(x)",
-    "call": "model(x, training=False)",
-    "function": "tf.function(lambda x: model(x, training=False))",
-    "predict": "model.predict(x)",
-    "xla": "tf.function(..., jit_compile=True)",
-    "signature": "the serving signature",
-    "session": "a session on the serving signature",
-    "litert": "LiteRT's interpreter",
-    "onnxruntime": "an ONNX Runtime session",
-}
 
-
-def _findings(findings: Sequence[Finding]) -> Table:
+def findings_table(findings: Sequence[Finding]) -> Table:
     """Faults first, and the kinds in turn, so that a short table shows every kind."""
     seen: Counter[str] = Counter()
     ranked = []
@@ -50,11 +35,11 @@ def inspection(found: Inspection) -> Sheet:
     verdict = f"{'FAILED' if found.faults else 'PASSED'}: {counts}" + (f" ({kinds})" * bool(kinds))
     rows = [list(map(str, one.values())) for one in found.files]
     files = Table(list(found.files[0]) if rows else [], rows)
-    return Sheet(f"Checked {checked}", [files, _findings(found.findings)], [verdict])
+    return Sheet(f"Checked {checked}", [files, findings_table(found.findings)], [verdict])
 
 
 def packed(result: Packed, out: str) -> Sheet:
-    tables = [_findings(result.findings)]
+    tables = [findings_table(result.findings)]
     if not (found := result.manifest):
         faults = plural(sum(one.severity == "fault" for one in result.findings), "fault")
         remedy = "Mend them, or add --skip-bad to leave those files out."
@@ -110,7 +95,10 @@ def _encoding(one: Encoding, images: int) -> list[str]:
 
 def _codec_advice(found: CodecSurvey) -> Iterator[str]:
     what = " (each file's own bytes, in TFRecords)" if found.recommended == "original" else ""
-    yield f"Use {found.recommended}{what}, on storage that gives {size(found.disk_speed)}/s."
+    opening = f" and opens a file in {duration(found.latency)}" * bool(found.latency)
+    yield (
+        f"Use {found.recommended}{what}, on storage that gives {size(found.disk_speed)}/s{opening}."
+    )
     changes = "".join(f"; below {size(one.below)}/s, {one.winner}" for one in found.crossovers)
     yield f"On the fastest storage {found.fastest} wins{changes or ', and on any slower'}."
     gain = found.against_loose
@@ -120,10 +108,13 @@ def _codec_advice(found: CodecSurvey) -> Iterator[str]:
         yield f"TFRecord beats the loose files ({figure})."
     else:
         yield f"TFRecord does not beat the loose files here ({figure})."
-    yield (
-        "Files were read from memory. Where opening one is slow, as on a network, loose files "
-        "do worse than this."
-    )
+        if found.shards_win_from and found.shards_win_from > found.latency:
+            yield (
+                f"It does where opening a file takes over {duration(found.shards_win_from)}, with "
+                f"{found.readers} read at once."
+            )
+    if not found.latency:
+        yield "Opening a file is taken to cost nothing. Give --latency, or measure with --storage."
 
 
 def codecs(found: CodecSurvey) -> Sheet:
@@ -131,77 +122,6 @@ def codecs(found: CodecSurvey) -> Sheet:
     table = Table(("encoding", "size", "write", "read", "images/s", "fidelity"), rows)
     title = f"{found.images:,} images, projected from {found.sampled:,}"
     title += ", with 95% intervals" if found.against_loose.high else ""
-    return Sheet(title, [table, _findings(found.findings)], list(_codec_advice(found)), found.code)
-
-
-def _model_advice(found: ModelSurvey) -> Iterator[str]:
-    flops = f"{found.flops / 1e6:,.3f} MFLOPs an image" if found.flops else "unknown FLOPs"
-    counts = "It" if found.parameters is None else f"{found.parameters:,} parameters, {flops},"
-    yield f"{counts} loaded in {duration(found.load_time)}."
-    for batch, style in found.recommended.items():
-        medians = {one.style: one.median for one in found.timings if one.batch_size == batch}
-        gain = medians.get("predict", 0) / medians[style]
-        against = f", {gain:.1f}x as fast as predict" if gain > 1.05 else ""
-        yield f"At batch {batch}, use {style}: {_CALLS[style]}{against}."
-
-
-def model(found: ModelSurvey) -> Sheet:
-    columns = ("batch", "style", "first call", "median", "p95", "images/s", "peak", "calls")
-    rows = [
-        (
-            str(one.batch_size),
-            one.style,
-            *map(duration, (one.first_call, one.median, one.p95)),
-            f"{one.images_per_second:,.1f}",
-            "" if one.peak_memory is None else size(one.peak_memory),
-            str(len(one.times)),
-            {True: "equal", False: "DIFFER", None: "random"}[one.equal],
-        )
-        for one in found.timings
-    ]
-    tables = [Table((*columns, "outputs"), rows), _findings(found.findings)]
-    return Sheet(f"Inputs: {'; '.join(found.inputs)}", tables, list(_model_advice(found)))
-
-
-def _outputs(one: ModelRank, reference: str) -> str:
-    if one.path == reference:
-        return "the reference"
-    if not (gap := one.difference):
-        return "DIFFER in shape, or are not finite"
-    same = "" if gap.same_class is None else f", same top class in {gap.same_class:.0%}"
-    verdict = {True: "agrees", False: "DISAGREES", None: "not shown to agree"}[one.agrees]
-    far = f"off by up to {gap.largest:.2g} ({gap.relative:.2%}){same}" if gap.largest else "equal"
-    return f"{verdict}: {far}"
-
-
-def models(found: ModelComparison) -> Sheet:
-    sizes, reference = {one.path: one.bytes for one in found.models}, found.models[0].path
-    rows = [
-        (
-            str(one.batch_size),
-            f"{one.rank}{'=' * bool(one.tie)}",
-            one.path,
-            one.style,
-            size(sizes[one.path]),
-            duration(one.time),
-            f"{one.ratio:.2f}x",
-            f"{one.low:.2f} to {one.high:.2f}" if one.low and one.low != one.high else "",
-            _outputs(one, reference),
-        )
-        for one in found.ranks
-    ]
-    columns = ("batch", "rank", "file", "style", "size", "median", "ratio", "95% interval")
-    inputs = plural(found.images, "image") if found.images else "random inputs"
-    lines = [f"At batch {batch}, use {path}." for batch, path in found.recommended.items()]
-    lines.append(
-        f"Outputs are set against those of {reference}, on {inputs}. Files that agree rank first."
+    return Sheet(
+        title, [table, findings_table(found.findings)], list(_codec_advice(found)), found.code
     )
-    if any(one.agrees is None for one in found.ranks):
-        remedy = "images of more classes" if found.images else "real images with --images DIR"
-        lines.append(f"These inputs cannot show whether every file agrees; give {remedy}.")
-    if any(one.tie for one in found.ranks):
-        lines.append(
-            "= marks a file that is within 5% of the one above, or not shown to be slower."
-        )
-    tables = [Table((*columns, "outputs"), rows), _findings(found.findings)]
-    return Sheet(f"Inputs: {'; '.join(found.inputs)}", tables, lines)

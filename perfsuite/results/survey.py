@@ -63,6 +63,11 @@ class CodecSurvey:
     """How many times as fast as the loose files the recommended encoding is read."""
     code: str
     findings: Sequence[Finding]
+    latency: float = 0.0
+    """Of the storage, for each file or block that is asked for."""
+    readers: int = 1
+    shards_win_from: float | None = None
+    """The latency from which the recommended encoding is read faster than the loose files."""
 
 
 @dataclass(frozen=True)
@@ -137,6 +142,8 @@ class ModelComparison:
     recommended: dict[int, str] = field(default_factory=dict)
     """By batch size, the fastest file that is shown to agree with the first."""
     images: int = 0
+    written: Sequence[str] | None = None
+    """The conversions that won and were kept. None without `--convert`."""
 
 
 Survey = CodecSurvey | ModelSurvey | ModelComparison

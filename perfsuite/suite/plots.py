@@ -11,11 +11,14 @@ from typing import Any
 from perfsuite.report.text import printable
 from perfsuite.results.gate_result import Result
 from perfsuite.results.saved_run import Measurement
-from perfsuite.suite.selecting import Run, by, select, size_share
+from perfsuite.suite.selecting import Run, by, error_bars, select, size_share
 
 _INK = "#010203"
 """Replaced by the page's own text colour, so that one drawing serves light and dark."""
-_COLOURS = ("#3b82f6", "#e8890c", "#16a34a", "#e0457b", "#a66bf0", "#0ea5b5", "#8a8f98", _INK)
+_COLOURS = (
+    *("#3b82f6", "#e8890c", "#16a34a", "#e0457b", "#a66bf0", "#0ea5b5", "#8a8f98", _INK),
+    *("#a3b21a", "#b5651d", "#f59ecb"),
+)
 _STYLE: Any = {
     **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor"), _INK),
     **dict.fromkeys(("xtick.color", "ytick.color"), _INK),
@@ -41,7 +44,9 @@ def _codecs(axes: Any, run: Run) -> None:
     writes = by("codec", select(run, "test_write", way="tuned", data=data))
     for codec, read in by("codec", select(reads, "test_read", data=data)).items():
         label = printable(codec) + (" (lossy)" if codec == "jpeg" else "")
-        axes.plot(100 * size_share(writes[codec]), 1 / read.per_item(), "o", label=label)
+        rate = [1 / read.per_item()]
+        bars = error_bars([read], rate, rates=True)
+        axes.errorbar([100 * size_share(writes[codec])], rate, bars, fmt="o", label=label)
     axes.set(xlabel="size, % of the raw pixels", ylabel="pairs read a second", xlim=(0, 105))
     axes.set_ylim(bottom=0)
 
@@ -50,7 +55,8 @@ def _kernels(axes: Any, run: Run) -> None:
     for style in by("style", select(run, "test_conv_pool")):
         found = sorted(by("size", select(run, "test_conv_pool", style=style)).items())
         times = [1e3 * one.median for _, one in found]
-        axes.plot([float(size) for size, _ in found], times, "o-", label=printable(style))
+        sizes, bars = [float(size) for size, _ in found], error_bars([m for _, m in found], times)
+        axes.errorbar(sizes, times, bars, fmt="o-", markersize=4, label=printable(style))
     axes.set(xlabel="image side")
     _log_milliseconds(axes)
 
@@ -60,7 +66,8 @@ def _latency(axes: Any, run: Run) -> None:
         found = select(run, "test_scaled", style=style)
         flops, times = [m.counts["flops"] / 1e9 for m in found], [1e3 * m.median for m in found]
         sizes = [min(200, 12 + 4 * one.counts["layers"]) for one in found]
-        axes.scatter(flops, times, sizes, alpha=0.7, label=printable(style))
+        dots = axes.scatter(flops, times, sizes, alpha=0.7, label=printable(style))
+        axes.errorbar(flops, times, error_bars(found, times), fmt="none", c=dots.get_facecolor()[0])
     axes.set(xlabel="GFLOPs (a larger dot has more layers)")
     _log_milliseconds(axes)
 
@@ -83,6 +90,7 @@ def _svg(draw: Callable[[Any, Run], None], run: Run) -> str:
 def suite_plots(run: Run) -> Iterator[tuple[str, str]]:
     if not util.find_spec("matplotlib"):  # The light package has none.
         return
+    bars = "95% intervals" if any(way.rounds for way in run) else "quartiles"
     for title, test, draw in (
         ("Codecs: size against reading speed", "test_read", _codecs),
         ("Kernels: convolution and pooling", "test_conv_pool", _kernels),
@@ -91,14 +99,20 @@ def suite_plots(run: Run) -> Iterator[tuple[str, str]]:
         # Another project's test may share a name with the suite's, and nothing else.
         with suppress(LookupError, TypeError, ValueError, ArithmeticError):
             if select(run, test):
-                yield title, _svg(draw, run)
+                yield f"{title}, with {bars}", _svg(draw, run)
 
 
 def of_result(result: Result) -> list[tuple[str, str]]:
     """The plots of head's times in a gate's result."""
     run = [
-        Measurement(one.id, {"median": one.metrics["time"].head}, one.params, one.extra_info)
-        for one in result.benchmarks
-        if "time" in one.metrics and one.metrics["time"].head
+        Measurement(
+            benchmark.id,
+            {"median": time.head},
+            benchmark.params,
+            benchmark.extra_info,
+            [sample.head for sample in time.samples],
+        )
+        for benchmark in result.benchmarks
+        if (time := benchmark.metrics.get("time")) and time.head
     ]
     return list(suite_plots(run))

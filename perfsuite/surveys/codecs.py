@@ -19,8 +19,9 @@ from perfsuite.readers import folders, image_formats
 from perfsuite.readers.bad_images import BadImageError
 from perfsuite.results.finding import Finding, Tick
 from perfsuite.results.survey import CodecSurvey, Encoding, Round
-from perfsuite.surveys import encoding_timing, recommendation
+from perfsuite.surveys import encoding_timing, recommendation, storage_timing
 from perfsuite.surveys.encoding_timing import LOOSE, Source
+from perfsuite.workloads.storage_model import Storage
 
 ROUNDS = 8
 ROUND_PIXELS = 4_000_000
@@ -130,8 +131,14 @@ def _code(best: Encoding, forms: set[Form], images: int) -> str:
     return written + reading_code(layout)
 
 
-def survey(folder: Path, tick: Tick, *, budget: float, speed: float, lossy: bool) -> CodecSurvey:
+def survey(
+    folder: Path, tick: Tick, *, budget: float, storage: Storage, place: str | None, lossy: bool
+) -> CodecSurvey:
+    """The storage at `place`, if one is given, is measured, and replaces what `storage` says."""
     found = _Survey(folder, budget, tick)
+    if place:
+        tick("timing the storage", 0, 0)
+        storage = storage_timing.measure(place, storage, found.findings.append)
     paths = found.listing()
     with tempfile.TemporaryDirectory(prefix="perfsuite-") as scratch:
         for done, handful in enumerate(itertools.islice(found.handfuls(paths), ROUNDS)):
@@ -159,16 +166,19 @@ def survey(folder: Path, tick: Tick, *, budget: float, speed: float, lossy: bool
         for one in measured[1:]
         if (one.lossless or lossy) and (has_originals or one.name != ORIGINAL)
     ]
-    best, fastest = (recommendation.best_encoding(allowed, one) for one in (speed, math.inf))
+    best, fastest = (recommendation.best_encoding(allowed, one) for one in (storage, Storage()))
     return CodecSurvey(
         images,
         sampled,
         measured,
-        speed,
+        storage.bandwidth,
         best.name,
         fastest.name,
         recommendation.crossovers(allowed, fastest),
-        recommendation.gain(best, measured[0], speed),
+        recommendation.gain(best, measured[0], storage),
         _code(best, found.forms, images),
         found.findings,
+        storage.latency,
+        storage.readers,
+        recommendation.shards_win_from(best, storage),
     )

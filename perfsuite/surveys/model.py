@@ -26,6 +26,17 @@ LEAST_CALLS = 5
 """The first, one for memory, and three for time."""
 
 
+@dataclass(frozen=True)
+class Options:
+    budget: float
+    sizes: Sequence[int]
+    shapes: Sequence[str] = ()
+    imports: Sequence[str] = ()
+    safe: bool = True
+    images: str | None = None
+    pixel_range: str | None = None
+
+
 def _peak(call: Callable[[], object]) -> int | None:
     """On the GPU if there is one. The process's own peak can be reset only on Linux."""
     with allocator.returning_freed_memory():
@@ -115,32 +126,23 @@ class _Survey:
             )
 
 
-def survey(
-    path: str,
-    tick: Tick,
-    *,
-    budget: float,
-    sizes: Sequence[int],
-    shapes: Sequence[str],
-    imports: Sequence[str],
-    safe: bool,
-    images: str | None,
-    pixel_range: str | None,
-) -> ModelSurvey:
-    custom, start = model_files.custom_objects(imports), time.monotonic()
+def survey(path: str, tick: Tick, options: Options) -> ModelSurvey:
+    custom, start = model_files.custom_objects(options.imports), time.monotonic()
     tick("loading", 0, 0)
-    model = model_files.load(path, custom, safe=safe)
-    load_time, found = time.monotonic() - start, _Survey(model, path, start + budget)
-    inputs, defaulted = model_inputs.settle(model.inputs, shapes)
+    model = model_files.load(path, custom, safe=options.safe)
+    load_time, found = time.monotonic() - start, _Survey(model, path, start + options.budget)
+    inputs, defaulted = model_inputs.settle(model.inputs, options.shapes)
     for one in defaulted:
         found.note("default_shape", f"open dimensions were set to {one}; change them with --shape")
     for kind, message in model.notes:
         found.note(kind, message)
-    usable = model_inputs.batch_sizes(sizes, inputs)
-    if set(usable) != set(sizes):
+    usable = model_inputs.batch_sizes(options.sizes, inputs)
+    if set(usable) != set(options.sizes):
         found.note("batch_size", f"its inputs allow batches of {', '.join(map(str, usable))}")
     flops = model_files.count_flops(model, model_inputs.batches(inputs, usable[0]))
-    sample = model_images.sample(images, pixel_range, [model], inputs, found.findings.append)
+    sample = model_images.sample(
+        options.images, options.pixel_range, [model], inputs, found.findings.append
+    )
     for done, size in enumerate(usable):
         tick("batch sizes", done, len(usable))
         arrays = next(sample.batches(size)) if sample else model_inputs.batches(inputs, size)

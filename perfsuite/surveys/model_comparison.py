@@ -22,7 +22,7 @@ from perfsuite.results.finding import Finding, Tick
 from perfsuite.results.survey import Difference, ModelComparison, ModelFile, ModelRank
 from perfsuite.runtime.warmup import timed
 from perfsuite.surveys import agreement
-from perfsuite.surveys.model import MAX_CALLS, SECONDS_A_BATCH_SIZE
+from perfsuite.surveys.model import MAX_CALLS, SECONDS_A_BATCH_SIZE, Options
 from perfsuite.surveys.recommendation import LIMIT
 from perfsuite.workloads import inference
 
@@ -170,32 +170,41 @@ def _bytes(path: Path) -> int:
     return sum(one.stat().st_size for one in (path, *path.rglob("*")) if one.is_file())
 
 
-def compare(
-    paths: Sequence[str],
-    tick: Tick,
-    *,
-    budget: float,
-    sizes: Sequence[int],
-    shapes: Sequence[str],
-    imports: Sequence[str],
-    safe: bool,
-    images: str | None,
-    pixel_range: str | None,
-) -> ModelComparison:
-    custom, deadline = model_files.custom_objects(imports), time.monotonic() + budget
-    models, files, findings, ranks = {}, [], [], list[ModelRank]()
+def load(path: str, custom: dict[str, Any], options: Options) -> tuple[Loaded, ModelFile]:
+    start = time.monotonic()
+    model = model_files.load(path, custom, safe=options.safe)
+    return model, ModelFile(path, _bytes(Path(path)), time.monotonic() - start)
+
+
+def compare(paths: Sequence[str], tick: Tick, options: Options) -> ModelComparison:
+    custom, start = model_files.custom_objects(options.imports), time.monotonic()
+    models, files = {}, []
     for done, path in enumerate(paths):
         tick("loading", done, len(paths))
-        start = time.monotonic()
-        models[path] = model = model_files.load(path, custom, safe=safe)
-        files.append(ModelFile(path, _bytes(Path(path)), time.monotonic() - start))
-        findings += [Finding(kind, message, path, "note") for kind, message in model.notes]
-    inputs, _ = model_inputs.settle(models[paths[0]].inputs, shapes)
+        models[path], file = load(path, custom, options)
+        files.append(file)
+    return rank(models, files, tick, options, start)
+
+
+def rank(
+    models: Mapping[str, Loaded],
+    files: Sequence[ModelFile],
+    tick: Tick,
+    options: Options,
+    start: float,
+) -> ModelComparison:
+    """The first model is the reference. The budget counts from `start`."""
+    first, sizes, deadline = files[0].path, options.sizes, start + options.budget
+    findings = [Finding(*note, path, "note") for path in models for note in models[path].notes]
+    ranks = list[ModelRank]()
+    inputs, _ = model_inputs.settle(models[first].inputs, options.shapes)
     usable = model_inputs.batch_sizes(sizes, inputs, [i for m in models.values() for i in m.inputs])
     if set(usable) != set(sizes):
         allowed = f"their inputs allow batches of {', '.join(map(str, usable))}"
         findings.append(Finding("batch_size", allowed, "", "note"))
-    sample = model_images.sample(images, pixel_range, models.values(), inputs, findings.append)
+    sample = model_images.sample(
+        options.images, options.pixel_range, models.values(), inputs, findings.append
+    )
     judged: dict[str, Judged] = {}
     for done, size in enumerate(usable):
         tick("batch sizes", done, len(usable))
@@ -206,7 +215,7 @@ def compare(
             continue
         arrays = next(sample.batches(size)) if sample else model_inputs.batches(inputs, size)
         tried = {p: _ways(p, m, _fitted(p, m, inputs, arrays), findings) for p, m in models.items()}
-        if paths[0] not in (by_file := {path: ways for path, ways in tried.items() if ways}):
+        if first not in (by_file := {path: ways for path, ways in tried.items() if ways}):
             break
         if not by_file.keys() <= judged.keys():
             outputs = {
@@ -218,7 +227,7 @@ def compare(
             judged |= _judged(models, outputs, on_images=sample is not None)
         share = (deadline - time.monotonic()) / (len(usable) - done)
         ranks += _ranks(by_file, judged, size, min(SECONDS_A_BATCH_SIZE, share / 2))
-    recommended = {rank.batch_size: rank.path for rank in ranks[::-1]}
+    recommended = {row.batch_size: row.path for row in ranks[::-1]}
     described, count = list(map(str, inputs)), len(sample.images) if sample else 0
     return ModelComparison(
         files,

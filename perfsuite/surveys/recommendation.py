@@ -1,13 +1,14 @@
 """Recommending an encoding or a call style. A difference within noise decides nothing."""
 
-import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 from perfsuite.judge import student
 from perfsuite.judge.ranking import Contest, Rounds
 from perfsuite.results.survey import Crossover, Encoding, Estimate, Round, Timing
+from perfsuite.surveys.encoding_timing import LOOSE
+from perfsuite.workloads.storage_model import BLOCK_BYTES, Storage
 
 LIMIT = 0.05
 
@@ -37,19 +38,33 @@ def _leaders(rounds: Rounds) -> list[str]:
     return [name for name in rounds if contest.ratio(name, contest.order[0]).value <= 1 + LIMIT]
 
 
-def _reads(encoding: Encoding, speed: float) -> list[float]:
-    """Reading and decoding overlap, so the slower of the two sets the pace."""
-    return [max(one.read, one.size / speed) for one in encoding.rounds]
+def _requests(encoding: Encoding, size: float) -> float:
+    """For one image. A shard is read a block at a time."""
+    return 1 if encoding.name == LOOSE else size / BLOCK_BYTES
 
 
-def gain(encoding: Encoding, over: Encoding, speed: float) -> Estimate:
-    contest = Contest({"new": _reads(encoding, speed), "old": _reads(over, speed)}, LIMIT)
+def _reads(encoding: Encoding, storage: Storage) -> list[float]:
+    return [
+        storage.seconds(measured.read, measured.size, _requests(encoding, measured.size))
+        for measured in encoding.rounds
+    ]
+
+
+def gain(encoding: Encoding, over: Encoding, storage: Storage) -> Estimate:
+    contest = Contest({"new": _reads(encoding, storage), "old": _reads(over, storage)}, LIMIT)
     return Estimate(*astuple(contest.ratio("old", "new")))
 
 
-def best_encoding(encodings: Sequence[Encoding], speed: float) -> Encoding:
+def shards_win_from(encoding: Encoding, storage: Storage) -> float | None:
+    """The latency at which waiting for loose files takes longer than reading these shards."""
+    size = statistics.fmean(measured.size for measured in encoding.rounds)
+    seconds = statistics.fmean(_reads(encoding, replace(storage, latency=0)))
+    return storage.latency_that_takes(seconds * (1 + LIMIT)) if size < BLOCK_BYTES else None
+
+
+def best_encoding(encodings: Sequence[Encoding], storage: Storage) -> Encoding:
     """The smallest of those that are read as fast as any."""
-    leaders = _leaders({one.name: _reads(one, speed) for one in encodings})
+    leaders = _leaders({one.name: _reads(one, storage) for one in encodings})
     tied = [one for one in encodings if one.name in leaders]
     smallest = min(one.size.value for one in tied)
     return next(one for one in tied if one.size.value <= 1.01 * smallest)
@@ -60,7 +75,7 @@ def crossovers(encodings: Sequence[Encoding], fastest: Encoding) -> list[Crossov
     smaller = [one for one in encodings if one.size.value * (1 + LIMIT) < fastest.size.value]
     if not smaller:
         return []
-    following = best_encoding(smaller, math.inf)
+    following = best_encoding(smaller, Storage())
     below = fastest.size.value / following.read.value
     return [Crossover(below, following.name), *crossovers(smaller, following)]
 

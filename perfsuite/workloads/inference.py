@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from perfsuite.formats.arrays import Array
+from perfsuite.workloads import conversion, runtimes
 
 STYLES = ("predict", "call", "predict_on_batch", "function", "xla")
 
@@ -19,13 +20,15 @@ def make_batch(model: Any, batch_size: int = 1, *, seed: int = 0) -> Array:
 
 
 def caller(model: Any, style: str) -> Callable[[Any], Any]:
-    """Return the function from a batch to its outputs."""
+    """Return the function from a batch to its outputs, in one of STYLES or `runtimes.NAMES`."""
     # Left on "auto", Keras would use XLA wherever a GPU exists.
     model.jit_compile = False
 
     def call(batch: Any) -> Any:
         return model(batch, training=False)
 
+    if style in runtimes.NAMES:
+        return conversion.converted(style, call, model.input_shape)
     styles: dict[str, Callable[[Any], Any]] = {
         "predict": lambda batch: model.predict(batch, verbose=0),
         "call": call,

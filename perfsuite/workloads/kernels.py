@@ -15,6 +15,7 @@ import tensorflow as tf
 from scipy import fft, ndimage, signal
 
 from perfsuite.formats.arrays import Array
+from perfsuite.workloads import conversion, runtimes
 
 TENSORFLOW_STYLES = ("eager", "function", "xla", "xla_fused", "v1_graph")
 SCIPY_STYLES = ("fft_per_filter", "fft_batched", "direct")
@@ -51,7 +52,11 @@ def reference(image: Array, filters: Array) -> Array:
 
 def _conv_pool(image: Any, filters: Any) -> Any:
     features = tf.nn.conv2d(image, filters, strides=1, padding="VALID")
-    return tf.nn.max_pool2d(features, ksize=2, strides=2, padding="VALID")[0]
+    return tf.nn.max_pool2d(features, ksize=2, strides=2, padding="VALID")
+
+
+def _first_pooled(image: Any, filters: Any) -> Any:
+    return _conv_pool(image, filters)[0]
 
 
 def _fused(image: Any, filters: Any) -> Any:
@@ -106,20 +111,24 @@ def conv_pool(style: str, image: Array, filters: Array) -> Iterator[Callable[[],
             "fft_batched": lambda: _fft_batched(image, flipped),
             "direct": lambda: _per_filter(_direct, image, flipped),
         }[style]
+    elif style in runtimes.NAMES:
+        call = conversion.converted(style, lambda fed: _conv_pool(fed, bank), batch.shape)
+        yield lambda: call(batch)[0]
     elif style == "v1_graph":
         with tf.Graph().as_default() as graph:
             # Fed, because TensorFlow would fold a constant image and time nothing.
             fed = tf.compat.v1.placeholder(tf.float32, batch.shape)
-            output = _conv_pool(fed, tf.constant(bank))
+            output = _first_pooled(fed, tf.constant(bank))
         graph.finalize()
-        with tf.compat.v1.Session(graph=graph) as session:
-            yield lambda: session.run(output, {fed: batch})
+        # It closes with its last reference, so the findings can time the call again.
+        session = tf.compat.v1.Session(graph=graph)
+        yield lambda: session.run(output, {fed: batch})
     else:
         tensors = tf.identity(batch), tf.identity(bank)
         run = {
-            "eager": _conv_pool,
-            "function": tf.function(_conv_pool, autograph=False, jit_compile=False),
-            "xla": tf.function(_conv_pool, autograph=False, jit_compile=True),
+            "eager": _first_pooled,
+            "function": tf.function(_first_pooled, autograph=False, jit_compile=False),
+            "xla": tf.function(_first_pooled, autograph=False, jit_compile=True),
             "xla_fused": tf.function(_fused, autograph=False, jit_compile=True),
         }[style]
         yield lambda: run(*tensors)

@@ -1,6 +1,6 @@
 """Rank the eight ways of conv + pool at 500 again and again, and see whether the intervals hold.
 
-python scripts/scoreboard/rankings.py [RUNS]
+python scripts/scoreboard/rankings.py [BUDGET]
 """
 
 import json
@@ -12,10 +12,12 @@ from pathlib import Path
 from measure import run
 
 runs = []
-for _ in range(int([*sys.argv[1:], 5][0])):
+WAYS = "test_conv_pool and 500 and not (litert or onnx or openvino)"
+budget = ["--budget", sys.argv[1]] if sys.argv[1:] else []
+for _ in range(5):
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "ranking.json")
-        arguments = ("rank", "--json", output, "--", "-k", "test_conv_pool and 500")
+        arguments = ("rank", *budget, "--json", output, "--", "-k", WAYS)
         run(Path(__file__).parents[2], sys.executable, "-m", "perfsuite", *arguments)
         ranking = json.loads(output.read_text())
     runs.append(ways := ranking["groups"][0]["benchmarks"])

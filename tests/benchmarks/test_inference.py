@@ -5,11 +5,22 @@ import numpy as np
 import pytest
 
 from perfsuite.testing import check_close, wait_for_device
-from perfsuite.workloads import inference, models
+from perfsuite.workloads import inference, models, runtimes
 
 pytestmark = pytest.mark.perf(same_output=True)
 
 FULL = pytest.mark.perf(tier="full")
+
+
+STYLES = [
+    *inference.STYLES,
+    *(pytest.param(name, marks=pytest.mark.perf(device="cpu")) for name in runtimes.NAMES),
+]
+
+
+def batch_of(size, model, *marks):
+    group = pytest.mark.benchmark(group=f"inference: {model}, batch of {size}")
+    return pytest.param(size, marks=[group, *marks])
 
 
 def other_style(style):
@@ -17,9 +28,8 @@ def other_style(style):
     return "function" if style == "call" else "call"
 
 
-@pytest.mark.benchmark(group="inference: segmenter, 480x640x3")
-@pytest.mark.parametrize("style", inference.STYLES)
-@pytest.mark.parametrize("batch_size", [1, pytest.param(4, marks=FULL)])
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize("batch_size", [batch_of(1, "segmenter"), batch_of(4, "segmenter", FULL)])
 def test_segmenter(perf, perf_segmenter, batch_size, style):
     model = perf_segmenter(size=(480, 640))
     batch = inference.make_batch(model, batch_size)
@@ -29,9 +39,11 @@ def test_segmenter(perf, perf_segmenter, batch_size, style):
     assert check_close(inference.caller(model, other_style(style))(batch), scores) == []
 
 
-@pytest.mark.benchmark(group="inference: classifier, 96x96x3")
-@pytest.mark.parametrize("style", inference.STYLES)
-@pytest.mark.parametrize("batch_size", [1, 16, pytest.param(128, marks=FULL)])
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize(
+    "batch_size",
+    [batch_of(1, "classifier"), batch_of(16, "classifier"), batch_of(128, "classifier", FULL)],
+)
 def test_classifier(perf, perf_classifier, batch_size, style):
     model = perf_classifier()
     batch = inference.make_batch(model, batch_size)
@@ -69,7 +81,7 @@ def test_scaled(perf, scaled, style):
     assert check_close(inference.caller(scaled, other_style(style))(batch), features) == []
 
 
-@pytest.mark.benchmark(group="inference: depth against FLOPs")
+@pytest.mark.benchmark(group="inference: dispatch alone, with no wait for the device")
 @pytest.mark.parametrize("style", ["function", pytest.param("call", marks=FULL)])
 def test_dispatch_only(benchmark, scaled, style):
     """The clock stops when the call returns; the wait for the device falls between rounds."""
@@ -83,7 +95,7 @@ def test_dispatch_only(benchmark, scaled, style):
     assert check_close(inference.caller(scaled, other_style(style))(batch), features) == []
 
 
-@pytest.mark.benchmark(group="inference: model life cycle")
+@pytest.mark.benchmark(group="training: one step")
 def test_train_step(perf, perf_classifier):
     model = perf_classifier()
     batch, labels = inference.make_batch(model, 8), np.zeros(8, np.int32)

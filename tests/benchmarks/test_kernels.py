@@ -5,7 +5,7 @@ import functools
 import pytest
 
 from perfsuite.testing import check_close
-from perfsuite.workloads import kernels
+from perfsuite.workloads import kernels, runtimes
 
 pytestmark = pytest.mark.perf(same_output=True)
 
@@ -13,7 +13,7 @@ pytestmark = pytest.mark.perf(same_output=True)
 def styles(*names):
     on_host = pytest.mark.perf(device="cpu")
     return [
-        pytest.param(name, marks=on_host) if name in kernels.SCIPY_STYLES else name
+        name if name in kernels.TENSORFLOW_STYLES else pytest.param(name, marks=on_host)
         for name in names
     ]
 
@@ -23,7 +23,7 @@ def reference(size, kernel):
     return kernels.reference(*kernels.make_inputs(size, kernel=kernel))
 
 
-@pytest.mark.parametrize("style", styles(*kernels.STYLES))
+@pytest.mark.parametrize("style", styles(*kernels.STYLES, *runtimes.NAMES))
 @pytest.mark.parametrize(
     "size",
     [

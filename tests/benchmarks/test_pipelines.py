@@ -9,7 +9,18 @@ from perfsuite.workloads.codecs import CODECS
 pytestmark = pytest.mark.perf(device="cpu", same_output=True)
 
 FULL = pytest.mark.perf(tier="full")
-DATA = ["small", pytest.param("medium", marks=FULL), pytest.param("20000", marks=FULL)]
+
+
+def sizes(title, names=("small", "medium", "20000")):
+    """Each has a table of its own."""
+    return [
+        pytest.param(
+            name,
+            marks=[pytest.mark.benchmark(group=f"pipelines: {title}, {name}")]
+            + [FULL] * (name != "small"),
+        )
+        for name in names
+    ]
 
 
 @pytest.fixture
@@ -37,9 +48,8 @@ SOURCES = {
 }
 
 
-@pytest.mark.benchmark(group="pipelines: source")
 @pytest.mark.parametrize("source", SOURCES)
-@pytest.mark.parametrize("data", DATA)
+@pytest.mark.parametrize("data", sizes("source"))
 def test_source(perf, triples, expected, folder, source):
     batches = SOURCES[source](triples, folder)
 
@@ -48,9 +58,8 @@ def test_source(perf, triples, expected, folder, source):
     np.testing.assert_allclose(seen, expected, atol=1e-6)
 
 
-@pytest.mark.benchmark(group="pipelines: each step added to those before")
 @pytest.mark.parametrize("step", pipelines.STEPS)
-@pytest.mark.parametrize("data", DATA)
+@pytest.mark.parametrize("data", sizes("each step added to those before"))
 def test_step(perf, triples, expected, tmp_path, step):
     batches = pipelines.from_records(write_shards(triples, tmp_path), up_to=step)
 
@@ -63,9 +72,8 @@ def total(slabs):
     return sum(np.asarray(slab).sum(dtype=np.float64) for slab in slabs)
 
 
-@pytest.mark.benchmark(group="pipelines: volumes")
 @pytest.mark.parametrize("way", ["load_all", "stream"])
-@pytest.mark.parametrize("data", ["small", pytest.param("200mb", marks=FULL)])
+@pytest.mark.parametrize("data", sizes("volumes", ("small", "200mb")))
 def test_volumes(perf, perf_volumes, tmp_path, data, way):
     size = {"small": (32, 192, 192), "200mb": (400, 512, 512)}[data]
     (volume,) = perf_volumes(1, size=size)

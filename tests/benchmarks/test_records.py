@@ -11,8 +11,24 @@ from perfsuite.workloads.pipelines import fingerprints
 pytestmark = pytest.mark.perf(device="cpu", same_output=True)
 
 WRITERS = {"plain": records.write_plain, "tuned": records.write_tuned}
-DATA = ["small", pytest.param("vga", marks=pytest.mark.perf(tier="full"))]
+FULL = pytest.mark.perf(tier="full")
 SIZES = {"small": (128, 192), "vga": (480, 640)}
+
+
+def cases(verb):
+    """OpenCV's lossless WebP is some twenty times slower to write than the rest."""
+    return [
+        pytest.param(
+            data,
+            codec,
+            way,
+            marks=[pytest.mark.benchmark(group=f"records: {verb}, {height}x{width}")]
+            + [FULL] * (data == "vga" or (verb, codec, way) == ("write", "webp", "plain")),
+        )
+        for data, (height, width) in SIZES.items()
+        for codec in CODECS
+        for way in ("plain", "tuned")
+    ]
 
 
 @pytest.fixture
@@ -20,15 +36,9 @@ def make_pairs(perf_triples, data):
     return lambda count: [(one.image, one.mask) for one in perf_triples(count, size=SIZES[data])]
 
 
-@pytest.mark.benchmark(group="records: write")
-@pytest.mark.parametrize("way", WRITERS)
-@pytest.mark.parametrize("codec", CODECS)
-@pytest.mark.parametrize("data", DATA)
+@pytest.mark.parametrize(("data", "codec", "way"), cases("write"))
 def test_write(perf, make_pairs, folder, data, codec, way):
-    # OpenCV's lossless WebP is some twenty times slower than the rest, so it gets fewer repeats.
-    # The two fastest get more, or their time would mostly be that of creating the files.
-    repeats = 24 if data == "small" and codec in ("raw", "jpeg") else 6
-    pairs = make_pairs(4) * (1 if (codec, way) == ("webp", "plain") else repeats)
+    pairs = make_pairs(4) * {"small": 8, "vga": 3}[data]
     nbytes = sum(image.nbytes + mask.nbytes for image, mask in pairs)
 
     shards = perf(WRITERS[way], pairs, folder, CODECS[codec], items=len(pairs), nbytes=nbytes)
@@ -43,10 +53,7 @@ def read_one_by_one(shards):
     return fingerprints((image[None], mask[None]) for image, mask in records.read_plain(shards))
 
 
-@pytest.mark.benchmark(group="records: read")
-@pytest.mark.parametrize("way", ["plain", "tuned"])
-@pytest.mark.parametrize("codec", CODECS)
-@pytest.mark.parametrize("data", DATA)
+@pytest.mark.parametrize(("data", "codec", "way"), cases("read"))
 def test_read(perf, make_pairs, folder, codec, way):
     pairs = make_pairs(8) * 4
     nbytes = sum(image.nbytes + mask.nbytes for image, mask in pairs)

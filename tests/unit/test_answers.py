@@ -1,7 +1,8 @@
 import pytest
 
 from perfsuite.results.saved_run import Measurement
-from perfsuite.suite.findings import TIES, answer_lines
+from perfsuite.suite.comparisons import SPEED_UPS, TIES
+from perfsuite.suite.findings import answer_lines
 
 
 def measured(test, ms, *, spread=0.0, counts=None, **params):
@@ -74,25 +75,48 @@ def test_the_crossover():
     ]
 
 
-def test_a_speed_up_has_an_interval():
-    run = [
-        measured("test_classifier", ms, batch_size=1, style=style)
-        for style, ms in {"predict": 62, "predict_on_batch": 2, "xla": 1}.items()
-    ]
+def test_a_speed_up_is_an_interval_that_is_rounded_outwards():
+    times = {"predict": 62, "predict_on_batch": 2, "xla": 1, "litert": 0.1, "onnx": 2}
+    run = [measured("test_classifier", times[style], batch_size=1, style=style) for style in times]
 
     assert answer_lines(run) == [
-        "Fastest call of the classifier: xla. "
-        "predict_on_batch against predict: 31.0x (27.8x to 34.5x)."
+        "The classifier, against predict: predict_on_batch 27x to 35x, xla 55x to 70x.",
+        "The classifier, against XLA: litert 8.9x to 12x, onnx 0.44x to 0.56x.",
+        SPEED_UPS,
     ]
 
 
-def test_a_speed_up_whose_shown_interval_holds_1_is_a_tie():
+@pytest.mark.parametrize(
+    ("scipy_ms", "winner"), [(0.5, "SciPy"), (0.75, "a tie"), (2, "TensorFlow")]
+)
+def test_a_winner_needs_its_whole_interval_past_the_limit_and_no_runtime_counts(scipy_ms, winner):
+    times = {"xla": 1, "fft_batched": scipy_ms, "litert": 0.01}
+    run = [measured("test_conv_pool", times[style], size=27, style=style) for style in times]
+
+    assert answer_lines(run)[0] == f"Crossover by image size, 5x5 filters: {winner} at 27."
+
+
+def test_the_latency_from_which_shards_win():
     run = [
-        measured("test_read", ms, spread=spread, codec="gzip", way=way, data="small")
-        for way, ms, spread in (("plain", 15, 0.33), ("tuned", 10, 0))
+        measured("test_storage", ms, latency_ms=latency, source=source)
+        for latency in (0, 1, 10, 30)
+        for source, ms in {"loose_files": max(100, 32 * latency), "tfrecord": 100}.items()
     ]
 
-    assert answer_lines(run)[0] == "Tuned against plain reading: gzip a tie (0.95x to 2.12x)."
+    assert answer_lines(run)[0] == (
+        "Shards against loose files, by latency in ms: a tie at 0 to 1, tfrecord at 10 to 30."
+    )
+
+
+def test_training_and_augmentation():
+    run = [measured("test_fit", ms, style=style) for style, ms in {"eager": 9, "graph": 1}.items()]
+    ways = {"data_by_image": 4, "model_by_batch": 1}
+    run += [measured("test_augment", ways[way], layer="zoom", way=way) for way in ways]
+
+    assert answer_lines(run)[:2] == [
+        "An epoch of fit, against a plain graph: eager 0.099x to 0.13x.",
+        "Random zoom, against tf.data by image: model_by_batch 3.5x to 4.5x.",
+    ]
 
 
 def test_data_that_is_too_small_names_the_command_that_can_answer():
@@ -106,18 +130,12 @@ def test_data_that_is_too_small_names_the_command_that_can_answer():
     assert sources("medium") == ["Fastest uncached source: tfrecord."]
 
 
-def test_a_slope_has_an_interval_or_is_not_shown():
-    def model(layers, gflops, *, per_layer=0.5, spread=0.0):
-        counts, ms = {"layers": layers, "flops": gflops * 1e9}, 20 * gflops + per_layer * layers
-        return measured("test_scaled", ms, spread=spread, counts=counts, style="call")
-
-    grid = [(layers, gflops) for layers in (2, 8) for gflops in (0.1, 1)]
-
-    assert answer_lines([model(*one) for one in grid]) == [
-        "Latency of call: 15 to 25 ms a GFLOP, 0.375 to 0.625 ms a layer."
+def test_depth_is_compared_at_equal_flops():
+    run = [
+        measured(
+            "test_scaled", layers * flops, counts={"layers": layers, "flops": flops}, style="call"
+        )
+        for layers, flops in ((2, 10), (8, 10), (8, 400))
     ]
-    assert answer_lines([model(layers, gflops, per_layer=1000) for layers, gflops in grid]) == [
-        "Latency of call: 15 to 25 ms a GFLOP, 750 to 1,250 ms a layer."
-    ]
-    assert answer_lines([model(*one, spread=0.9) for one in grid]) == []
-    assert answer_lines([model(2, gflops) for gflops in (1, 2, 3, 4)]) == []
+
+    assert answer_lines(run)[0] == "At equal FLOPs, 2 layers against 8, as a call: 3.5x to 4.5x."

@@ -7,6 +7,7 @@ import pytest
 from perfsuite.results.survey import Round, Timing
 from perfsuite.surveys import recommendation
 from perfsuite.workloads import models
+from perfsuite.workloads.storage_model import Storage
 
 CUSTOM = "import keras\nclass Twice(keras.layers.Layer):\n    def call(self, x): return 2 * x\n"
 
@@ -93,7 +94,21 @@ def test_the_winning_encoding_follows_the_disk():
     (crossover,) = recommendation.crossovers([raw, png], raw)
 
     assert (crossover.below, crossover.winner) == (pytest.approx(250e6), "png")
-    assert [recommendation.best_encoding([raw, png], speed).name for speed in (3e8, 2e8)] == [
+    assert [
+        recommendation.best_encoding([raw, png], Storage(0, speed)).name for speed in (3e8, 2e8)
+    ] == [
         "raw",
         "png",
     ]
+
+
+@pytest.mark.parametrize(("latency", "gain"), [(0, 1), (0.016, 1), (0.16, 10)])
+def test_latency_slows_loose_files_once_it_outlasts_decoding(latency, gain):
+    loose, shards = (
+        recommendation.project(name, [Round(0, 0.001, 5e4)] * 4, 100)
+        for name in ("loose files", "png")
+    )
+    storage = Storage(latency, 2e8, readers=16)
+
+    assert recommendation.gain(shards, loose, storage).value == pytest.approx(gain)
+    assert recommendation.shards_win_from(shards, storage) == pytest.approx(0.016 * 1.05)

@@ -2,9 +2,14 @@
 
 import re
 
+import pytest
+
 from perfsuite.results.saved_run import Measurement
 from perfsuite.suite.plots import suite_plots
-from perfsuite.workloads.kernels import STYLES
+from perfsuite.suite.selecting import error_bars
+from perfsuite.workloads import kernels, runtimes
+
+STYLES = (*kernels.STYLES, *runtimes.NAMES)
 
 
 def measured(test, seconds, params, **info):
@@ -43,3 +48,13 @@ def test_codecs_are_drawn_and_a_strangers_test_of_the_same_name_is_not():
     ((_, drawing),) = suite_plots([read, write, measured("test_conv_pool", 0.1, {})])
 
     assert "jpeg (lossy)" in texts(drawing)
+
+
+def test_bars_are_intervals_over_rounds_or_else_quartiles():
+    rounds = Measurement("a", {"median": 2}, rounds=[1.8, 2, 2.2, 2])
+    saved = Measurement("b", {"median": 2, "q1": 1, "q3": 4})
+
+    below, above = error_bars([rounds, saved], [20, 20])
+
+    assert (below, above) == (pytest.approx([2.45, 10], 0.01), pytest.approx([2.79, 20], 0.01))
+    assert error_bars([saved], [20], rates=True) == [[10], [20]]

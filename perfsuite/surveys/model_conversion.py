@@ -1,0 +1,131 @@
+"""`perfsuite model --convert`: rank a model against its conversions, and keep the winners."""
+
+import io
+import itertools
+import logging
+import re
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from perfsuite.errors import PerfsuiteError
+from perfsuite.readers import converted_models, model_files, model_inputs, saved_models
+from perfsuite.readers.loaded_model import Loaded, briefly
+from perfsuite.readers.model_inputs import Input
+from perfsuite.results.finding import Finding, Tick
+from perfsuite.results.survey import ModelComparison, ModelFile
+from perfsuite.surveys import model_comparison
+from perfsuite.surveys.model import Options
+from perfsuite.workloads import conversion, runtimes
+
+
+def _installed(findings: list[Finding]) -> list[str]:
+    missing = {name: why for name in runtimes.NAMES if (why := runtimes.missing(name))}
+    if len(missing) == len(runtimes.NAMES):
+        raise PerfsuiteError(
+            "--convert has no runtime to try; install perfsuite's `litert`, `onnx` or "
+            "`openvino` extra"
+        )
+    findings += [Finding("not_tried", f"{name} {why}", "", "note") for name, why in missing.items()]
+    return [name for name in runtimes.NAMES if name not in missing]
+
+
+def _frozen(path: str, model: Loaded, inputs: Sequence[Input]) -> Any:
+    """The batch stays open, and each input keeps its name."""
+    if not (call := model.styles.get("call") or model.styles.get("signature")):
+        raise PerfsuiteError(
+            f"cannot convert {path}; name a Keras file, or a SavedModel of TensorFlow 2"
+        )
+    specs = [
+        tf.TensorSpec(taken.shape, taken.dtype, re.sub(r"[^a-zA-Z0-9]", "_", taken.name).strip("_"))
+        for taken in inputs
+    ]
+    try:
+        return conversion.frozen(lambda *arrays: call(list(arrays)), specs)
+    except Exception as error:
+        raise PerfsuiteError(
+            f"cannot convert {path} ({briefly(error)}); give its input's size with --shape, or "
+            "time it without --convert"
+        ) from None
+
+
+def _free_name(runtime: str, source: Path, folder: Path) -> Path:
+    """No file of the user's is ever replaced."""
+    suffixes, name = conversion.SUFFIXES[runtime], source.name if source.is_dir() else source.stem
+    stems = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+    taken = {path.name.lower() for path in folder.iterdir()}
+    stem = next(s for s in stems if taken.isdisjoint(f"{s}{end}".lower() for end in suffixes))
+    return folder / f"{stem}{suffixes[0]}"
+
+
+@contextmanager
+def _scratch(folder: Path) -> Iterator[Path]:
+    """In the same folder, so that the winner appears there whole."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(prefix=".perfsuite-", dir=folder)
+    except OSError as error:
+        raise PerfsuiteError(
+            f"cannot write to {folder} ({error.strerror}); name another folder with --out"
+        ) from None
+    with scratch:
+        yield Path(scratch.name)
+
+
+def _convert(runtime: str, function: Any, folder: Path) -> tuple[Loaded, int, float]:
+    """The model, its bytes, and the time to load it."""
+    logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
+    with redirect_stdout(io.StringIO()):
+        path = conversion.write(runtime, function, folder)
+    size = sum(path.with_suffix(end).stat().st_size for end in conversion.SUFFIXES[runtime])
+    start = time.monotonic()
+    return converted_models.load(runtime, path), size, time.monotonic() - start
+
+
+def _winners(found: ModelComparison, source: str) -> dict[int, str]:
+    """A conversion is worth its runtime only if it is shown to be faster."""
+    stays = {rank.batch_size for rank in found.ranks if rank.path == source and rank.rank == 1}
+    return {size: source if size in stays else path for size, path in found.recommended.items()}
+
+
+def convert(given: str, out: Path | None, tick: Tick, options: Options) -> ModelComparison:
+    findings = list[Finding]()
+    names, source = _installed(findings), Path(given)
+    if source.name in saved_models.FILES or source.name in ("", ".."):
+        source = source.resolve().parent if source.is_file() else source.resolve()
+    tick("loading", 0, 0)
+    model, file = model_comparison.load(given, model_files.custom_objects(options.imports), options)
+    inputs, defaulted = model_inputs.settle(model.inputs, options.shapes)
+    for taken in defaulted:
+        message = f"a converted file takes only {taken}; change that with --shape"
+        findings.append(Finding("default_shape", message, given, "note"))
+    function, folder = _frozen(given, model, inputs), out or source.parent
+    models, files, runtime_of = {given: model}, [file], {}
+    with _scratch(folder) as scratch:
+        for done, name in enumerate(names):
+            tick("converting", done, len(names))
+            path = str(_free_name(name, source, folder))
+            try:
+                models[path], size, seconds = _convert(name, function, scratch)
+            except Exception as error:
+                findings.append(Finding("failed", f"{name} cannot convert it: {briefly(error)}"))
+                continue
+            files.append(ModelFile(path, size, seconds))
+            runtime_of[path] = name
+        found = model_comparison.rank(models, files, tick, options, time.monotonic())
+        winners = _winners(found, given)
+        written = [path for path in runtime_of if path in winners.values()]
+        for path in written:
+            for end in reversed(conversion.SUFFIXES[runtime_of[path]]):
+                (scratch / f"model{end}").rename(Path(path).with_suffix(end))
+    findings += found.findings
+    if any(rank.path != given for rank in found.ranks):
+        # One runtime's failure is no fault while another could be tried.
+        findings = [replace(finding, severity="note") for finding in findings]
+    return replace(found, findings=findings, recommended=winners, written=written)
