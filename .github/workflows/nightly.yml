@@ -23,7 +23,7 @@ jobs:
       - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
       - run: |
           uv venv --python 3.12
-          uv pip install --compile-bytecode -e .
+          uv pip install --compile-bytecode -e '.[litert,onnx,openvino]'
           .venv/bin/pytest --perf-tier=full --benchmark-json run.json
           .venv/bin/perfsuite report run.json --html run.html --markdown run.md
           cat run.md >> "$GITHUB_STEP_SUMMARY"
@@ -60,7 +60,9 @@ jobs:
           step: upgrade
           install: uv pip install -c constraints.txt -e .
           packages: tensorflow keras numpy scipy opencv-python-headless pillow
-          budget: 60m
+          # Training and augmentation too, but not the largest data.
+          args: --perf-tier=full -k "not (vga or medium or 20000 or 200mb or test_sweep or test_storage)"
+          budget: 90m
 
   oldest:
     runs-on: ubuntu-latest

@@ -166,14 +166,16 @@ def _judged(
     return found
 
 
-def _bytes(path: Path) -> int:
-    return sum(one.stat().st_size for one in (path, *path.rglob("*")) if one.is_file())
+def bytes_on_disk(path: Path) -> int:
+    """OpenVINO keeps its weights in a second file."""
+    others = [path.with_suffix(".bin")] if path.suffix.lower() == ".xml" else path.rglob("*")
+    return sum(file.stat().st_size for file in (path, *others) if file.is_file())
 
 
 def load(path: str, custom: dict[str, Any], options: Options) -> tuple[Loaded, ModelFile]:
     start = time.monotonic()
     model = model_files.load(path, custom, safe=options.safe)
-    return model, ModelFile(path, _bytes(Path(path)), time.monotonic() - start)
+    return model, ModelFile(path, bytes_on_disk(Path(path)), time.monotonic() - start)
 
 
 def compare(paths: Sequence[str], tick: Tick, options: Options) -> ModelComparison:

@@ -6,6 +6,7 @@ import logging
 import re
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
@@ -38,21 +39,24 @@ def _installed(findings: list[Finding]) -> list[str]:
 
 def _frozen(path: str, model: Loaded, inputs: Sequence[Input]) -> Any:
     """The batch stays open, and each input keeps its name."""
+    unfit = f"cannot convert {path}; name a Keras file, or a SavedModel of TensorFlow 2"
     if not (call := model.styles.get("call") or model.styles.get("signature")):
-        raise PerfsuiteError(
-            f"cannot convert {path}; name a Keras file, or a SavedModel of TensorFlow 2"
-        )
+        raise PerfsuiteError(unfit)
     specs = [
         tf.TensorSpec(taken.shape, taken.dtype, re.sub(r"[^a-zA-Z0-9]", "_", taken.name).strip("_"))
         for taken in inputs
     ]
     try:
-        return conversion.frozen(lambda *arrays: call(list(arrays)), specs)
+        function = conversion.frozen(lambda *arrays: call(list(arrays)), specs)
     except Exception as error:
         raise PerfsuiteError(
             f"cannot convert {path} ({briefly(error)}); give its input's size with --shape, or "
             "time it without --convert"
         ) from None
+    # TensorFlow 1's variables stay variables, which no converter takes.
+    if any(op.type == "VariableV2" for op in function.graph.get_operations()):
+        raise PerfsuiteError(unfit)
+    return function
 
 
 def _free_name(runtime: str, source: Path, folder: Path) -> Path:
@@ -83,15 +87,21 @@ def _convert(runtime: str, function: Any, folder: Path) -> tuple[Loaded, int, fl
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
     with redirect_stdout(io.StringIO()):
         path = conversion.write(runtime, function, folder)
-    size = sum(path.with_suffix(end).stat().st_size for end in conversion.SUFFIXES[runtime])
+    size = model_comparison.bytes_on_disk(path)
     start = time.monotonic()
     return converted_models.load(runtime, path), size, time.monotonic() - start
 
 
 def _winners(found: ModelComparison, source: str) -> dict[int, str]:
-    """A conversion is worth its runtime only if it is shown to be faster."""
-    stays = {rank.batch_size for rank in found.ranks if rank.path == source and rank.rank == 1}
-    return {size: source if size in stays else path for size, path in found.recommended.items()}
+    """Of files that tie, the source, or else the one that leads at the most batch sizes."""
+    leading = [rank for rank in found.ranks if rank.rank == 1]
+    wins = Counter(rank.path for rank in leading)
+    leading.sort(
+        key=lambda rank: (rank.path != source, -wins[rank.path], list(wins).index(rank.path))
+    )
+    return {
+        size: next(r.path for r in leading if r.batch_size == size) for size in found.recommended
+    }
 
 
 def convert(given: str, out: Path | None, tick: Tick, options: Options) -> ModelComparison:

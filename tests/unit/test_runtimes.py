@@ -94,7 +94,8 @@ def convert(cli, two_inputs, monkeypatch):
             for way in ways:
                 way.times = [0.1 if way.style == fastest else 1] * 4
 
-        monkeypatch.setattr("perfsuite.surveys.model_comparison._in_turn", in_turn)
+        if fastest:
+            monkeypatch.setattr("perfsuite.surveys.model_comparison._in_turn", in_turn)
         code, printed = cli("model", path, "--convert", "--batch", 2, "--json", "r", *args)
         return code, printed, json.loads(Path("r").read_text()) if code < 2 else None
 
@@ -124,6 +125,19 @@ def test_the_winner_alone_is_written_and_the_printed_code_runs_it(
     arrays = list(np.random.default_rng(0).random((2, 3, 8, 8, 3), np.float32))
     assert check_close(two_inputs(arrays), names["predict"](*arrays)[0]) == []
     assert cli("model", found["written"][0], "--batch", 1, "--budget", "1s")[0] == 0
+
+
+def test_one_file_is_written_if_it_ties_for_first_at_every_batch_size(convert, monkeypatch):
+    def in_turn(ways, seconds):
+        for way in ways:
+            is_larger = len(way.outputs[0]) == 3
+            way.times = [
+                {"litert": 0.1, "openvino": 0.099 if is_larger else 0.2}.get(way.style, 1)
+            ] * 4
+
+    monkeypatch.setattr("perfsuite.surveys.model_comparison._in_turn", in_turn)
+
+    assert convert(None, "--batch", 3)[2]["written"] == ["모델's.tflite"]
 
 
 def test_nothing_is_written_for_a_tie(convert):
