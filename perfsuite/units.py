@@ -34,7 +34,7 @@ def amount(value: Any, unit: str) -> float:
     if unit.startswith("B"):
         scales, example = _BYTES, '"10MB"'
     elif unit == "s":
-        scales, example = {"ms": 1e-3, "s": 1}, '"50ms"'
+        scales, example = {"us": 1e-6, "ms": 1e-3, "s": 1}, '"50ms"'
     else:
         scales, example = {"": 1}, "2"
     match = re.fullmatch(rf"{_NUMBER} *([a-z]*)", str(value).strip().lower())

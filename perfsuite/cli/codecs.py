@@ -41,6 +41,8 @@ def codecs(
     outputs = options.Outputs(json, None, html, None, bencher, action_benchmark)
     if place and latency is not None:
         raise PerfsuiteError("--storage measures the latency; leave --latency out")
+    if place == "":
+        raise PerfsuiteError("--storage is empty; name a folder, or the URL of one")
     place = place and storage.tidy(place)
     outputs.spare([folder, *([Path(place)] if place and not storage.is_url(place) else [])])
     assumed = Storage(latency or 0.0, disk_speed * 1e6, readers)

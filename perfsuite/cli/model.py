@@ -78,6 +78,7 @@ def model(
         )
         if convert:
             found = model_conversion.convert(paths[0], out, tick, how)
+            outputs.spare(map(Path, found.written or ()))
         elif paths[1:]:
             found = model_comparison.compare(paths, tick, how)
         else:

@@ -20,6 +20,8 @@ class Loaded:
     is_quantised: bool = False
     rescales: bool = False
     """Whether a layer of its own scales pixels down from 255."""
+    promises_order: bool = False
+    """Whether its outputs must come in the order of the model that it was converted from."""
 
 
 def briefly(error: BaseException) -> str:

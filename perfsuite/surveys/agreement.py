@@ -23,11 +23,14 @@ def layouts(array: Any) -> Iterator[Any]:
         yield from (array.transpose(axes) for axes in (_CHANNELS_FIRST, _CHANNELS_LAST))
 
 
-def _matched(expected: Sequence[Any], actual: Sequence[Any]) -> list[tuple[Any, Any]]:
+def _matched(
+    expected: Sequence[Any], actual: Sequence[Any], *, in_order: bool
+) -> list[tuple[Any, Any]]:
     """Converters reorder outputs, so each is set against the nearest of its shape."""
     left, pairs = [one for one in actual if one.dtype.kind not in "OSU"], []
     for one in (a.astype(np.float32) for a in expected if a.dtype.kind not in "OSU" and a.size):
-        fits = [(n, a) for n, b in enumerate(left) for a in layouts(b) if a.shape == one.shape]
+        candidates = enumerate(left[:1] if in_order else left)
+        fits = [(n, a) for n, b in candidates for a in layouts(b) if a.shape == one.shape]
         gaps = [(float(np.abs(one - other).max()), n, other) for n, other in fits]
         if not gaps or not np.isfinite((nearest := min(gaps, key=lambda found: found[0]))[0]):
             return []
@@ -48,10 +51,10 @@ def _same_class(expected: Any, actual: Any) -> float | None:
 
 
 def difference(
-    expected: Sequence[Any], actual: Sequence[Any], *, on_images: bool
+    expected: Sequence[Any], actual: Sequence[Any], *, on_images: bool, in_order: bool = False
 ) -> Difference | None:
     """None if the outputs differ in shape, or are not finite. Noise says nothing about classes."""
-    if not (pairs := _matched(expected, actual)):
+    if not (pairs := _matched(expected, actual, in_order=in_order)):
         return None
     gaps = [float(np.abs(one - other).max()) for one, other in pairs]
     shares = [_same_class(*pair) for pair in pairs if on_images]

@@ -160,7 +160,9 @@ def _judged(
     found: dict[str, Judged] = {}
     reference = next(iter(outputs))
     for path, own in outputs.items():
-        gap = agreement.difference(outputs[reference], own, on_images=on_images)
+        gap = agreement.difference(
+            outputs[reference], own, on_images=on_images, in_order=models[path].promises_order
+        )
         is_quantised = models[path].is_quantised or models[reference].is_quantised
         found[path] = gap, path == reference or agreement.agrees(gap, is_quantised=is_quantised)
     return found

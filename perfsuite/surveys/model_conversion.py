@@ -7,7 +7,7 @@ import re
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
@@ -37,8 +37,8 @@ def _installed(findings: list[Finding]) -> list[str]:
     return [name for name in runtimes.NAMES if name not in missing]
 
 
-def _frozen(path: str, model: Loaded, inputs: Sequence[Input]) -> Any:
-    """The batch stays open, and each input keeps its name."""
+def _frozen(path: str, model: Loaded, inputs: Sequence[Input]) -> tuple[Any, list[str]]:
+    """With its outputs' names, in order. The batch stays open, and each input keeps its name."""
     unfit = f"cannot convert {path}; name a Keras file, or a SavedModel of TensorFlow 2"
     if not (call := model.styles.get("call") or model.styles.get("signature")):
         raise PerfsuiteError(unfit)
@@ -46,8 +46,15 @@ def _frozen(path: str, model: Loaded, inputs: Sequence[Input]) -> Any:
         tf.TensorSpec(taken.shape, taken.dtype, re.sub(r"[^a-zA-Z0-9]", "_", taken.name).strip("_"))
         for taken in inputs
     ]
+    names = list[str]()
+
+    def named(*arrays: Any) -> Any:
+        outputs = call(list(arrays))
+        names[:] = sorted(outputs) if isinstance(outputs, Mapping) else []
+        return outputs
+
     try:
-        function = conversion.frozen(lambda *arrays: call(list(arrays)), specs)
+        function = conversion.frozen(named, specs)
     except Exception as error:
         raise PerfsuiteError(
             f"cannot convert {path} ({briefly(error)}); give its input's size with --shape, or "
@@ -56,7 +63,7 @@ def _frozen(path: str, model: Loaded, inputs: Sequence[Input]) -> Any:
     # TensorFlow 1's variables stay variables, which no converter takes.
     if any(op.type == "VariableV2" for op in function.graph.get_operations()):
         raise PerfsuiteError(unfit)
-    return function
+    return function, names
 
 
 def _free_name(runtime: str, source: Path, folder: Path) -> Path:
@@ -82,14 +89,23 @@ def _scratch(folder: Path) -> Iterator[Path]:
         yield Path(scratch.name)
 
 
-def _convert(runtime: str, function: Any, folder: Path) -> tuple[Loaded, int, float]:
-    """The model, its bytes, and the time to load it."""
+def _convert(
+    runtime: str, function: Any, inputs: Sequence[Input], folder: Path
+) -> tuple[Loaded, int, float]:
+    """The model, its bytes, and the time to load it. It is called as the printed code calls it."""
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
     with redirect_stdout(io.StringIO()):
         path = conversion.write(runtime, function, folder)
-    size = model_comparison.bytes_on_disk(path)
     start = time.monotonic()
-    return converted_models.load(runtime, path), size, time.monotonic() - start
+    model = replace(converted_models.load(runtime, path), inputs=inputs, promises_order=True)
+    return model, model_comparison.bytes_on_disk(path), time.monotonic() - start
+
+
+def _reason(error: Exception, scratch: Path) -> str:
+    """Without the Python frames and the temporary file that the converters name."""
+    words = re.sub(rf"(Load model from )?{re.escape(str(scratch))}\S*( failed:)?", "", str(error))
+    found = re.search(r"(?m)\berror: (.*)|(No conversion rule.*)", words)
+    return briefly(Exception(found[1] or found[2] if found else words))
 
 
 def _winners(found: ModelComparison, source: str) -> dict[int, str]:
@@ -115,16 +131,20 @@ def convert(given: str, out: Path | None, tick: Tick, options: Options) -> Model
     for taken in defaulted:
         message = f"a converted file takes only {taken}; change that with --shape"
         findings.append(Finding("default_shape", message, given, "note"))
-    function, folder = _frozen(given, model, inputs), out or source.parent
+    (function, outputs), folder = _frozen(given, model, inputs), out or source.parent
+    for verb, order in (("takes", [taken.name for taken in inputs]), ("gives", outputs)):
+        message = f"a converted file {verb} {', '.join(order)}, in that order"
+        findings += [Finding("order", message, given, "note")] * (len(order) > 1)
     models, files, runtime_of = {given: model}, [file], {}
     with _scratch(folder) as scratch:
         for done, name in enumerate(names):
             tick("converting", done, len(names))
             path = str(_free_name(name, source, folder))
             try:
-                models[path], size, seconds = _convert(name, function, scratch)
+                models[path], size, seconds = _convert(name, function, inputs, scratch)
             except Exception as error:
-                findings.append(Finding("failed", f"{name} cannot convert it: {briefly(error)}"))
+                why = _reason(error, scratch)
+                findings.append(Finding("failed", f"{name} cannot convert it: {why}", given))
                 continue
             files.append(ModelFile(path, size, seconds))
             runtime_of[path] = name
@@ -134,8 +154,11 @@ def convert(given: str, out: Path | None, tick: Tick, options: Options) -> Model
         for path in written:
             for end in reversed(conversion.SUFFIXES[runtime_of[path]]):
                 (scratch / f"model{end}").rename(Path(path).with_suffix(end))
-    findings += found.findings
+    # A conversion that does not run has a note with the reason, and was never written.
+    findings += [f for f in found.findings if f.severity == "note" or f.path == given]
     if any(rank.path != given for rank in found.ranks):
         # One runtime's failure is no fault while another could be tried.
         findings = [replace(finding, severity="note") for finding in findings]
+    else:
+        findings.append(Finding("failed", "no runtime could run it; keep it as it is", given))
     return replace(found, findings=findings, recommended=winners, written=written)

@@ -1,6 +1,7 @@
 """The latency and bandwidth of a user's own storage, from reading files that are already there."""
 
 import itertools
+import math
 import os
 import random
 import statistics
@@ -20,6 +21,7 @@ MOST_OPENED = 32
 SECONDS = 3.0
 """For the latency, and again for the bandwidth."""
 FIRST_BYTES = 4096
+SMALL_BYTES = 2**16
 
 
 def _read(path: str, size: int) -> int:
@@ -68,13 +70,15 @@ def measure(place: str, assumed: Storage, note: Callable[[Finding], None]) -> St
         raise PerfsuiteError(
             f"cannot read {error.filename} ({error.strerror}); name a folder that you may read"
         ) from None
-    found = replace(assumed, latency=latency, bandwidth=max(size, 1) / seconds)
-    # A small file's time goes on the request, which says nothing about how fast a shard would come.
-    if size / count < BLOCK_BYTES / 8 and found.bandwidth < assumed.bandwidth:
+    bandwidth = max(size, 1) / max(seconds - latency, seconds / 2)
+    waiting = math.ceil(count / assumed.readers) * latency
+    # Small files may be held back by a limit on requests, so they must be slower than one by one.
+    is_shown = seconds > 2 * (waiting if size / count >= SMALL_BYTES else count * latency)
+    if not is_shown and bandwidth < assumed.bandwidth:
         message = (
-            f"its files are too small to show its bandwidth, which is {found.bandwidth / 1e6:,.0f} "
-            "MB/s or more, so --disk-speed stands; name a folder of larger files to measure it"
+            f"its files are too small to show its bandwidth, which is {bandwidth / 1e6:,.0f} MB/s "
+            "or more, so --disk-speed stands; name a folder of larger files to measure it"
         )
         note(Finding("bandwidth", message, place, "note"))
-        return replace(found, bandwidth=assumed.bandwidth)
-    return found
+        bandwidth = assumed.bandwidth
+    return replace(assumed, latency=latency, bandwidth=bandwidth)

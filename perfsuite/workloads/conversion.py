@@ -45,7 +45,13 @@ def _to_onnx(function: Any, path: Path) -> None:
 
 def _to_openvino(function: Any, path: Path) -> None:
     openvino = runtimes.imported("openvino", "openvino")
-    openvino.save_model(openvino.convert_model(function.graph), path, compress_to_fp16=False)
+    found = openvino.convert_model(function.graph)
+    # The converter gives its inputs and outputs in an order that differs from run to run.
+    model = openvino.Model(
+        [found.output(name).node for name in _names(function.outputs)],
+        [found.input(name).node for name in _names(function.inputs)],
+    )
+    openvino.save_model(model, path, compress_to_fp16=False)
 
 
 def write(runtime: str, function: Any, folder: Path) -> Path:

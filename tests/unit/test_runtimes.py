@@ -12,6 +12,7 @@ import pytest
 import tensorflow as tf
 
 from perfsuite.checks.pixels import check_close
+from perfsuite.surveys import agreement
 from perfsuite.workloads import conversion, inference, models, runtimes
 
 CONVERT = """
@@ -161,6 +162,37 @@ def test_a_fast_conversion_with_other_outputs_is_not_written(convert, monkeypatc
 
     assert (found["written"], files()) == ([], set())
     assert "DISAGREES" in printed
+
+
+@pytest.mark.parametrize("style", ["litert", "onnxruntime", "openvino"])
+def test_many_inputs_and_outputs_keep_the_order_that_is_printed(convert, style):
+    inputs = [keras.Input((8,), name=name) for name in ("image", "mask", "a.b", "a_b", "depth")]
+    joined = keras.layers.Concatenate()(inputs)
+    outputs = {name: keras.layers.Dense(3)(joined) for name in "lkjihgfedcba"}
+    (model := keras.Model(inputs, outputs)).save("many.keras")
+
+    _, printed, found = convert(style, path="many.keras")
+
+    assert [rank["agrees"] for rank in found["ranks"]] == [True] * 4
+    assert "takes image, mask, a.b, a_b, depth, in that order" in printed
+    assert "gives a, b, c, d, e, f, g, h, i, j, k, l, in that order" in printed
+    exec(printed[printed.index("\nimport ") :], names := {})
+    arrays = list(np.random.default_rng(0).random((5, 2, 8), np.float32))
+    expected = [model(arrays)[name] for name in "abcdefghijkl"]
+    np.testing.assert_allclose(names["predict"](*arrays), expected, atol=1e-5)
+
+
+def test_outputs_in_another_order_disagree_where_the_order_is_promised():
+    outputs = [np.ones((2, 3)), np.zeros((2, 3))]
+
+    gap = agreement.difference(outputs, outputs[::-1], on_images=False, in_order=True)
+
+    assert agreement.agrees(gap, is_quantised=False) is False
+
+
+def test_no_report_replaces_the_winner(convert):
+    assert convert("litert", "--html", "모델's.tflite")[0] == 2
+    assert Path("모델's.tflite").read_bytes()[4:8] == b"TFL3"
 
 
 def test_a_saved_model_is_converted_into_another_folder(convert, two_inputs):

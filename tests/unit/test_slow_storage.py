@@ -36,9 +36,9 @@ def measure(tmp_path, monkeypatch):
     clock = SimpleNamespace(perf_counter=lambda: now[0], monotonic=lambda: now[0])
     monkeypatch.setattr(storage_timing, "time", clock)
 
-    def run(file_size):
+    def run(file_size, bandwidth=5e7):
         def read(path, size):
-            now[0] += 0.02 + min(size, file_size) / 5e7
+            now[0] += 0.02 + min(size, file_size) / bandwidth
             return min(size, file_size)
 
         monkeypatch.setattr(storage_timing, "_read", read)
@@ -56,8 +56,15 @@ def test_a_users_storage_is_measured(measure):
     assert notes == []
 
 
-def test_small_files_show_the_latency_and_not_the_bandwidth(measure):
-    found, notes = measure(10**4)
+def test_a_slow_link_shows_even_in_small_files(measure):
+    found, notes = measure(600_000, bandwidth=5e6)
+
+    assert (found.bandwidth, notes) == (pytest.approx(5e6, 0.2), [])
+
+
+@pytest.mark.parametrize(("size", "bandwidth"), [(10**4, 5e7), (1_200_000, 5e8)])
+def test_where_waiting_takes_most_of_the_time_the_bandwidth_is_not_shown(measure, size, bandwidth):
+    found, notes = measure(size, bandwidth)
 
     assert (found.latency, found.bandwidth) == pytest.approx((0.02, 2e8), 0.02)
     assert notes == ["bandwidth"]
