@@ -25,7 +25,7 @@ LAYERS: dict[str, Callable[[], Any]] = {
 Pairs = tuple[Array, Array]
 
 
-def make_copies(count: int = 2 * BATCH_SIZE, *, side: int = 64) -> Pairs:
+def make_copies(count: int = 8 * BATCH_SIZE, *, side: int = 64) -> Pairs:
     """One image and its mask, many times. The image is bright just where the mask is 1."""
     blocks = np.random.default_rng(0).integers(2, size=(8, 8, 1)).astype(np.float32)
     mask = blocks.repeat(side // 8, axis=0).repeat(side // 8, axis=1)

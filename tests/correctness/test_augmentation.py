@@ -20,7 +20,7 @@ from perfsuite.workloads import augmentation, training
     ids=["random_brightness", "random_contrast", "random_crop", "not_training"],
 )
 def test_control_one_draw_for_a_whole_batch_is_caught(augment):
-    images, _ = augmentation.make_copies()
+    images, _ = augmentation.make_copies(32)
 
     (finding,) = check_own_randomness(augment(images))
 
@@ -34,7 +34,7 @@ def test_too_few_copies_prove_nothing():
 
 @pytest.mark.parametrize("name", ["flip", "rotation", "translation"])
 def test_control_a_mask_that_gets_a_call_of_its_own_is_caught(name):
-    layer, (images, masks) = augmentation.LAYERS[name](), augmentation.make_copies()
+    layer, (images, masks) = augmentation.LAYERS[name](), augmentation.make_copies(32)
 
     (finding,) = check_masks_follow(layer(images, training=True), layer(masks, training=True))
 
