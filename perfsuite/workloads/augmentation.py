@@ -1,6 +1,6 @@
 """Keras's random image layers, and the four places to run one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import keras
@@ -33,13 +33,13 @@ def make_copies(count: int = 8 * BATCH_SIZE, *, side: int = 64) -> Pairs:
     return np.stack([image] * count), np.stack([mask] * count)
 
 
-def _fetched(batches: Any) -> Pairs:
-    images, masks = zip(*batches, strict=True)
-    return np.concatenate(images), np.concatenate(masks)
+def count_images(epoch: Callable[[], Iterable[Any]]) -> int:
+    """Consume one epoch, and keep no batch."""
+    return sum(len(images) for images, _ in epoch())
 
 
-def epoch(layer: Any, way: str, images: Array, masks: Array) -> Callable[[], Pairs]:
-    """Return a call that augments every image, with its mask, once."""
+def epoch(layer: Any, way: str, images: Array, masks: Array) -> Callable[[], Iterable[Any]]:
+    """Return a call that yields every image once, augmented with its mask, in batches."""
 
     def augment(images: Any, masks: Any) -> tuple[Any, Any]:
         changed = layer({"images": images, "segmentation_masks": masks}, training=True)
@@ -52,15 +52,15 @@ def epoch(layer: Any, way: str, images: Array, masks: Array) -> Callable[[], Pai
     pairs = tf.data.Dataset.from_tensor_slices((images, masks))
     if way == "data_by_image":
         dataset = pairs.map(each_alone, cores()).batch(BATCH_SIZE)
-        return lambda: _fetched(dataset)
+        return lambda: dataset
     batches = pairs.batch(BATCH_SIZE, drop_remainder=True)
     if way == "data_by_batch":
         dataset = batches.map(augment, cores())
-        return lambda: _fetched(dataset)
+        return lambda: dataset
     # The layer runs in a traced step, as a model's first layer does, and so on the model's device.
     body = {
         "model_by_batch": augment,
         "model_by_image": lambda *batch: tf.map_fn(lambda pair: each_alone(*pair), batch),
     }[way]
     step = tf.function(body, autograph=False, jit_compile=False)
-    return lambda: _fetched(step(*batch) for batch in batches)
+    return lambda: (step(*batch) for batch in batches)

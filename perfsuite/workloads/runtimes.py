@@ -1,6 +1,7 @@
 """LiteRT, ONNX Runtime and OpenVINO, on the processor, in float32, with TensorFlow's threads."""
 
 import importlib
+import math
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -22,6 +23,7 @@ MODULES = {
 }
 """By extra, what it installs."""
 NAMES = tuple(MODULES)
+LARGE_BYTES = 2**20
 _ONNX_TYPES = {"float": "float32", "double": "float64"}
 
 
@@ -143,8 +145,18 @@ def _openvino_port(taken: Any) -> Port:
     )
 
 
+def _large_outputs(request: Any) -> list[tuple[Any, Any]]:
+    """Every output's shape and type, if all are known beforehand and copying them would show."""
+    ports = list(map(_openvino_port, request.model_outputs))
+    if any(not port.shape or None in port.shape or port.dtype != "float32" for port in ports):
+        return []
+    size = sum(4 * math.prod(side or 0 for side in port.shape or ()) for port in ports)
+    return [(port.shape, port.dtype) for port in ports] * (size >= LARGE_BYTES)
+
+
 def openvino(path: Path) -> Session:
-    core = imported("openvino", "openvino").Core()
+    runtime = imported("openvino", "openvino")
+    core = runtime.Core()
     model = core.read_model(path)
     inputs = list(map(_openvino_port, model.inputs))
     options = {
@@ -156,16 +168,25 @@ def openvino(path: Path) -> Session:
         "ENABLE_CPU_PINNING": False,
     }
     request: Any = None
+    large: list[tuple[Any, Any]] = []
     compiled_for: list[Any] | None = None
 
     def call(arrays: list[Any]) -> list[Any]:
-        nonlocal request, compiled_for
+        nonlocal request, compiled_for, large
         # It is faster when it is compiled for one shape.
         if (shapes := [list(array.shape) for array in arrays]) != compiled_for:
             model.reshape(dict(enumerate(shapes)))
             request = core.compile_model(model, "CPU", options).create_infer_request()
             compiled_for = shapes
-        return list(request.infer(arrays, share_inputs=True).to_tuple())
+            large = _large_outputs(request)
+        if not large:
+            return list(request.infer(arrays, share_inputs=True).to_tuple())
+        # It writes straight into the caller's arrays, as TensorFlow does, which saves a copy.
+        outputs = [np.empty(shape, dtype) for shape, dtype in large]
+        for index, output in enumerate(outputs):
+            request.set_output_tensor(index, runtime.Tensor(output, shared_memory=True))
+        request.infer(arrays, share_inputs=True, share_outputs=True)
+        return outputs
 
     is_quantised = any(op.get_type_name() == "FakeQuantize" for op in model.get_ops())
     return Session(inputs, call, is_quantised)

@@ -6,7 +6,7 @@ from perfsuite.testing import check_masks_follow, check_own_randomness
 from perfsuite.workloads import augmentation, training
 
 FULL = pytest.mark.perf(tier="full")
-BATCHES = 16
+BATCHES = 64
 
 
 @pytest.mark.benchmark(group="training: an epoch of fit")
@@ -15,7 +15,7 @@ BATCHES = 16
     [name if name == "graph" else pytest.param(name, marks=FULL) for name in training.STYLES],
 )
 def test_fit(perf, perf_classifier, style):
-    model = perf_classifier()
+    model = perf_classifier(size=(32, 32))
     dataset = training.make_dataset(model, BATCHES)
     before = training.loss(model, dataset)
 
@@ -42,7 +42,8 @@ def test_augment(perf, layer, way):
     images, masks = augmentation.make_copies()
     epoch = augmentation.epoch(augmentation.LAYERS[layer](), way, images, masks)
 
-    images, masks = perf(epoch, items=len(images))
+    seen = perf(augmentation.count_images, epoch, items=len(images))
 
-    first_batch = images[: augmentation.BATCH_SIZE]
-    assert check_own_randomness(first_batch) + check_masks_follow(images, masks) == []
+    assert seen == len(images)
+    for batch, batch_masks in epoch():
+        assert check_own_randomness(batch) + check_masks_follow(batch, batch_masks) == []

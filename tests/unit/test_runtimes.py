@@ -44,9 +44,9 @@ def test_no_runtime_starts_its_telemetry(tmp_path):
 
 @pytest.mark.parametrize("runtime", runtimes.NAMES)
 def test_a_runtime_keeps_float32_and_its_outputs_outlive_the_next_call(runtime):
-    model = models.make_segmenter(size=(16, 16))
+    model = models.make_segmenter(size=(128, 128))
     call = inference.caller(model, runtime)
-    batches = [inference.make_batch(model, size, seed=n) for n, size in enumerate((1, 1, 3))]
+    batches = [inference.make_batch(model, size, seed=n) for n, size in enumerate((1, 1, 3, 3))]
 
     outputs = [call(batch) for batch in batches]
 
