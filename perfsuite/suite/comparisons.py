@@ -43,8 +43,9 @@ def winner(teams: Mapping[str, Field]) -> str | None:
 
 
 def _two_digits(ratio: float, rounding: Callable[[float], int]) -> str:
-    places = 1 - math.floor(math.log10(ratio))
-    return f"{rounding(ratio * 10**places) / 10**places:,.{max(0, places)}f}x"
+    scale = 10.0 ** (1 - math.floor(math.log10(ratio)))
+    rounded = rounding(ratio * scale) / scale
+    return f"{rounded:,.0f}x" if rounded >= 10 else f"{rounded:#.2g}x"
 
 
 def speed_up(slow: Measurement, fast: Measurement) -> str:

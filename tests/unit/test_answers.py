@@ -76,12 +76,12 @@ def test_the_crossover():
 
 
 def test_a_speed_up_is_an_interval_that_is_rounded_outwards():
-    times = {"predict": 62, "predict_on_batch": 2, "xla": 1, "litert": 0.1, "onnx": 2}
+    times = {"predict": 62, "predict_on_batch": 2, "xla": 1, "litert": 0.1, "onnx": 0.112}
     run = [measured("test_classifier", times[style], batch_size=1, style=style) for style in times]
 
     assert answer_lines(run) == [
         "The classifier, against predict: predict_on_batch 27x to 35x, xla 55x to 70x.",
-        "The classifier, against XLA: litert 8.9x to 12x, onnx 0.44x to 0.56x.",
+        "The classifier, against XLA: litert 8.9x to 12x, onnx 8.0x to 10x.",
         SPEED_UPS,
     ]
 
