@@ -48,7 +48,9 @@ TABLE = (
 """Those that pairs read."""
 STARTUP = (MetricSpec("startup", "s", 0.25, 0.5), MetricSpec("startup_memory", "B", 0.25, 50e6))
 """Those that only a new interpreter can show."""
-BY_NAME = {spec.name: spec for spec in (*TABLE, *STARTUP)}
+CHANGED_FUNCTIONS = MetricSpec("changed_functions", "s", 0.25, 1e-3)
+"""The time that ordinary tests spend in the functions that differ. Results call it `time`."""
+BY_NAME = {spec.name: spec for spec in (*TABLE, *STARTUP, CHANGED_FUNCTIONS)}
 RESERVED = (*BY_NAME, "output", "skip")
 LEAK_PER_SECOND = 1e6
 """Bytes. Growth this fast is a leak too, however little each call adds."""

@@ -6,11 +6,13 @@ take turns on one pipe: the newest is the one that listens.
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, is_dataclass
 from json import dumps, loads
 from typing import Any, Literal, Union
+
+from . import observations
+from .observations import Place
 
 TAG = "__message__"
 NO_PYTEST = 69
@@ -91,6 +93,34 @@ class Startup:
 
 
 @dataclass(frozen=True)
+class Instrumented:
+    """A function of the project's that reports its calls."""
+
+    path: str
+    line: int
+    """Its first, with decorators."""
+    name: str
+    """The same on both sides."""
+    is_timed: bool = True
+    """Otherwise it only reports who called it."""
+
+
+@dataclass(frozen=True)
+class FunctionTimes:
+    """Of one ordinary test. Imports and garbage collections are in none of its times."""
+
+    whole: float = 0.0
+    inside: Mapping[str, float] = field(default_factory=dict)
+    """By timed function, the seconds for which it was the innermost of them."""
+    ran: Sequence[str] = ()
+    callers: Sequence[Sequence[tuple[str, int]]] = ()
+    """For work that no timed function covered, the project's frames, the innermost first."""
+    imports: float = 0.0
+    """Seconds that the top levels of the instrumented files have taken in this process."""
+    calls: int | None = None
+
+
+@dataclass(frozen=True)
 class Job:
     """What an interpreter is started with."""
 
@@ -112,6 +142,8 @@ class Job:
     shadowing: Sequence[str] = ()
     """The project's modules that are named like standard ones."""
     times_imports: bool = False
+    instrumented: Sequence[Instrumented] | None = None
+    """With this, ordinary tests are timed, and so are these functions within them."""
 
     def portable(self, text: str) -> str:
         """Name the user's checkout where `text` names this side's copy of it."""
@@ -179,6 +211,7 @@ class Run:
     output: bool = False
     steady_allocator: bool = False
     slowdown: float = 0.0
+    counts_calls: bool = False
 
 
 # Commands to a test that waits at its benchmark call.
@@ -332,21 +365,6 @@ class Probed:
     readings: Readings
 
 
-@dataclass(frozen=True)
-class Place:
-    """One row of a profile: a function, op, stage or thread, and its cost a call."""
-
-    kind: str
-    total: float
-    alone: float
-    """Without its callees."""
-    own: bool = False
-    path: str = ""
-    line: int = 0
-    end: int = 0
-    depth: int = 0
-
-
 WHOLE_CALL = ""
 """The row of a profile of time that holds the call itself, as slow as the profiler made it."""
 
@@ -409,6 +427,7 @@ class Done:
     loaded: Loaded = Loaded()
     trace: Trace | None = None
     startup: Startup = Startup()
+    times: FunctionTimes | None = None
 
 
 Command = Union[Fork, Branch, Serve, Preload, End, Describe, Run, Batch, Probe, Profile, Finish]
@@ -418,15 +437,18 @@ Reply = Union[
 
 
 def _as_json(value: Any) -> Any:
-    is_message = is_dataclass(value) and type(value).__module__ == __name__
+    modules = (__name__, observations.__name__)
+    is_message = is_dataclass(value) and type(value).__module__ in modules
     return {TAG: type(value).__name__, **vars(value)} if is_message else repr(value)
 
 
 def _from_json(fields: dict[str, Any]) -> Any:
-    return getattr(sys.modules[__name__], fields.pop(TAG))(**fields) if TAG in fields else fields
+    if (name := fields.pop(TAG, None)) is None:
+        return fields
+    return (globals().get(name) or getattr(observations, name))(**fields)
 
 
-def encode(message: Command | Reply | Job) -> bytes:
+def encode(message: object) -> bytes:
     # The first newline ends whatever a killed process left half written.
     return f"\n{dumps(message, default=_as_json, skipkeys=True)}\n".encode()
 

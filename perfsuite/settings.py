@@ -148,6 +148,8 @@ class Settings:
     omit: tuple[Text, ...] = ()
     max_copy: Annotated[float, lambda value: units.amount(value, "B")] = 2e9
     creep: Annotated[Creep | None, _creep] = None
+    commands: tuple[Text, ...] = ()
+    tests: bool = False
 
 
 _SETTINGS = get_type_hints(Settings, include_extras=True)
@@ -239,6 +241,7 @@ def merge(base: Settings, head: Settings) -> Settings:
         exclusive=base.exclusive or head.exclusive,
         same_output=base.same_output or head.same_output,
         all=base.all or head.all,
+        tests=base.tests or head.tests,
         accept=tuple(entry for entry in head.accept if entry not in base.accept),
     )
 

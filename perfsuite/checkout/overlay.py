@@ -58,6 +58,11 @@ def mount(
     return (*_SCRIPT, "enter", done.stdout.strip())
 
 
+def seen_through(prefix: Sequence[str], path: Path) -> Path:
+    """The way to `path` as the commands that start with `prefix` see it."""
+    return Path("/proc", prefix[-1], "root", path.relative_to(path.anchor)) if prefix else path
+
+
 def _call(name: str, *arguments: object) -> None:
     if getattr(ctypes.CDLL(None, use_errno=True), name)(*arguments):
         raise OSError(ctypes.get_errno(), name)

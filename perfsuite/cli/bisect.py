@@ -22,6 +22,7 @@ def bisect(
     timeout: options.Timeout = None,
     setup: options.Setup = None,
     everything: options.Everything = False,
+    commands: options.Commands = None,
     debug: options.Debug = False,
     json: options.Json = None,
     markdown: options.Markdown = None,
@@ -34,7 +35,7 @@ def bisect(
     outputs.spare_project()
     execution = Execution(python=python, budget=budget, timeout=timeout, setup=setup)
     judging = Judging(limit=limit, all=everything)
-    with options.request(context, execution, judging, debug=debug) as request:
+    with options.request(context, execution, judging, commands, debug=debug) as request:
         found = bisection.bisect(request, good, bad)
     sheet, times = report.sheet(found), exports.of_benchmarks(found.benchmarks)
     formats = options.sheet_renderers(sheet, times) | {"json": lambda: results.dumps(found)}

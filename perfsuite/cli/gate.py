@@ -31,6 +31,10 @@ def gate(
     strict: options.Strict = False,
     shard: options.ShardOption = None,
     verbose: options.Verbose = False,
+    commands: options.Commands = None,
+    tests: Annotated[
+        bool, typer.Option("--tests", help="Judge the ordinary tests too, beside any benchmarks.")
+    ] = False,
     debug: options.Debug = False,
     json: options.Json = None,
     markdown: options.Markdown = None,
@@ -51,6 +55,7 @@ def gate(
         setup=setup,
     )
     judging = Judging(limit=limit, all=everything, strict=strict)
-    with options.request(context, execution, judging, debug=debug) as request:
-        result = creep.gate(request.about(base=base, head=head, shard=shard))
+    with options.request(context, execution, judging, commands, debug=debug) as request:
+        request = request.about(base=base, head=head, shard=shard)
+        result = creep.gate(request.for_gate(tests=tests))
     outputs.deliver(result, verbose=verbose)

@@ -43,6 +43,7 @@ def history(
     timeout: options.Timeout = None,
     setup: options.Setup = None,
     everything: options.Everything = False,
+    commands: options.Commands = None,
     debug: options.Debug = False,
     json: options.Json = None,
     markdown: options.Markdown = None,
@@ -58,7 +59,7 @@ def history(
         notes.fetch(repository, remote)
     execution = Execution(python=python, budget=budget, timeout=timeout, setup=setup)
     judging = Judging(limit=limit, all=everything)
-    with options.request(context, execution, judging, debug=debug) as request:
+    with options.request(context, execution, judging, commands, debug=debug) as request:
         found = study.history(
             request, commits, walk.Options(reference, retry, stop_after or math.inf)
         )

@@ -1,7 +1,7 @@
 """Options that several commands share, and writing the outputs that they name."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,10 +44,22 @@ def pytest_args(context: typer.Context) -> tuple[str, ...]:
 
 @contextmanager
 def request(
-    context: typer.Context, execution: Execution, judging: Judging, *, debug: bool
+    context: typer.Context,
+    execution: Execution,
+    judging: Judging,
+    commands: Sequence[str] | None = None,
+    *,
+    debug: bool,
 ) -> Iterator[Request]:
     """For the current folder, with progress or the log on standard error."""
-    subject = Subject(folder=Path.cwd(), pytest_args=pytest_args(context))
+    if not all(command.strip() for command in commands or ()):
+        raise PerfsuiteError("--command is empty; write it as in --command 'python train.py'")
+    subject = Subject(
+        folder=Path.cwd(),
+        pytest_args=pytest_args(context),
+        commands=tuple(commands or ()),
+        only_commands=bool(commands),
+    )
     with Progress(None if debug else sys.stderr) as progress, debug_log.shown(debug):
         yield Request(subject, execution, judging).run_with(show=progress)
 
@@ -84,6 +96,14 @@ Python = Annotated[
 ]
 Setup = Annotated[
     str | None, typer.Option(metavar="CMD", help="A shell command that builds each side in place.")
+]
+Commands = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--command",
+        metavar="CMD",
+        help="Measure this shell command, as in 'python train.py'. It can be repeated.",
+    ),
 ]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="List every benchmark.")]
 Everything = Annotated[

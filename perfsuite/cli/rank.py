@@ -27,6 +27,7 @@ def rank(
     ] = None,
     budget: options.Budget = None,
     timeout: options.Timeout = None,
+    commands: options.Commands = None,
     debug: options.Debug = False,
     json: options.Json = None,
     markdown: options.Markdown = None,
@@ -39,7 +40,7 @@ def rank(
     outputs.spare_project()
     execution = Execution(python=python, budget=budget, timeout=timeout)
     judging = Judging(limit=limit)
-    with options.request(context, execution, judging, debug=debug) as request:
+    with options.request(context, execution, judging, commands, debug=debug) as request:
         found = study.rank(request, [name.removeprefix("param:") for name in group_by or ()])
     sheet = report.sheet(found, [] if group_by else findings.of_ranking(found))
     formats = options.sheet_renderers(sheet, exports.of_ranking(found)) | {

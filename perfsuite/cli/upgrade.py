@@ -20,6 +20,7 @@ def upgrade(
     timeout: options.Timeout = None,
     strict: options.Strict = False,
     verbose: options.Verbose = False,
+    commands: options.Commands = None,
     debug: options.Debug = False,
     json: options.Json = None,
     markdown: options.Markdown = None,
@@ -33,6 +34,6 @@ def upgrade(
     outputs.spare_project()
     execution = Execution(budget=budget, timeout=timeout)
     judging = Judging(limit=limit, strict=strict)
-    with options.request(context, execution, judging, debug=debug) as request:
+    with options.request(context, execution, judging, commands, debug=debug) as request:
         result = upgrades.upgrade(request, requirements, python)
     outputs.deliver(result, verbose=verbose)

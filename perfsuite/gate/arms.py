@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 
 from perfsuite import protocol
 from perfsuite.gate.processes.side import EndedError, Side
+from perfsuite.observations import Place
 
 Reply = TypeVar("Reply")
 
@@ -22,7 +23,7 @@ class Arm(Protocol):
 
     def probe(self, command: protocol.Probe) -> Callable[[], protocol.Probed | None]: ...
 
-    def profile(self, command: protocol.Profile) -> Mapping[str, protocol.Place]:
+    def profile(self, command: protocol.Profile) -> Mapping[str, Place]:
         """Raises EndedError if the arm has failed."""
 
     def stop(self) -> Callable[[], protocol.Done]: ...
@@ -52,7 +53,7 @@ class PytestArm:
         self.side.tell(command)
         return lambda: self._answer(protocol.Probed)
 
-    def profile(self, command: protocol.Profile) -> Mapping[str, protocol.Place]:
+    def profile(self, command: protocol.Profile) -> Mapping[str, Place]:
         self.side.tell(command)
         return self.side.answer(protocol.Profiled).places
 

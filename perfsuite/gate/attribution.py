@@ -4,7 +4,7 @@ import difflib
 import functools
 import math
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,8 +19,12 @@ from perfsuite.judge import causes
 from perfsuite.judge.benchmark_state import BenchmarkState
 from perfsuite.judge.pairs import PairRequest
 from perfsuite.judge.series import Series
+from perfsuite.observations import Stack
 from perfsuite.report import text
-from perfsuite.results.gate_result import Cause
+from perfsuite.results.gate_result import Cause, StackPair
+
+Touched = Callable[[str, int, int], bool]
+"""Whether the change touches these lines of a file."""
 
 MAX_CAUSES = 5
 MAX_UNSEEN = 2
@@ -39,7 +43,7 @@ def _edited_lines(base: Path, head: Path) -> list[tuple[int, int]]:
     return [(min(start + 1, end), end) for tag, _, _, start, end in edits if tag != "equal"]
 
 
-def _cause(rise: causes.Rise, metric: str, unit: str) -> Cause:
+def cause(rise: causes.Rise, metric: str, unit: str) -> Cause:
     if rise.place.kind == "thread":
         return Cause("thread", rise.name, "on head, threads stay busy between calls")
     base, head = text.amounts([max(0.0, rise.base), max(0.0, rise.head)], unit)
@@ -122,18 +126,32 @@ def unprofiled(ran: Sequence[Function]) -> list[Cause]:
     return [*(named if len(named) <= MAX_UNSEEN else ()), NO_TIME]
 
 
-def explain(
-    profiles: Profiles, sources: Sources, reach: Reach, trace: protocol.Trace | None
-) -> list[Cause]:
-    """A changed function leads. Then come exact counts, which usually explain the time too."""
-    regressed, tables = profiles.regressed, profiles.tables
-
+def touches(sources: Sources, reach: Reach) -> Touched:
     def touched(path: str, first: int, last: int) -> bool:
         files = (sources.tree(name) / path for name in NAMES)
         edited = any(start <= last and first <= end for start, end in _edited_lines(*files))
         # An edit to a comment alone is no change to a function.
         is_changed = reach.changed_functions(protocol.Trace([(path, first)]))
         return edited and (path in reach.change.modules or bool(is_changed))
+
+    return touched
+
+
+def paired_stacks(base: Iterable[Stack], head: Iterable[Stack]) -> tuple[StackPair, ...]:
+    seconds: dict[tuple[str, ...], list[float]] = {}
+    for index, stacks in enumerate((base, head)):
+        for stack in stacks:
+            seconds.setdefault(tuple(stack.frames), [0.0, 0.0])[index] += stack.seconds
+    return tuple(StackPair(frames, *both) for frames, both in seconds.items())
+
+
+def explain(
+    profiles: Profiles, sources: Sources, reach: Reach, trace: protocol.Trace | None
+) -> list[Cause]:
+    """A changed function leads. Then come exact counts, which usually explain the time too."""
+    regressed, tables = profiles.regressed, profiles.tables
+
+    touched = touches(sources, reach)
 
     def rises(series: Series, profiler: str) -> list[causes.Rise]:
         metric = series.metric()
@@ -148,11 +166,11 @@ def explain(
         return causes.rises(base, head, gap, touched)
 
     found = [
-        (rise, _cause(rise, series.spec.name, series.spec.unit))
+        (rise, cause(rise, series.spec.name, series.spec.unit))
         for series in regressed
         for rise in causes.chief([r for one in series.spec.profilers for r in rises(series, one)])
     ]
-    changed = [cause for rise, cause in found if rise.touched and cause.kind == "function"]
+    changed = [told for rise, told in found if rise.touched and told.kind == "function"]
     ran = reach.changed_functions(trace)
     # With any other reason for its reach, the functions that it ran are only one suspect of many.
     is_only_reason = len(set(ran)) == len(reach.reasons(trace))
@@ -160,6 +178,6 @@ def explain(
     unseen = _unseen(ran, every_table) if is_only_reason and not changed else []
     # Of many changed functions that no profile tells apart, any one is only a guess.
     leading = changed[:1] or (unseen if len(unseen) <= MAX_UNSEEN else [])
-    named = [*leading, *(cause for _, cause in found), *unseen]
-    first_of_each = {cause.name: cause for cause in reversed(named)}
+    named = [*leading, *(told for _, told in found), *unseen]
+    first_of_each = {told.name: told for told in reversed(named)}
     return [first_of_each[name] for name in dict.fromkeys(c.name for c in named)][:MAX_CAUSES]

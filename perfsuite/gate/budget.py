@@ -23,9 +23,9 @@ class Budget:
         """Unless one is stated, there is no end until the pass has been made."""
         self.seconds, self._clock, self._began = stated or math.inf, clock, clock() - spent
 
-    def note_end_of_pass(self) -> None:
+    def note_end_of_pass(self, passes: int = PASSES) -> None:
         if math.isinf(self.seconds):
-            self.seconds = max(LEAST_DEFAULT_BUDGET, PASSES * (self._clock() - self._began))
+            self.seconds = max(LEAST_DEFAULT_BUDGET, passes * (self._clock() - self._began))
 
     def left(self) -> float:
         """No new step begins after this."""

@@ -12,15 +12,16 @@ from perfsuite.protocol import NO_PYTEST, Collected, Outcome
 from perfsuite.settings_file import find_table
 
 
-def refuse_strays(root: Path, base: Side, head: Side) -> None:
-    for side, other in ((base, head), (head, base)):
-        for module, file in side.strays.items():
+def refuse_strays(root: Path, strays: Mapping[str, Mapping[str, str]]) -> None:
+    """`strays` has each side's, by module."""
+    for side, other in (("base", "head"), ("head", "base")):
+        for module, file in strays[side].items():
             in_checkout = Path(file).is_relative_to(root) and "site-packages" not in file
-            if in_checkout or other.strays.get(module) == file:
+            if in_checkout or strays[other].get(module) == file:
                 raise PerfsuiteError(
-                    f"{side.name} imported `{module}` from {file} and not from its own tree, so "
-                    "both sides would run the same code; name the folder that holds it in "
-                    "pytest's `pythonpath`, and remove any absolute path to it"
+                    f"{side} imported `{module}` from {file} and not from its own tree, so both "
+                    "sides would run the same code; name the folder that holds it in PYTHONPATH "
+                    "or pytest's `pythonpath`, and remove any absolute path to it"
                 )
 
 

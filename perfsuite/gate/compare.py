@@ -6,20 +6,37 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Protocol
 
+from perfsuite.checkout import command_files, temporary_folder, workspace
 from perfsuite.checkout import sources as checkout
-from perfsuite.checkout import temporary_folder, workspace
 from perfsuite.checkout.git import Repository
+from perfsuite.checkout.workspace import Workspace
 from perfsuite.errors import PerfsuiteError
-from perfsuite.gate import borrowing, conclusion
+from perfsuite.gate import conclusion, planning
 from perfsuite.gate.budget import Budget
+from perfsuite.gate.commands.comparison import CommandComparison
 from perfsuite.gate.comparison import Comparison
+from perfsuite.gate.ordinary.comparison import OrdinaryComparison
 from perfsuite.gate.processes.reaper import Reaper
 from perfsuite.gate.processes.signals import interruptible
 from perfsuite.gate.request import Request
 from perfsuite.judge import shards
+from perfsuite.judge.rules import Rules
 from perfsuite.report.progress import Step
 from perfsuite.results.gate_result import Result
+
+
+class Part(Protocol):
+    """The comparison of the commands, of the benchmarks, or of the ordinary tests."""
+
+    budget: Budget
+
+    def run(self) -> None: ...
+
+    def result(self, *, interrupted: bool = False) -> Result: ...
+
+    def kill(self) -> None: ...
 
 
 class Driver:
@@ -29,11 +46,13 @@ class Driver:
         self, request: Request, sources: checkout.Sources, reaper: Reaper, began: float
     ) -> None:
         """`began` is when the copying did."""
-        self.sources, self._reaper, execution = sources, reaper, request.execution
-        self.comparisons: list[Comparison] = []
-        self._space = None
+        if commands := planning.commands(request.subject, sources).measured:
+            sources = command_files.share_scripts(sources, commands, request.subject.oldest)
+        self.sources, self.reaper, execution = sources, reaper, request.execution
+        self.parts: list[Part] = []
+        self.space = None
         if self._has_work(request) or execution.may_change_pythons:
-            self._space = workspace.prepare(
+            self.space = workspace.prepare(
                 sources,
                 execution.python,
                 {"base": execution.base_python, "head": execution.head_python},
@@ -42,7 +61,7 @@ class Driver:
                 owner=reaper,
                 announce=lambda stage: execution.show(Step(stage, 0, 0)),
             )
-        self._spent = time.monotonic() - began - (self._space.setup_seconds if self._space else 0)
+        self._spent = time.monotonic() - began - (self.space.setup_seconds if self.space else 0)
 
     def _has_work(self, request: Request) -> bool:
         """Where pytest itself runs the tests, the same source leaves the gate nothing to run."""
@@ -54,24 +73,58 @@ class Driver:
 
     @property
     def may_have_work(self) -> bool:
-        return self._space is not None
+        return self.space is not None
+
+    def _finish(self, part: Part) -> Result:
+        self.parts.append(part)
+        try:
+            part.run()
+            return part.result()
+        except KeyboardInterrupt:
+            return part.result(interrupted=True)
+
+    def _results(self, request: Request, space: Workspace) -> Iterator[Result]:
+        """Each part has its share of the false alarms, and what is left of a stated budget."""
+        plan, began = planning.choose(request.subject, self.sources), time.monotonic()
+        shard, has_commands = request.subject.shard, bool(plan.commands)
+        shares = (shard.count if shard else 1) * (has_commands + plan.benchmarks + plan.tests)
+        rules = Rules(false_alarms=Rules.false_alarms / shares)
+
+        def setting() -> tuple[Request, Workspace, Reaper, Budget, Rules]:
+            spent = self._spent + time.monotonic() - began
+            return request, space, self.reaper, Budget(self.sources.merged.budget, spent), rules
+
+        if has_commands:
+            yield self._finish(CommandComparison(*setting(), plan.commands))
+        has_benchmarks = False
+        if plan.benchmarks:
+            result = self._finish(comparison := Comparison(*setting(), compare))
+            has_benchmarks = comparison.may_have_benchmarks or not plan.tests_without_benchmarks
+            if has_benchmarks or result.interrupted:
+                yield result
+        if plan.tests or (plan.benchmarks and not has_benchmarks):
+            result = self._finish(tests := OrdinaryComparison(*setting(), not has_benchmarks))
+            if tests.found_benchmarks and not plan.benchmarks:
+                # Base now has head's test files, so they need new copies.
+                result = compare(request.about(commands=(), has_benchmarks=True))
+            yield result
 
     def run(self, request: Request) -> Result:
         """`request` may name fewer tests than before, and add plain pytest's times."""
         began = time.monotonic()
-        if not (self._space and self._has_work(request)):
+        if not (self.space and self._has_work(request)):
             return conclusion.unchanged(self.sources, request.judging.plain or {})
-        space, execution = self._space, request.execution
+        space, execution = self.space, request.execution
         if execution.may_change_pythons and execution.base_python and execution.head_python:
             pythons = {"base": execution.base_python, "head": execution.head_python}
             space = replace(space, pythons=pythons)
-        budget = Budget(self.sources.merged.budget, self._spent)
-        self.comparisons.append(comparison := Comparison(request, space, self._reaper, budget))
-        try:
-            comparison.run()
-            result = borrowing.complete(comparison.evidence(), compare)
-        except KeyboardInterrupt:
-            result = conclusion.conclude(comparison.evidence(), interrupted=True)
+        parts = []
+        for part in self._results(request, space):
+            parts.append(part)
+            if part.interrupted:
+                break
+        accepted = self.sources.merged.accept
+        result = conclusion.with_notes_on_acceptances(shards.joined(parts), accepted)
         return replace(result, seconds=time.monotonic() - began)
 
 
@@ -101,11 +154,11 @@ def prepared(request: Request) -> Iterator[Driver]:
             raise PerfsuiteError(temporary_folder.no_room(folder)) from None
         raise
     finally:
-        comparisons = driver.comparisons if driver else []
-        late = [each.budget.overrun for each in comparisons if each.budget.left() < 0]
+        parts = driver.parts if driver else []
+        late = [part.budget.overrun for part in parts[-1:] if part.budget.left() < 0]
         reaper.close(min(late, default=math.inf))
-        for comparison in comparisons:
-            comparison.kill()
+        for part in parts:
+            part.kill()
 
 
 def compare(request: Request) -> Result:

@@ -3,14 +3,14 @@
 import logging
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from perfsuite.checkout.borrowed_tests import is_test_file
 from perfsuite.checkout.sources import NAMES
 from perfsuite.checkout.workspace import Workspace
-from perfsuite.gate import attribution, collecting, launching, selection
+from perfsuite.gate import attribution, borrowing, collecting, conclusion, launching, selection
 from perfsuite.gate.budget import Budget, OutOfTimeError
 from perfsuite.gate.conclusion import Evidence
 from perfsuite.gate.first_pass import FirstPass
@@ -26,9 +26,10 @@ from perfsuite.gate.startup.nominating import Nominations
 from perfsuite.gate.steal_time import StealTime
 from perfsuite.judge.benchmark_state import BenchmarkState, Expectation
 from perfsuite.judge.rules import Rules
-from perfsuite.judge.scheduler import Forecast, Scheduler
+from perfsuite.judge.scheduler import Scheduler
 from perfsuite.protocol import Collected
 from perfsuite.report.progress import Step
+from perfsuite.results.gate_result import Result
 
 _log = logging.getLogger(__name__)
 
@@ -36,12 +37,19 @@ NO_TIME_TO_COLLECT = "The budget ended before the tests had been imported; raise
 
 
 class Comparison:
-    def __init__(self, request: Request, space: Workspace, reaper: Reaper, budget: Budget) -> None:
-        self.budget = budget
+    def __init__(
+        self,
+        request: Request,
+        space: Workspace,
+        reaper: Reaper,
+        budget: Budget,
+        rules: Rules,
+        compare: Callable[[Request], Result],
+    ) -> None:
+        """`compare` makes one more comparison, for the benchmarks that base lacks."""
+        self.budget, self._rules, self._compare = budget, rules, compare
         self._request, self._sources, self._settings = request, space.sources, space.sources.merged
         self._show, self._steal = request.execution.show, StealTime()
-        shards = request.subject.shard.count if request.subject.shard else 1
-        self._rules = Rules(false_alarms=Rules.false_alarms / shards)
         launches = [launching.launch(space, request.subject, name, budget) for name in NAMES]
         self.sides = [
             Side(name, launch, reaper, self._refuse_strays)
@@ -60,7 +68,8 @@ class Comparison:
         self._startup = Measuring(launches, reaper, self._runner.time_left, self._show)
 
     def _refuse_strays(self) -> None:
-        collecting.refuse_strays(self._sources.repository.root, *self.sides)
+        strays = {side.name: side.strays for side in self.sides}
+        collecting.refuse_strays(self._sources.repository.root, strays)
 
     def run(self) -> None:
         try:
@@ -160,12 +169,6 @@ class Comparison:
         elif test.id in self._pass.pairs:
             state.record(*self._pass.pairs[test.id])
 
-    def _show_forecast(self, forecast: Forecast) -> None:
-        counts = forecast.pairs_done, forecast.pairs_expected
-        self._show(
-            Step(forecast.stage, *counts, forecast.seconds, self._runner.time_left(), "pairs")
-        )
-
     def _decide(self) -> None:
         states, judging = list(self._evidence.states.values()), self._request.judging
         scheduler = Scheduler(
@@ -173,7 +176,7 @@ class Comparison:
             states,
             self._rules,
             self._runner.time_left,
-            self._show_forecast,
+            lambda forecast: self._show(conclusion.step_of(forecast, self.budget.left())),
             judging.most_pairs or math.inf,
         )
         if not judging.confirm:
@@ -239,7 +242,23 @@ class Comparison:
             ]
             evidence.causes[test] = [*evidence.causes.get(test, ()), *found]
 
-    def evidence(self) -> Evidence:
+    @property
+    def may_have_benchmarks(self) -> bool:
+        """False once both sides have collected and run, and neither has shown one."""
+        collected, runs = self._collected.values(), self._pass.runs.values()
+        return (
+            not collected
+            or any(test.is_benchmark for side in collected for test in side.tests)
+            or any(test.is_benchmark for test in self._evidence.tests)
+            or any(run.outcome.status == "measured" for side in runs for run in side.values())
+        )
+
+    def result(self, *, interrupted: bool = False) -> Result:
+        if interrupted:
+            return conclusion.conclude(self._found(), interrupted=True)
+        return borrowing.complete(self._found(), self._compare)
+
+    def _found(self) -> Evidence:
         """All that was found, also if the run was interrupted."""
         is_too_late = not self._collected and self.budget.left() < 0
         return replace(

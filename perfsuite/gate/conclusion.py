@@ -21,10 +21,12 @@ from perfsuite.gate.startup.nominating import Candidate
 from perfsuite.judge import environment_diff, output_check, shards, verdicts
 from perfsuite.judge.benchmark_state import BenchmarkState
 from perfsuite.judge.pairs import ArmResult
+from perfsuite.judge.scheduler import Forecast
 from perfsuite.protocol import Call, Outcome
 from perfsuite.report import text
-from perfsuite.results.gate_result import Benchmark, Cause, Result, Shard, Situation
-from perfsuite.settings import LEAST_DEFAULT_BUDGET
+from perfsuite.report.progress import Step
+from perfsuite.results.gate_result import Benchmark, Cause, Caution, Result, Shard, Situation
+from perfsuite.settings import LEAST_DEFAULT_BUDGET, Acceptance
 
 _log = logging.getLogger(__name__)
 
@@ -55,32 +57,50 @@ class Evidence:
     budget: float = math.inf
     time_left: float = 0.0
     problems: Sequence[str] = ()
+    warnings: Sequence[Caution] = ()
 
     @property
     def sources(self) -> Sources:
         return self.workspace.sources
 
 
-def _rerun(evidence: Evidence, test: SelectedTest) -> str:
+def step_of(forecast: Forecast, time_left: float) -> Step:
+    counts = forecast.pairs_done, forecast.pairs_expected
+    return Step(forecast.stage, *counts, forecast.seconds, time_left, "pairs")
+
+
+def rerun_words(evidence: Evidence) -> list[str]:
+    """The command that repeats this comparison, without its selection."""
     sources, subject = evidence.sources, evidence.request.subject
     execution, judging = evidence.request.execution, evidence.request.judging
-    words = list(subject.command or ("gate", (sources.revisions["base"].commit or "HEAD")[:12]))
+    words = list(subject.rerun or ("gate", (sources.revisions["base"].commit or "HEAD")[:12]))
     for flag, value in (
         ("--head", (sources.revisions["head"].commit or "")[:12]),
         ("--python", None if execution.python == sys.executable else execution.python),
-        ("--base-python", None if subject.command else execution.base_python),
-        ("--head-python", None if subject.command else execution.head_python),
+        ("--base-python", None if subject.rerun else execution.base_python),
+        ("--head-python", None if subject.rerun else execution.head_python),
         ("--limit", judging.limit and f"{100 * judging.limit:g}%"),
         ("--setup", execution.setup),
     ):
         words += [flag, value] if value else []
-    words += ["--all"] if judging.all and not subject.command else []
+    return ["perfsuite", *words, *(["--all"] if judging.all and not subject.rerun else [])]
+
+
+def _rerun(evidence: Evidence, test: SelectedTest) -> str:
+    sources, subject, words = evidence.sources, evidence.request.subject, rerun_words(evidence)
     file = os.path.relpath(sources.repository.root / test.path, subject.folder.resolve())
     _, colons, name = test.id.partition("::")
     if (state := evidence.states.get(test.id)) and state.needs_earlier_tests:
-        return shlex.join(["perfsuite", *words, "--", *subject.paths, *subject.pytest_args])
+        return shlex.join([*words, "--", *subject.paths, *subject.pytest_args])
     selected = Path(file).as_posix() + colons + name if test.path else test.id
-    return shlex.join(["perfsuite", *words, "--", *evidence.options, selected])
+    return shlex.join([*words, "--", *evidence.options, selected])
+
+
+def unmatched_problems(space: Workspace, loaded: Mapping[str, set[str]]) -> list[str]:
+    """Where only the modules and packages that a side loaded are known, it may open any file."""
+    files = {found.name for found in space.unmatched if found.kind == "file"}
+    used = {side: names | files for side, names in loaded.items()}
+    return list(dict.fromkeys(found.problem for found in space.unmatched if found.matters(used)))
 
 
 def _moved_packages(environments: Mapping[str, Mapping[str, Any]]) -> list[Cause]:
@@ -159,19 +179,22 @@ def _distrusted(evidence: Evidence, benchmark: Benchmark, calls: Sequence[Call])
     return benchmark
 
 
-def _benchmark(evidence: Evidence, test: SelectedTest, packages: Sequence[Cause]) -> Benchmark:
+def with_causes(evidence: Evidence, benchmark: Benchmark, found: Sequence[Cause]) -> Benchmark:
+    causes = list(found)
+    if benchmark.verdict in ("regressed", "accepted", "broken"):
+        causes[2:2] = _moved_packages(evidence.environments)
+    if benchmark.verdict in ("regressed", "accepted") and benchmark.metrics and not causes:
+        causes = [attribution.NOTHING]
+    return replace(benchmark, causes=tuple(causes))
+
+
+def _benchmark(evidence: Evidence, test: SelectedTest) -> Benchmark:
     state = evidence.states.get(test.id)
     base, head = (evidence.runs[name].get(test.id) for name in NAMES)
     calls = [run.call if run else Call() for run in (head, base)]
     benchmark = _distrusted(evidence, _verdict(evidence, test, state), calls)
-    causes = list(evidence.causes.get(test.id, ()))
-    if benchmark.verdict in ("regressed", "accepted", "broken"):
-        causes[2:2] = packages
-    if benchmark.verdict in ("regressed", "accepted") and benchmark.metrics and not causes:
-        causes = [attribution.NOTHING]
     return replace(
-        benchmark,
-        causes=tuple(causes),
+        with_causes(evidence, benchmark, evidence.causes.get(test.id, ())),
         edited=test.edited,
         path=test.path,
         line=test.line,
@@ -218,8 +241,13 @@ def _notes(evidence: Evidence, benchmarks: Sequence[Benchmark]) -> list[str]:
         notes.append(f"The budget of {text.span(evidence.budget)} ended; raise --budget.")
     notes += steal_time.notes(evidence.stolen, undecided=undecided or evidence.time_left <= 0)
     notes += [note for state in evidence.states.values() for note in _notes_on(state)]
-    for acceptance in evidence.sources.merged.accept if not evidence.shard else ():
-        covered = [one for one in benchmarks if acceptance.covers(one.id)]
+    return notes
+
+
+def with_notes_on_acceptances(result: Result, acceptances: Sequence[Acceptance]) -> Result:
+    notes = []
+    for acceptance in acceptances if not result.shard else ():
+        covered = [one for one in result.benchmarks if acceptance.covers(one.id)]
         known = {None, *metrics.RESERVED, *(name for one in covered for name in one.metrics)}
         if not covered:
             notes.append(f"The acceptance for {acceptance.id} matches no benchmark.")
@@ -227,7 +255,7 @@ def _notes(evidence: Evidence, benchmarks: Sequence[Benchmark]) -> list[str]:
             notes.append(
                 f"The acceptance for {acceptance.id} names no metric of it: {acceptance.metric}."
             )
-    return notes
+    return replace(result, notes=tuple(dict.fromkeys([*result.notes, *notes])))
 
 
 def _result(
@@ -262,11 +290,14 @@ def conclude(
     interrupted: bool = False,
 ) -> Result:
     """`borrowed` are the verdicts that head's test files got on base's code."""
-    packages, shard = _moved_packages(evidence.environments), evidence.shard
-    judged = [
-        (borrowed or {}).get(test.id) or _benchmark(evidence, test, packages)
-        for test in evidence.tests
-    ]
+    judged = [(borrowed or {}).get(t.id) or _benchmark(evidence, t) for t in evidence.tests]
+    return assemble(evidence, judged, notes, interrupted=interrupted)
+
+
+def assemble(
+    evidence: Evidence, judged: Sequence[Benchmark], notes: Sequence[str], *, interrupted: bool
+) -> Result:
+    shard = evidence.shard
     for one in (one for one in judged if one.is_benchmark or one.exit_code):
         _log.debug("%s: %s, exit %d. %s", one.id, one.situation, one.exit_code, one.reason)
     is_whole = not (interrupted or evidence.problems) and (not shard or shard.count == 1)
@@ -277,6 +308,7 @@ def conclude(
         base=replace(result.base, environment=evidence.environments.get("base", {})),
         head=replace(result.head, environment=evidence.environments.get("head", {})),
         shard=shard,
+        warnings=tuple(evidence.warnings),
     )
     if math.isfinite(evidence.budget):
         result = replace(result, settings={**result.settings, "budget": evidence.budget})

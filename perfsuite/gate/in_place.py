@@ -20,14 +20,21 @@ from perfsuite.report.progress import Step
 from perfsuite.settings import Settings
 
 
-def _launch(
-    request: Request, chosen: Settings, python: str, project: Path, folder: Path, budget: Budget
+def launch(
+    request: Request,
+    chosen: Settings,
+    python: str,
+    project: Path,
+    folder: Path,
+    budget: Budget,
+    copy_of: Path | None = None,
 ) -> Launch:
+    """`project` may be a copy of the user's folder."""
     (folder / "tmp").mkdir(parents=True)
-    cwd, inherited = request.subject.folder.resolve(), dict(os.environ)
+    cwd, inherited = project if copy_of else request.subject.folder.resolve(), dict(os.environ)
     own = workspace.own_variables(python, folder, cwd, inherited)
     job = Job(
-        repository=str(project),
+        repository=str(copy_of or project),
         tree=str(project),
         folder=str(folder),
         cwd=str(cwd),
@@ -56,10 +63,10 @@ def opened(
     request.execution.show(Step("collecting", 0, 0))
     try:
         for name in NAMES:
-            launch = _launch(
+            started = launch(
                 request, chosen, python, project_around(cwd, root), folder / name, budget
             )
-            sides.append(Side(name, launch, reaper, lambda: None))
+            sides.append(Side(name, started, reaper, lambda: None))
         yield sides, notes
     finally:
         reaper.close(budget.overrun if budget.left() < 0 else math.inf)

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from perfsuite import metrics
 from perfsuite.checkout.borrowed_tests import BorrowedTests
 from perfsuite.checkout.untracked_code import Kept
 from perfsuite.report.progress import Step
 from perfsuite.results.gate_result import Shard
-from perfsuite.settings import Settings
+from perfsuite.settings import Settings, load
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,8 +32,18 @@ class Subject:
     """What base had outside git, if it is a saved run's source."""
     borrows: bool = True
     """Run a benchmark that base lacks on base's code, from head's test files."""
-    command: tuple[str, ...] = ()
+    rerun: tuple[str, ...] = ()
     """How to rerun this comparison, if not by `gate`."""
+    commands: tuple[str, ...] | None = ()
+    """With None, those that each side's settings list."""
+    only_commands: bool = False
+    """pytest does not run beside them, even if the project has benchmarks."""
+    oldest: str | None = None
+    """A study's first commit. A script that it lacks is today's in every comparison."""
+    tests: Literal["never", "without benchmarks", "always"] = "never"
+    """When ordinary tests are judged."""
+    has_benchmarks: bool = False
+    """Whether pytest is known to collect some, whatever the source suggests."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +97,16 @@ class Request:
 
     def judged_by(self, **changes: Any) -> "Request":
         return replace(self, judging=replace(self.judging, **changes))
+
+    def for_gate(self, *, tests: bool = False) -> "Request":
+        """With what only the gate adds: each side's listed commands, and the ordinary tests."""
+        when = "always" if tests else "without benchmarks"
+        return self.about(commands=self.subject.commands or None, tests=when)
+
+    def with_todays_commands(self) -> "Request":
+        """A study runs the commands of the working tree's settings at every commit."""
+        listed = load(self.subject.folder.resolve()) or Settings()
+        return self.about(commands=self.subject.commands or listed.commands)
 
     def labelled(self, label: str) -> "Request":
         """The same, with `label` before each line of progress."""

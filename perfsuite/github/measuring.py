@@ -60,7 +60,7 @@ def gate() -> int:
     device = settings.choice(job.given("device") or "cpu", DEVICES)
     shard = shards.parse(job.given("shard") or "1/1")
     try:
-        result = creep.gate(request(device).about(base=base(), shard=shard))
+        result = creep.gate(request(device).about(base=base(), shard=shard).for_gate())
     except PerfsuiteError as error:
         result = shards.with_problem(Result("inconclusive", (), shard=shard), str(error))
     write_text(job.sent() / f"{device}-{shard.index}.json", gate_result.dumps(result))

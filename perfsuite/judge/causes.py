@@ -5,7 +5,8 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from perfsuite.protocol import WHOLE_CALL, Place
+from perfsuite.observations import Place
+from perfsuite.protocol import WHOLE_CALL
 
 Table = Mapping[str, Place]
 

@@ -202,7 +202,7 @@ class MetricSet:
         for name, series in self.series.items():
             if series.samples or series.reason or series.phase != "skipped":
                 metric = _ungated(series) if series.spec.limit is None else _gated(series)
-                family = series.spec.family if name in metrics.BY_NAME else name
+                family = series.spec.family if series.spec.probe else name
                 families.setdefault(family, []).append(metric)
         worst = {
             name: min(members, key=lambda m: _WORST_FIRST.index(m.verdict))

@@ -38,11 +38,12 @@ TABLE: Mapping[Situation, Ruling] = {
     Situation.NEVER_RUNS: Ruling("skipped", 0, 0),
     Situation.NEW: Ruling("new", 0, 0),
     Situation.REMOVED: Ruling("removed", 0, 3),
+    Situation.NOT_TESTED: Ruling("skipped", 0, 3),
 }
 
 NOTHING_COMPARED = (
-    "No benchmark was measured on both sides, so nothing was checked. Select tests that use the "
-    "`perf` or `benchmark` fixture or the `benchmark` marker. Name the project's interpreter with "
+    "No benchmark, test or command ran on both sides, so nothing was checked. Select tests that "
+    "both sides pass, or give --command 'python script.py'. Name the project's interpreter with "
     "--python if it is another; if base must be built first, add `setup` to [tool.perfsuite]."
 )
 
@@ -211,7 +212,8 @@ def problems_of_whole_run(listed: Sequence[Benchmark]) -> list[str]:
     """A project's first benchmarks may have nothing to be compared with, and that is no fault."""
     benchmarks = [one for one in listed if one.is_benchmark]
     first = bool(benchmarks) and all(
-        one.verdict == "new" or one.situation is Situation.SKIP_ACCEPTED for one in benchmarks
+        one.situation in (Situation.SKIP_ACCEPTED, Situation.NOT_TESTED) or one.verdict == "new"
+        for one in benchmarks
     )
     already_fails = any(one.exit_code in (1, 2) for one in listed)
     return [] if first or already_fails or any(map(was_checked, benchmarks)) else [NOTHING_COMPARED]

@@ -28,6 +28,10 @@ def render(results: Iterable[Result]) -> list[str]:
             lines = [rows.summary(one), *(f"cause: {c.name}: {c.detail}" for c in one.causes[:3])]
             title = f"{one.verdict}: {one.id.rpartition('::')[2][:200]}"
             found.append((level, command(level, lines, file=one.path, line=one.line, title=title)))
+        for sign in result.warnings:
+            title = sign.id.rpartition("::")[2][:200]
+            line = command("warning", [sign.message], file=sign.path, line=sign.line, title=title)
+            found.append(("warning", line))
     counts: Counter[str] = Counter()
     kept = []
     for level, line in found:

@@ -31,6 +31,8 @@ class Group:
     @property
     def rerun(self) -> str:
         """One command for the worst few, if theirs differ only in the test."""
+        if self.first.kind == "tests":
+            return self.first.rerun
         try:
             commands = [shlex.split(one.rerun) for one in self.members[:MAX_RERUN]]
         except ValueError:

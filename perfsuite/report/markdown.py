@@ -110,7 +110,8 @@ def _section(title: str, result: Result, most: int) -> list[str]:
     lines += _bullets("**Problem:** ", result.problems, few + 2) + _benchmarks(urgent, most)
     by_cause = groups.by_cause(urgent, result.benchmarks)[: few if most else 0]
     explained = [line for group in by_cause for line in _explained(group)]
-    lines += explained + _bullets("", rows.ruled_out(result), few + 2)
+    lines += explained + _bullets("**Warning:** ", rows.warnings(result), few + 2)
+    lines += _bullets("", rows.ruled_out(result), few + 2)
     lines += _bullets("Note: ", result.notes, few + 2)
     left = max(0, most - len(urgent))
     lines += _folded(text.plural(len(rest), "other benchmark"), _benchmarks(rest, left))

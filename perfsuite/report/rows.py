@@ -21,6 +21,7 @@ from perfsuite.results.gate_result import (
 
 ORDER: tuple[Verdict, ...] = get_args(Verdict)
 COLUMNS = ("verdict", "metric", "base", "head", "change", "95% interval", "limit", "benchmark")
+_AS_TESTED = "the changed functions together, on the inputs that the tests give them"
 _REMEDIES: dict[Situation | None, str] = {
     Situation.FAILS_ON_BOTH: "it was not measured, so mend it, mark it xfail or deselect it",
     Situation.SKIPPED_ON_HEAD: "it was not measured, so let it run, or accept the skip",
@@ -136,6 +137,8 @@ def tally(result: Result) -> str:
     parts = [f"{counts[verdict]} {verdict}" for verdict in ORDER if counts[verdict]]
     if unchanged := untimed(result):
         parts.append(f"{len(unchanged)} unchanged")
+    if result.warnings:
+        parts.append(text.plural(len(result.warnings), "warning"))
     if result.tests_passed:
         parts.append(f"{text.plural(result.tests_passed, 'other test')} passed")
     return f"{', '.join(parts) or 'no benchmarks'} in {text.span(result.seconds)}"
@@ -226,21 +229,28 @@ def reach_summary(result: Result) -> list[str]:
 def ruled_out(result: Result) -> list[str]:
     """What the passes mean."""
     bounds = Counter(
-        (time.ruled_out, benchmark.reached)
+        (time.ruled_out, benchmark.reached, benchmark.kind)
         for benchmark in result.benchmarks
         if benchmark.verdict in ("passed", "improved", "inconclusive")
         and (time := benchmark.metrics.get("time"))
         and time.ruled_out
     )
     lines = [
-        f"A slowdown of {text.percent(bound)} is ruled out for {text.plural(count, 'benchmark')}"
+        f"A slowdown of {text.percent(bound)} is ruled out for "
+        + (_AS_TESTED if kind == "tests" else text.plural(count, kind))
         + ("." if reached else " that the change does not reach.")
-        for (bound, reached), count in sorted(bounds.items())
+        for (bound, reached, kind), count in sorted(bounds.items())
     ]
-    if unchanged := untimed(result):
+    if any(one.kind == "tests" for one in untimed(result)):
+        lines.append("Only comments and documents differ, so the tests were not timed.")
+    elif unchanged := untimed(result):
         count = text.plural(len(unchanged), "benchmark")
         lines.append(f"{count} needed no timing: no code or tracked file that they use differs.")
     return lines
+
+
+def warnings(result: Result) -> list[str]:
+    return [f"{warning.id}: {warning.message}." for warning in result.warnings]
 
 
 def differences(result: Result) -> list[str]:

@@ -100,6 +100,7 @@ def render(result: Result, *, verbose: bool = False, flag: str = "--verbose") ->
     opening = [verdict, *filter(None, [text.printable(rows.sides(result))])]
     opening += [f"Problem: {text.printable(problem)}" for problem in result.problems]
     closing = [
+        *(f"Warning: {text.printable(warning)}" for warning in rows.warnings(result)),
         *map(text.printable, [*rest, *about]),
         *text.listing(
             "The sides' environments differ", rows.differences(result), everything=verbose

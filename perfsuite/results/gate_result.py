@@ -57,6 +57,7 @@ class Situation(StrEnum):
     UNUSABLE_ON_BASE = "unusable_on_base"
     NEW = "new"
     REMOVED = "removed"
+    NOT_TESTED = "not_tested"
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,26 @@ class Cause:
 
 
 @dataclass(frozen=True)
+class StackPair:
+    """The seconds that each side's call spent in one stack, whose outermost frame comes first."""
+
+    frames: tuple[str, ...]
+    base: Amount
+    head: Amount
+
+
+@dataclass(frozen=True)
+class Caution:
+    """A sign of a slowdown that fails nothing. Reports call it a warning."""
+
+    kind: str
+    id: str
+    message: str
+    path: str = ""
+    line: int = 0
+
+
+@dataclass(frozen=True)
 class Benchmark:
     id: str
     verdict: Verdict
@@ -140,6 +161,8 @@ class Benchmark:
     reached_by: tuple[str, ...] = ()
     situation: Situation | None = None
     """Results that were saved without it have None."""
+    kind: Literal["benchmark", "command", "tests"] = "benchmark"
+    stacks: tuple[StackPair, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -191,6 +214,7 @@ class Result:
     shard: Shard | None = None
     calibration: Calibration | None = None
     interrupted: bool = False
+    warnings: tuple[Caution, ...] = ()
 
 
 def dumps(result: Result) -> str:

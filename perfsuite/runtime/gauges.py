@@ -81,9 +81,13 @@ def release_free_memory() -> None:
         trim(0)
 
 
+def resident_peak() -> int:
+    return 1024 * _field("VmHWM")
+
+
 def peak() -> int:
     """Only differences mean anything. A warm pool serves tensors without the process growing."""
-    return 1024 * _field("VmHWM") + device.host_pool("peak")
+    return resident_peak() + device.host_pool("peak")
 
 
 def reset_peak() -> bool:

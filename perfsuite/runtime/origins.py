@@ -35,6 +35,14 @@ def in_project(path: str, repository: str) -> bool:
     )
 
 
+def project_path(file: str, tree: str) -> str | None:
+    """Its path within the tree, if it is one of the project's own files."""
+    if not file or file.startswith("<"):
+        return None
+    real = os.path.realpath(file)
+    return real[len(tree) :].replace(os.sep, "/").lstrip("/") if in_project(real, tree) else None
+
+
 def _moved(path: str, repository: str, tree: str) -> str | None:
     real = os.path.realpath(path)
     if in_project(real, repository) and not _inside(real, tree):

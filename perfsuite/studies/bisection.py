@@ -202,7 +202,10 @@ class _Bisector:
         self.problems += [] if newer else first.problems
         if newer:
             is_all = not any(map(verdicts.was_checked, first.benchmarks))
-            self.comparer.use_tests_of(chain[-1].commit, {PurePosixPath(one.path) for one in newer})
+            self.comparer.use_tests_of(
+                chain[-1].commit,
+                {PurePosixPath(one.path) for one in newer if one.kind == "benchmark"},
+            )
             self._search_from_first_run(chain, [one.id for one in newer], is_all=is_all)
 
 
@@ -211,6 +214,7 @@ def bisect(request: Request, good: str, bad: str) -> Bisection:
     chain = commits.first_parents(repository, good, bad)
     if len(chain) < 2:
         raise PerfsuiteError(f"{good} and {bad} are the same commit; name an older one as good")
+    request = request.with_todays_commands().about(oldest=chain[0].commit)
     found = _Bisector(comparer := Comparer(request, repository))
     try:
         with interruptible():

@@ -67,12 +67,15 @@ def gate(request: Request) -> Result:
     ):
         _reference(repository, creep.reference)
     result = compare(request)
-    measured = {one.id for one in result.benchmarks if one.reached and verdicts.was_checked(one)}
+    timed = (one for one in result.benchmarks if one.kind != "tests" and verdicts.was_checked(one))
+    measured = {one.id for one in timed if one.reached}
     if not (chosen := result.settings.get("creep")) or not measured or result.interrupted:
         return result
     try:
         reference, limit = _reference(repository, chosen["reference"]), chosen["limit"]
-        changes = request.about(base=reference, only=measured, shard=None, borrows=False)
+        changes = request.about(
+            base=reference, only=measured, shard=None, borrows=False, tests="never"
+        )
         changes = changes.judged_by(limit=limit, time_only=True)
         since = compare(changes.labelled(f"against {reference}"))
     except PerfsuiteError as error:

@@ -145,7 +145,8 @@ def upgrade(request: Request, requirements: Sequence[str], python: str | None) -
             )
         request = request.run_with(base_python=origin.build({}), head_python=origin.build(moves))
     command = ("upgrade", *requirements, *(("--python", python) if python else ()))
-    request = request.about(base_is_head=True, command=command).judged_by(all=True)
+    request = request.with_todays_commands().about(base_is_head=True, rerun=command)
+    request = request.judged_by(all=True)
     result = compare(request)
     if not result.interrupted:
         blame = _Bisection(request, origin, moves, result).blame

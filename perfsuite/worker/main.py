@@ -22,6 +22,7 @@ _PYTESTS_MODULES: set[str] = set()
 def _session(job: protocol.Job, channel: Channel) -> NoReturn:
     import pytest
 
+    from .function_clock import FunctionClock
     from .isolation import Isolation
     from .recording import Recorder
     from .session import Session
@@ -36,7 +37,8 @@ def _session(job: protocol.Job, channel: Channel) -> NoReturn:
     for name in set(job.shadowing).difference(_PYTESTS_MODULES):
         sys.modules.pop(name, None)
     recorder = Recorder(job.tree, job.watch) if job.watch else None
-    session = Session(job, channel, imports.ImportLog(job), recorder, Meter(job))
+    clock = None if job.instrumented is None else FunctionClock(job.tree, job.instrumented)
+    session = Session(job, channel, imports.ImportLog(job), recorder, Meter(job), clock)
     if recorder:
         recorder.set_tracing(True)
     sys.argv = ["pytest", *job.args]

@@ -17,7 +17,8 @@ from time import perf_counter, process_time, sleep
 from types import CodeType
 from typing import Any
 
-from ..protocol import WHOLE_CALL, Place, Profile
+from ..observations import Place
+from ..protocol import WHOLE_CALL, Profile
 from ..runtime import allocator, device, frameworks, gauges, graph_work
 from ..runtime.origins import is_installed
 from .sampling import Sampler

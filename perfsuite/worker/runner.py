@@ -18,6 +18,7 @@ from ..protocol import Outcome
 from ..runtime import allocator, environment, gauges
 from . import bridge, codspeed, collection, forking, outputs, probes, processors, profiling
 from .channel import Channel
+from .function_clock import FunctionClock
 from .imports import ImportLog
 from .recording import Recorder
 from .startup import Meter
@@ -55,8 +56,9 @@ class Runner:
         log: ImportLog,
         recorder: Recorder | None,
         meter: Meter,
+        clock: FunctionClock | None,
     ) -> None:
-        self._meter = meter
+        self._meter, self._clock = meter, clock
         self._job, self._channel, self._items, self._log = job, channel, items, log
         self._command = protocol.Run("", None)
         self._reports: list[Any] = []
@@ -106,12 +108,15 @@ class Runner:
         # With itself to follow, pytest would keep even the test's own fixtures.
         following = None if following is item else following
         self._prepare(session, item, command)
-        threads = threading.active_count()
+        threads, times = threading.active_count(), None
         room = gauges.Room() if command.pause and not command.in_order else None
         try:
             bridge.tear_down(session, item)
             self._meter.begin_test()
+            if self._clock:
+                self._clock.begin_test(counts_calls=command.counts_calls)
             item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
+            times = self._clock.end_test() if self._clock else None
             outcome = _outcome_of(self._reports)
             started_threads = threading.active_count() > threads
             spoiled = room is not None and (
@@ -140,6 +145,7 @@ class Runner:
             self._log.report(without=self._imported_by_call),
             self._recorder.trace() if self._recorder else None,
             self._meter.end_test(),
+            times,
         )
 
     def _measure(self, call: TimedCall, fixture: Any) -> None:

@@ -13,6 +13,7 @@ from .. import protocol
 from ..runtime import arguments
 from . import bridge, collection, forking, imports, startup
 from .channel import Channel
+from .function_clock import FunctionClock
 from .recording import Recorder
 from .runner import MAX_DETAIL, Runner
 
@@ -25,9 +26,10 @@ class Session:
         log: imports.ImportLog,
         recorder: Recorder | None,
         meter: startup.Meter,
+        clock: FunctionClock | None,
     ) -> None:
         self._job, self._channel, self._log, self._recorder = job, channel, log, recorder
-        self._meter = meter
+        self._meter, self._clock = meter, clock
         self._without_benchmarks: list[str] = []
         self._problems: dict[str, protocol.Outcome] = {}
         self._wanted: list[str] = []
@@ -130,5 +132,7 @@ class Session:
 
     def _serve(self, session: Any, items: Mapping[str, Any]) -> None:
         forking.volunteer_for_oom_kill()
-        runner = Runner(self._job, self._channel, items, self._log, self._recorder, self._meter)
+        runner = Runner(
+            self._job, self._channel, items, self._log, self._recorder, self._meter, self._clock
+        )
         runner.serve(session)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -140,7 +141,7 @@ class Project:
         output = self.root.parent / "result.json"
         output.unlink(missing_ok=True)
         done = self.perfsuite(command, "--json", str(output), *args, **LEAN | variables)
-        assert "Traceback (most recent call last)" not in done.stdout
+        assert not re.search(r"(?m)^Traceback \(most recent", done.stdout)
         return Gated(done.returncode, done.stdout, self.json(output) if output.exists() else None)
 
     def saved(self):

@@ -14,7 +14,8 @@ from perfsuite.judge.rules import Rules
 from perfsuite.judge.series import Series
 from perfsuite.judge.simulation import SimulatedPairs, simulate
 from perfsuite.metrics import BY_NAME
-from perfsuite.protocol import WHOLE_CALL, Outcome, Place
+from perfsuite.observations import Place
+from perfsuite.protocol import WHOLE_CALL, Outcome
 from perfsuite.results.gate_result import Benchmark, Metric, Result, Sample, Shard, Situation
 from perfsuite.settings import Acceptance
 

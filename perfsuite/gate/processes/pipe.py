@@ -32,7 +32,7 @@ class LostError(Exception):
         self.reason, self.detail, self.status = reason, detail, status
 
 
-def _death(status: int) -> str:
+def death(status: int) -> str:
     if status >= 0:
         return f"the process exited with status {status}"
     names = {number.value: number.name for number in signal.Signals}
@@ -186,13 +186,13 @@ class Pipe:
             self._push(reply.pid)
         elif isinstance(reply, protocol.Exited):
             self._pop()
-            raise LostError(_death(reply.status), self._printed())
+            raise LostError(death(reply.status), self._printed())
         elif reply is None:
             with suppress(subprocess.TimeoutExpired):
                 self._popen and self._popen.wait(2)
             self.kill()
             status = self._popen.returncode if self._popen else 1
-            raise LostError(_death(status), self._printed(), status)
+            raise LostError(death(status), self._printed(), status)
         return reply
 
     def _printed(self) -> str:

@@ -18,6 +18,9 @@ class Function:
     last: int
     header: str
     body: str
+    decorators: str = ""
+    is_lazy: bool = False
+    """Whether its work goes on after it has returned, as a generator's does."""
 
 
 @dataclass
@@ -43,13 +46,36 @@ def _code(node: ast.AST) -> Iterator[ast.AST]:
             yield child
 
 
+def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, Definition | ast.Lambda):
+            yield child
+            yield from _own_nodes(child)
+
+
+def _is_lazy(node: Definition) -> bool:
+    def is_iterator(value: ast.AST | None) -> bool:
+        called = getattr(getattr(value, "func", None), "id", "")
+        return isinstance(value, ast.GeneratorExp) or called in ("map", "filter", "zip")
+
+    return isinstance(node, ast.AsyncFunctionDef) or any(
+        isinstance(inner, ast.Yield | ast.YieldFrom)
+        or (isinstance(inner, ast.Return) and is_iterator(inner.value))
+        for inner in _own_nodes(node)
+    )
+
+
 def _add(outline: Outline, path: str, node: ast.AST, scope: str, *, defines: bool) -> None:
     if isinstance(node, Definition):
         header = _dump(node.args, node.returns, *node.decorator_list)
         body = _dump(*(child for child in _code(node) if isinstance(child, ast.stmt)))
         first = min(part.lineno for part in (node, *node.decorator_list))
         label, last = scope + node.name, node.end_lineno or first
-        outline.functions.append(Function(path, label, first, last, header, body))
+        outline.functions.append(
+            Function(
+                path, label, first, last, header, body, _dump(*node.decorator_list), _is_lazy(node)
+            )
+        )
         outline.statements.append((f"def {label}", True))
     elif isinstance(node, ast.Import | ast.ImportFrom):
         source = getattr(node, "level", 0), getattr(node, "module", "")

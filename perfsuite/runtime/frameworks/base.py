@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib import import_module, util
 from typing import Any
 
-from ...protocol import Place
+from ...observations import Place
 
 Note = Callable[[str, str], None]
 """Told the metric, `traces` or `graph_nodes`, and the name of what was traced or built."""

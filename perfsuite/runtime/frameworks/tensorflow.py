@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ...protocol import Place
+from ...observations import Place
 from . import tensorflow_ops
 from .base import Framework, Note, spying
 

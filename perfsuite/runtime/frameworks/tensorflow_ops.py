@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ...protocol import Place
+from ...observations import Place
 
 _SCHEMAS = ("tensorflow.tsl.profiler.protobuf", "tensorflow.core.profiler.protobuf")
 # These only wait for other ops or stages, so they would repeat every difference.

@@ -17,7 +17,9 @@ from perfsuite.studies.history.store import Store
 from perfsuite.studies.history.walk import NO_BENCHMARK, Options, Walk
 from perfsuite.studies.revisions import Comparer
 
-NOTHING_RAN = "No benchmark ran at any commit. Check the selection, and --python or `setup`."
+NOTHING_RAN = (
+    "No benchmark or command ran at any commit. Check the selection, and --python or `setup`."
+)
 
 
 def parse_range(words: str) -> tuple[str, str]:
@@ -110,7 +112,9 @@ def history(request: Request, span: str, options: Options) -> History:
     places = {commit: place for place, commit in enumerate(subjects)}
     chain = [reference, *(commit for commit in subjects if commit != reference)]
     folder = request.subject.folder.resolve().relative_to(repository.root).as_posix()
-    series = visiting.digest([reference, folder, list(request.subject.pytest_args)])
+    request = request.with_todays_commands().about(oldest=reference)
+    selection = list(request.subject.pytest_args), *(request.subject.commands or ())
+    series = visiting.digest([reference, folder, *selection])
     limit = request.override(settings.load_readable(request.subject.folder.resolve())).limit
     main = Walk(Comparer(request, repository), Store(repository, series, chain), options, limit)
     with interruptible():

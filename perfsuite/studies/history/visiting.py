@@ -107,11 +107,13 @@ def visit(
         why = next(filter(None, reasons.values()), "nothing ran")
         return Visit(series=series, since=since, skipped=why)
     hashes = SourceHashes(comparer.repository)
-    sources = {test: "" if borrowed else hashes.of(commit, ran[test].path, test) for test in ran}
+    # A command's script is the code that is measured, so an edit to it starts nothing anew.
+    fixed = {test for test in ran if borrowed or ran[test].kind == "command"}
+    sources = {t: "" if t in fixed else hashes.of(commit, ran[t].path, t) for t in ran}
     same = {
         test
         for test in ran.keys() & known.keys()
-        if borrowed or hashes.of(known[test].reference, ran[test].path, test) == sources[test]
+        if test in fixed or hashes.of(known[test].reference, ran[test].path, test) == sources[test]
     }
     due = {t: known[t] for t in sorted(same) if not (t in present and _is_cleared(ran[t]))}
     found = _measure(comparer, commit, due)

@@ -53,11 +53,13 @@ class Rounds:
     """By test, how it is run."""
     failed: list[Unranked] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    retries: bool = True
+    """Whether a way that fails is tried in another setting."""
     _rng: random.Random = field(default_factory=random.Random)
 
     def _note_failure(self, plan: ContestPlan, test: str, reason: str) -> None:
         attempt = self.attempts[test] = self.attempts.get(test, TOGETHER) + 1
-        if attempt > IN_ORDER:
+        if attempt > IN_ORDER or not self.retries:
             self.failed.append(Unranked(test, reason))
             plan.drop(test)
         else:

@@ -3,28 +3,36 @@
 import statistics
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 
 from perfsuite import settings
-from perfsuite.gate import in_place, output_files
+from perfsuite.checkout import trees
+from perfsuite.errors import PerfsuiteError
+from perfsuite.gate import in_place, output_files, planning
 from perfsuite.gate.budget import Budget, OutOfTimeError
+from perfsuite.gate.commands.side import CommandSide
 from perfsuite.gate.processes.side import Side
 from perfsuite.gate.processes.signals import interruptible
 from perfsuite.gate.request import Request
 from perfsuite.judge import contest_plan
 from perfsuite.judge.contest_plan import ContestPlan
 from perfsuite.judge.shards import INTERRUPTED
+from perfsuite.report.progress import Step
 from perfsuite.results.ranking import Group, Ranking, Unranked, Way
 from perfsuite.settings import Settings
-from perfsuite.studies.rank import ways
+from perfsuite.studies.rank import commands, ways
 from perfsuite.studies.rank.processes import Processes
-from perfsuite.studies.rank.rounds import ALONE, Rounds
+from perfsuite.studies.rank.rounds import ALONE, Failure, Rounds
 from perfsuite.studies.rank.ways import Candidate
 
 NO_GROUP = (
     "No group has two benchmarks that ran, so nothing was ranked. Give the ways one group, as in "
-    "@pytest.mark.benchmark(group='resize'), or make them parameters of one test."
+    "@pytest.mark.benchmark(group='resize'), make them parameters of one test, or give --command "
+    "twice."
 )
+COMMAND_PASSES = 12
+"""The default budget is at least so many times what the commands' first runs took."""
 NO_TIME = "The budget ended before every test had run once; raise --budget."
 
 
@@ -79,6 +87,7 @@ class _Study:
         self._plans: dict[str, ContestPlan] = {}
         self._unranked: list[Unranked] = []
         self._notes: list[str] = []
+        self._commands: commands.CommandRounds | None = None
 
     @property
     def has_begun(self) -> bool:
@@ -110,7 +119,7 @@ class _Study:
         processes = Processes(sides, one_at_a_time=one_at_a_time)
         Rounds(
             processes,
-            list(self._plans.values()),
+            [self._plans[name] for name in self._groups],
             items,
             budget.left,
             self._request.execution.show,
@@ -119,6 +128,22 @@ class _Study:
             self._notes,
         ).run()
         processes.stop()
+
+    def measure_commands(self, side: CommandSide, listed: Sequence[str], budget: Budget) -> None:
+        """Each first runs once untimed, so that none pays for cold caches."""
+        side.prepare()
+        source, costs = commands.CommandRounds(side), {}
+        for done, command in enumerate(listed):
+            self._request.execution.show(Step("running", done, len(listed)))
+            if isinstance(found := source.alone(command), Failure):
+                self._unranked.append(Unranked(command, found.reason))
+            else:
+                costs[command] = found
+        budget.note_end_of_pass(COMMAND_PASSES)
+        plan = self._plans[commands.GROUP] = ContestPlan(costs, self._settings.limit)
+        self._commands, items = source, dict.fromkeys(costs, 1.0)
+        show, failed = self._request.execution.show, self._unranked
+        Rounds(source, [plan], items, budget.left, show, failed=failed, retries=False).run()
 
     def result(
         self, problems: Sequence[str], notes: Sequence[str], environment: Mapping[str, object]
@@ -133,6 +158,8 @@ class _Study:
             done = min(map(len, plan.rounds.values()), default=0)
             if len(plan.rounds) == 1:
                 unranked.append(Unranked(min(plan.rounds), "no other way of its group ran", False))
+            elif done and self._commands and name not in self._groups:
+                groups.append(self._commands.group(plan))
             elif done:
                 groups.append(_group(name, self._groups[name], plan, self._settings.tolerance))
             if len(plan.rounds) > 1 and done < 2:
@@ -146,17 +173,36 @@ class _Study:
         )
 
 
+def _commands(request: Request, chosen: Settings) -> list[str]:
+    """The settings' are ranked only where there is nothing else to rank."""
+    subject = request.subject
+    if subject.commands or subject.pytest_args or len(chosen.commands) < 2:
+        return list(dict.fromkeys(subject.commands or ()))
+    names = trees.listing(subject.folder, (".venv", "site-packages"))
+    return (
+        [] if planning.has_benchmarks(subject.folder, names) else [*dict.fromkeys(chosen.commands)]
+    )
+
+
 def rank(request: Request, parameters: Sequence[str]) -> Ranking:
-    began, problems = time.monotonic(), []
+    began, problems, notes = time.monotonic(), [], list[str]()
     chosen = request.override(settings.load(request.subject.folder) or Settings())
-    study = _Study(request, chosen, parameters)
-    budget = Budget(chosen.budget)
-    with interruptible(), in_place.opened(request, chosen, budget) as (sides, notes):
+    study, budget = _Study(request, chosen, parameters), Budget(chosen.budget)
+    if len(listed := _commands(request, chosen)) == 1:
+        raise PerfsuiteError("one command cannot be ranked; give --command once for each way")
+    with interruptible(), ExitStack() as stack:
+        used: list[Side | CommandSide] = []
         try:
-            study.measure(sides, budget)
+            if listed:
+                used.append(side := stack.enter_context(commands.opened(request, chosen, budget)))
+                study.measure_commands(side, listed, budget)
+            if request.subject.pytest_args or not listed:
+                sides, notes = stack.enter_context(in_place.opened(request, chosen, budget))
+                used.append(sides[-1])
+                study.measure(sides, budget)
         except OutOfTimeError:
             problems += [] if study.has_begun else [NO_TIME]
         except KeyboardInterrupt:
             problems.append(INTERRUPTED)
-        ranking = study.result(problems, notes, sides[-1].environment)
+        ranking = study.result(problems, notes, used[-1].environment if used else {})
     return replace(ranking, seconds=time.monotonic() - began)

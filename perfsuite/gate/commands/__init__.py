@@ -1,0 +1,1 @@
+"""Shell commands as the arms of a comparison."""

@@ -1,0 +1,69 @@
+"""Giving both sides the same tests, so that an added or edited test cannot read as a slowdown."""
+
+import re
+import shutil
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+
+from perfsuite.checkout import overlay, trees
+from perfsuite.checkout.borrowed_tests import is_test_file
+from perfsuite.checkout.sources import NAMES
+from perfsuite.checkout.workspace import Workspace
+
+_FOLDER = re.compile(
+    r"(?i)((unit|integration|functional|e2e)[_-]?)?tests?|test[_-]?(data|files|images)|fixtures"
+)
+
+
+def is_for_tests(name: str) -> bool:
+    path = PurePosixPath(name)
+    is_named_so = is_test_file(name) or path.name in ("conftest.py", "tests.py")
+    return is_named_so or any(map(_FOLDER.fullmatch, path.parent.parts))
+
+
+def _put(source: Path | None, target: Path) -> None:
+    target.unlink(missing_ok=True)
+    for compiled in target.parent.glob(f"__pycache__/{target.stem}.*.pyc"):
+        compiled.unlink()
+    if source:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, target, follow_symlinks=False)
+
+
+class SharedTests:
+    def __init__(self, space: Workspace) -> None:
+        """Base gets head's version of each file of tests that differs."""
+        sources = space.sources
+        self._base, self._head = (
+            overlay.seen_through(space.prefix, sources.tree(n)) for n in NAMES
+        )
+        self.differing = [name for name in space.changed if is_for_tests(name)]
+        self.from_base: set[str] = set()
+        self._bases: dict[str, Path] = {}
+        (kept := sources.folder / "tests of base").mkdir(exist_ok=True)
+        for number, name in enumerate(self.differing):
+            if trees.has(self._base, name):
+                _put(self._base / name, self._bases.setdefault(name, kept / str(number)))
+            _put(self._head / name if trees.has(self._head, name) else None, self._base / name)
+
+    def take_from_base(self, places: Iterable[str]) -> bool:
+        """For the files that base's code cannot collect. Returns whether anything has changed."""
+        if not (places := list(places)):
+            return False
+        edited = [n for n in self.differing if any(f"/{n}".endswith(f"/{p}") for p in places)]
+        is_a_helper = len(edited) < len(places)
+        self.from_base = {
+            n for n in (self.differing if is_a_helper else edited) if n in self._bases
+        }
+        for name in self.from_base:
+            for tree in (self._base, self._head):
+                _put(self._bases[name], tree / name)
+        return bool(self.from_base)
+
+    def is_new(self, path: str, test: str) -> bool:
+        """Whether base's own files have no such test."""
+        if path not in self.differing or path in self.from_base:
+            return False
+        name = re.escape(test.partition("[")[0].rpartition("::")[2])
+        own = self._bases[path].read_bytes() if path in self._bases else b""
+        return not re.search(rf"\b{name}\b".encode(errors="replace"), own)

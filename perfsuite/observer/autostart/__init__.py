@@ -1,0 +1,1 @@
+"""This folder goes on PYTHONPATH, so that every interpreter of a command starts the observer."""

@@ -1,0 +1,59 @@
+"""Telling the user's code from that of libraries, and naming both."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from pathlib import Path
+from types import CodeType, FrameType
+
+from ..runtime import origins
+
+Line = tuple[str, int]
+NOWHERE: Line = ("", 0)
+
+_OURS = tuple(str(Path(__file__).parents[1] / name) for name in ("observer", "worker", "runtime"))
+
+
+def is_ours(code: CodeType) -> bool:
+    return code.co_filename.startswith(_OURS)
+
+
+def function_name(code: CodeType) -> str:
+    return str(getattr(code, "co_qualname", code.co_name)).replace("<locals>.", "")
+
+
+class Frames:
+    def __init__(self, tree: str) -> None:
+        self._tree = tree
+        self._paths: dict[str, str | None] = {}
+
+    def own_path(self, code: CodeType) -> str | None:
+        """The path of its file, if that is the project's or the script's."""
+        if (file := code.co_filename) not in self._paths:
+            is_script = file == getattr(sys.modules.get("__main__"), "__file__", None)
+            outside = file if is_script and not origins.is_installed(file) else None
+            found = origins.project_path(file, self._tree) or outside
+            self._paths[file] = None if is_ours(code) else found
+        return self._paths[file]
+
+    def path(self, code: CodeType) -> str:
+        library = re.split(r"-packages.|python3\.\d+.", code.co_filename)[-1]
+        return self.own_path(code) or library.replace(os.sep, "/")
+
+    def name(self, code: CodeType) -> str:
+        return f"{self.path(code)}:{function_name(code)}"
+
+    def line(self, frame: FrameType | None) -> Line:
+        """The innermost of the user's lines, from this frame outwards."""
+        while frame:
+            if path := self.own_path(frame.f_code):
+                return path, frame.f_lineno
+            frame = frame.f_back
+        return NOWHERE
+
+    def definition(self, function: object) -> Line:
+        code = getattr(function, "__code__", None)
+        path = self.own_path(code) if isinstance(code, CodeType) else None
+        return (path, code.co_firstlineno) if path and code else NOWHERE
