@@ -31,7 +31,9 @@ class MetricSpec:
 
 # The floors are a little above what unchanged TensorFlow code differs by between two processes.
 TABLE = (
-    MetricSpec("time", "s", 0.05, profilers=("threads", "functions", "other_threads", "ops")),
+    MetricSpec(
+        "time", "s", 0.05, profilers=("threads", "functions", "other_threads", "ops", "observed")
+    ),
     MetricSpec("leak", "B/call", 0.1, 5e3, probe="leaks", profilers=("growth",)),
     MetricSpec("leak.threads", "threads/call", 0.1, 0.1, probe="leaks", profilers=("growth",)),
     MetricSpec("leak.files", "files/call", 0.1, 0.1, probe="leaks", profilers=("growth",)),

@@ -9,6 +9,9 @@ from typing import Any
 JOB_VARIABLE = "PERFSUITE_OBSERVE"
 """It names the file of the `Observe` that every interpreter of a command reads as it starts."""
 PARENT_VARIABLE = "PERFSUITE_OBSERVED_PARENT"
+ACTIVITIES = ("importing", "tracing", "input", "model", "python")
+OFTEN = 5
+"""A pattern that occurs fewer times than this is no loop."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,46 @@ class Place:
 
 
 @dataclass(frozen=True)
+class Stage:
+    name: str
+    """TensorFlow's, such as `ParallelMap`."""
+    function: str = ""
+    is_parallel: bool = False
+    path: str = ""
+    line: int = 0
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """A tf.data pipeline that was read, from its source on, and the line that read it."""
+
+    stages: Sequence[Stage]
+    path: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Fact:
+    """Something that a program did at one of the user's lines. The judge says if it matters."""
+
+    kind: str
+    subject: str
+    """The function, model or stage."""
+    path: str
+    line: int
+    count: int
+    seconds: float
+    variant: str = ""
+    """Which form of its kind it has. That chooses the words and the remedy."""
+    detail: str = ""
+    """The argument that varies, or an example of what went wrong."""
+    gain: float | None = None
+    """The seconds that the remedy would save."""
+    is_measured: bool = False
+    """Whether the remedy was timed, and gave the same outputs."""
+
+
+@dataclass(frozen=True)
 class Observation:
     """Of one Python process. Moments are seconds since the epoch."""
 
@@ -88,3 +131,12 @@ class Observation:
     growth: Mapping[str, Place] = field(default_factory=dict)
     """By function, how far the peak of memory rose while it ran."""
     stacks: Sequence[Stack] = ()
+    activities: Mapping[str, float] = field(default_factory=dict)
+    """The main thread's seconds, by one of `ACTIVITIES`."""
+    pipelines: Sequence[Pipeline] = ()
+    facts: Sequence[Fact] = ()
+    unobserved: Sequence[str] = ()
+    """What could not be watched, and why."""
+    error: str = ""
+    """The exception that ended it."""
+    was_stopped: bool = False

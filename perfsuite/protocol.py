@@ -12,7 +12,7 @@ from json import dumps, loads
 from typing import Any, Literal, Union
 
 from . import observations
-from .observations import Place
+from .observations import Fact, Pipeline, Place, Stack
 
 TAG = "__message__"
 NO_PYTEST = 69
@@ -103,6 +103,8 @@ class Instrumented:
     """The same on both sides."""
     is_timed: bool = True
     """Otherwise it only reports who called it."""
+    times_its_file: bool = False
+    """The file's top level has lost statements, whose work may now be the function's."""
 
 
 @dataclass(frozen=True)
@@ -116,8 +118,9 @@ class FunctionTimes:
     callers: Sequence[Sequence[tuple[str, int]]] = ()
     """For work that no timed function covered, the project's frames, the innermost first."""
     imports: float = 0.0
-    """Seconds that the top levels of the instrumented files have taken in this process."""
+    """Seconds that the top levels of the files that ask for it have taken in this process."""
     calls: int | None = None
+    pipelines: Sequence[Pipeline] = ()
 
 
 @dataclass(frozen=True)
@@ -372,6 +375,8 @@ WHOLE_CALL = ""
 @dataclass(frozen=True)
 class Profiled:
     places: Mapping[str, Place]
+    stacks: Sequence[Stack] = ()
+    facts: Sequence[Fact] = ()
 
 
 @dataclass(frozen=True)
@@ -416,6 +421,8 @@ class Call:
     extra_info: Mapping[str, Any] = field(default_factory=dict)
     group: str = ""
     plain_calls: int = 0
+    pipelines: Sequence[Pipeline] = ()
+    """Those that its first call read."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 from perfsuite.checks import splits
 from perfsuite.errors import PerfsuiteError
+from perfsuite.observer.datasets import name_of, stages
 from perfsuite.readers import datasets
 from perfsuite.readers.datasets import Key, identity
 from perfsuite.results.finding import Finding
@@ -22,7 +23,7 @@ def epoch(dataset: Any, key: Key | None, batched: bool | None) -> Counter[Any]:
 
 
 def _names(dataset: Any) -> list[str]:
-    return list(map(datasets.name_of, datasets.stages(dataset)))
+    return list(map(name_of, stages(dataset)))
 
 
 def starts_in_python(dataset: Any) -> bool:
@@ -81,8 +82,8 @@ def check_varies(dataset: Any, epochs: int, batched: bool | None) -> list[Findin
 
 
 def check_cache(dataset: Any) -> list[Finding]:
-    stages = datasets.stages(dataset)
-    caches = [pair for pair in itertools.pairwise(stages) if datasets.name_of(pair[1]) == "Cache"]
+    chain = stages(dataset)
+    caches = [pair for pair in itertools.pairwise(chain) if name_of(pair[1]) == "Cache"]
     if not caches:
         raise PerfsuiteError("the dataset has no cache() stage; pass the pipeline that has")
     for source, cached in caches:

@@ -12,12 +12,13 @@ from perfsuite.cli import check
 from perfsuite.cli.bisect import bisect
 from perfsuite.cli.calibrate import calibrate
 from perfsuite.cli.codecs import codecs
+from perfsuite.cli.explain import explain
 from perfsuite.cli.gate import gate
 from perfsuite.cli.github import github
 from perfsuite.cli.history import history
 from perfsuite.cli.init import init
 from perfsuite.cli.model import model
-from perfsuite.cli.options import WithPytestArgs
+from perfsuite.cli.options import WithPytestArgs, WithScriptArgs
 from perfsuite.cli.pack import pack
 from perfsuite.cli.prune import prune
 from perfsuite.cli.rank import rank
@@ -35,6 +36,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command(context_settings={"ignore_unknown_options": True})(run)
+app.command(cls=WithScriptArgs)(explain)
 app.command(cls=WithPytestArgs)(gate)
 app.command(cls=WithPytestArgs)(calibrate)
 app.command(cls=WithPytestArgs)(upgrade)

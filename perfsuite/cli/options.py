@@ -29,13 +29,19 @@ _PYTEST_ARGS = "perfsuite.pytest_args"
 class WithPytestArgs(TyperCommand):
     """Keeps what follows `--` from being taken for the command's own optional arguments."""
 
+    rest = "PYTEST_ARGS"
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         cut = args.index("--") if "--" in args else len(args)
         ctx.meta[_PYTEST_ARGS] = tuple(args[cut + 1 :])
         return super().parse_args(ctx, args[:cut])
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        return [*super().collect_usage_pieces(ctx), "[-- PYTEST_ARGS]"]
+        return [*super().collect_usage_pieces(ctx), f"[-- {self.rest}]"]
+
+
+class WithScriptArgs(WithPytestArgs):
+    rest = "SCRIPT_ARGS"
 
 
 def pytest_args(context: typer.Context) -> tuple[str, ...]:

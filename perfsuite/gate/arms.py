@@ -1,13 +1,12 @@
 """One half of a pair: something that can be started, run in batches, probed and stopped."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 from perfsuite import protocol
 from perfsuite.gate.processes.side import EndedError, Side
-from perfsuite.observations import Place
 
 Reply = TypeVar("Reply")
 
@@ -23,7 +22,7 @@ class Arm(Protocol):
 
     def probe(self, command: protocol.Probe) -> Callable[[], protocol.Probed | None]: ...
 
-    def profile(self, command: protocol.Profile) -> Mapping[str, Place]:
+    def profile(self, command: protocol.Profile) -> protocol.Profiled:
         """Raises EndedError if the arm has failed."""
 
     def stop(self) -> Callable[[], protocol.Done]: ...
@@ -53,9 +52,9 @@ class PytestArm:
         self.side.tell(command)
         return lambda: self._answer(protocol.Probed)
 
-    def profile(self, command: protocol.Profile) -> Mapping[str, Place]:
+    def profile(self, command: protocol.Profile) -> protocol.Profiled:
         self.side.tell(command)
-        return self.side.answer(protocol.Profiled).places
+        return self.side.answer(protocol.Profiled)
 
     def stop(self) -> Callable[[], protocol.Done]:
         self.side.tell(protocol.Finish())

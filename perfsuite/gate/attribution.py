@@ -10,6 +10,7 @@ from pathlib import Path
 
 from perfsuite import protocol
 from perfsuite.checkout.sources import NAMES, Sources
+from perfsuite.gate import patterns
 from perfsuite.gate.arms import Arm
 from perfsuite.gate.pace import Pace
 from perfsuite.gate.processes.side import EndedError
@@ -30,6 +31,7 @@ MAX_CAUSES = 5
 MAX_UNSEEN = 2
 PROFILES = 8
 PROFILE_SECONDS = 0.06
+OBSERVED_SECONDS = 0.15
 SLOW_CALL_SECONDS = 1.0
 """A slower call gets only the profiler of functions, since each profiler makes the call again."""
 NOTHING = Cause("none", "nothing stands out", "the two sides' profiles are alike")
@@ -91,6 +93,8 @@ class Profiles:
         ]
         self.tables: dict[tuple[str, str, str], list[causes.Table]] = {}
         """By metric, profiler and side."""
+        self.observed: dict[str, protocol.Profiled] = {}
+        """By side."""
 
     def take(self, arms: Mapping[str, Arm], pace: Pace, seconds: float) -> None:
         """After half of `seconds`, each profiler gets one turn."""
@@ -106,15 +110,49 @@ class Profiles:
             for series, profiler in self.wanted:
                 if pace.cost > SLOW_CALL_SECONDS and profiler in ("other_threads", "ops"):
                     continue
+                if profiler == "observed":
+                    self._observe(arms, pace)
+                    continue
                 name, is_peak = series.spec.name, series.spec.unit == "B"
                 is_noisy = name in ("time", "leak") and profiler != "threads"
                 command = protocol.Profile(profiler, name, 1 if is_peak else calls)
                 for turn in range(count if is_noisy else 1):
                     for side in list(arms)[:: 1 if turn % 2 else -1]:
-                        places = arms[side].profile(command)
+                        places = arms[side].profile(command).places
                         self.tables.setdefault((name, profiler, side), []).append(places)
                     if time.monotonic() > deadline:
                         break
+
+    def _observe(self, arms: Mapping[str, Arm], pace: Pace) -> None:
+        calls = min(100_000, math.ceil(OBSERVED_SECONDS / max(pace.cost, 1e-9)))
+        calls = max(calls, 3 if pace.cost < SLOW_CALL_SECONDS else 1)
+        if pace.rounds is not None:
+            calls = max(1, min(calls, pace.rounds // len(self.wanted)))
+        if self.request.warms_up:
+            command = protocol.Profile("observed", "time", calls)
+            self.observed |= {side: arm.profile(command) for side, arm in arms.items()}
+
+    def stacks(self) -> tuple[StackPair, ...]:
+        """Scaled to the measured call, since the samples cover several."""
+        time = next((s.metric() for s in self.regressed if s.spec.name == "time"), None)
+        if not time or len(self.observed) < 2:
+            return ()
+        scaled = []
+        for side, call in zip(NAMES, (time.base, time.head), strict=True):
+            found = self.observed[side].stacks
+            factor = (call or 0) / (sum(stack.seconds for stack in found) or 1)
+            scaled.append([Stack(stack.frames, stack.seconds * factor) for stack in found])
+        return paired_stacks(*scaled)
+
+    def patterns(self) -> list[Cause]:
+        time = next((s.metric() for s in self.regressed if s.spec.name == "time"), None)
+        if not time or len(self.observed) < 2:
+            return []
+        ran = (
+            name for table in self.tables.get(("time", "functions", "head"), ()) for name in table
+        )
+        base, head = (self.observed[side].facts for side in NAMES)
+        return patterns.causes(base, head, (time.head or 0) - (time.base or 0), ran)
 
 
 def unprofiled(ran: Sequence[Function]) -> list[Cause]:
@@ -178,6 +216,7 @@ def explain(
     unseen = _unseen(ran, every_table) if is_only_reason and not changed else []
     # Of many changed functions that no profile tells apart, any one is only a guess.
     leading = changed[:1] or (unseen if len(unseen) <= MAX_UNSEEN else [])
-    named = [*leading, *(told for _, told in found), *unseen]
+    others = [told for _, told in found]
+    named = [*leading, *others[:1], *profiles.patterns(), *others[1:], *unseen]
     first_of_each = {told.name: told for told in reversed(named)}
     return [first_of_each[name] for name in dict.fromkeys(c.name for c in named)][:MAX_CAUSES]

@@ -10,7 +10,15 @@ from dataclasses import replace
 from perfsuite.checkout.borrowed_tests import is_test_file
 from perfsuite.checkout.sources import NAMES
 from perfsuite.checkout.workspace import Workspace
-from perfsuite.gate import attribution, borrowing, collecting, conclusion, launching, selection
+from perfsuite.gate import (
+    attribution,
+    borrowing,
+    collecting,
+    conclusion,
+    launching,
+    patterns,
+    selection,
+)
 from perfsuite.gate.budget import Budget, OutOfTimeError
 from perfsuite.gate.conclusion import Evidence
 from perfsuite.gate.first_pass import FirstPass
@@ -158,6 +166,9 @@ class Comparison:
         base, head = (self._pass.runs[name].get(test.id) for name in NAMES)
         if not (base and head and base.outcome.status == head.outcome.status == "measured"):
             return
+        self._evidence.warnings += patterns.warnings(
+            test.id, base.call.pipelines, head.call.pipelines
+        )
         reasons = self._evidence.reasons[test.id] = self._reach.reasons(head.trace)
         _log.debug(
             "%s: %s", test.id, f"reached: {'; '.join(reasons)}" if reasons else "not reached"
@@ -212,6 +223,7 @@ class Comparison:
             else:
                 causes = attribution.explain(profile, self._sources, self._reach, trace)
             self._evidence.causes[state.test] = causes
+            self._evidence.stacks[state.test] = profile.stacks()
 
     def _check_startup(self) -> None:
         evidence, change = self._evidence, self._reach.change

@@ -14,7 +14,7 @@ from perfsuite import metrics
 from perfsuite.checkout import temporary_folder
 from perfsuite.checkout.sources import NAMES, Sources
 from perfsuite.checkout.workspace import Workspace
-from perfsuite.gate import attribution, steal_time
+from perfsuite.gate import attribution, patterns, steal_time
 from perfsuite.gate.request import Request
 from perfsuite.gate.selection import SelectedTest
 from perfsuite.gate.startup.nominating import Candidate
@@ -25,7 +25,15 @@ from perfsuite.judge.scheduler import Forecast
 from perfsuite.protocol import Call, Outcome
 from perfsuite.report import text
 from perfsuite.report.progress import Step
-from perfsuite.results.gate_result import Benchmark, Cause, Caution, Result, Shard, Situation
+from perfsuite.results.gate_result import (
+    Benchmark,
+    Cause,
+    Caution,
+    Result,
+    Shard,
+    Situation,
+    StackPair,
+)
 from perfsuite.settings import LEAST_DEFAULT_BUDGET, Acceptance
 
 _log = logging.getLogger(__name__)
@@ -51,13 +59,14 @@ class Evidence:
     states: dict[str, BenchmarkState] = field(default_factory=dict)
     startup: dict[str, Candidate] = field(default_factory=dict)
     causes: dict[str, Sequence[Cause]] = field(default_factory=dict)
+    stacks: dict[str, tuple[StackPair, ...]] = field(default_factory=dict)
     environments: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     fork_hazard: str | None = None
     stolen: float = 0.0
     budget: float = math.inf
     time_left: float = 0.0
     problems: Sequence[str] = ()
-    warnings: Sequence[Caution] = ()
+    warnings: list[Caution] = field(default_factory=list)
 
     @property
     def sources(self) -> Sources:
@@ -181,6 +190,8 @@ def _distrusted(evidence: Evidence, benchmark: Benchmark, calls: Sequence[Call])
 
 def with_causes(evidence: Evidence, benchmark: Benchmark, found: Sequence[Cause]) -> Benchmark:
     causes = list(found)
+    if benchmark.verdict in ("regressed", "accepted"):
+        causes[1:1] = patterns.as_causes(evidence.warnings, benchmark.id)
     if benchmark.verdict in ("regressed", "accepted", "broken"):
         causes[2:2] = _moved_packages(evidence.environments)
     if benchmark.verdict in ("regressed", "accepted") and benchmark.metrics and not causes:
@@ -195,6 +206,7 @@ def _benchmark(evidence: Evidence, test: SelectedTest) -> Benchmark:
     benchmark = _distrusted(evidence, _verdict(evidence, test, state), calls)
     return replace(
         with_causes(evidence, benchmark, evidence.causes.get(test.id, ())),
+        stacks=evidence.stacks.get(test.id, ()),
         edited=test.edited,
         path=test.path,
         line=test.line,

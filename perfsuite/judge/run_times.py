@@ -7,7 +7,7 @@ from perfsuite.observations import Observation
 
 IDLE_SHARE = 0.1
 """A process that works less than this only waits for those that it started."""
-MOVED_SHARE = 0.25
+MOVED_SHARE = 0.5
 """Imports that fall by more than this have handed work to the rest. Noise hardly does that."""
 KEPT_RATIO, KEPT_SECONDS = 3.0, 0.3
 """A first run that does so much more than every later one has left them its work."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import sys
@@ -24,6 +25,11 @@ def function_name(code: CodeType) -> str:
     return str(getattr(code, "co_qualname", code.co_name)).replace("<locals>.", "")
 
 
+@functools.cache
+def _within_library(file: str) -> str:
+    return re.split(r"-packages.|python3\.\d+.", file)[-1].replace(os.sep, "/")
+
+
 class Frames:
     def __init__(self, tree: str) -> None:
         self._tree = tree
@@ -34,13 +40,18 @@ class Frames:
         if (file := code.co_filename) not in self._paths:
             is_script = file == getattr(sys.modules.get("__main__"), "__file__", None)
             outside = file if is_script and not origins.is_installed(file) else None
-            found = origins.project_path(file, self._tree) or outside
+            # Compiled modules name their source without a folder.
+            found = (
+                (origins.project_path(file, self._tree) or outside)
+                if Path(file).is_file()
+                else None
+            )
+            found = "<string>" if file == "<string>" and sys.argv[:1] == ["-c"] else found
             self._paths[file] = None if is_ours(code) else found
         return self._paths[file]
 
     def path(self, code: CodeType) -> str:
-        library = re.split(r"-packages.|python3\.\d+.", code.co_filename)[-1]
-        return self.own_path(code) or library.replace(os.sep, "/")
+        return self.own_path(code) or _within_library(code.co_filename)
 
     def name(self, code: CodeType) -> str:
         return f"{self.path(code)}:{function_name(code)}"

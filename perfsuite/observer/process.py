@@ -5,19 +5,26 @@ from __future__ import annotations
 import atexit
 import os
 import sys
+import threading
 from collections.abc import Collection
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from time import perf_counter, process_time, time
-from typing import NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from .. import protocol
 from ..observations import JOB_VARIABLE, PARENT_VARIABLE, Observation, Observe, Prepared
 from ..runtime import device, gauges, origins
-from .frames import Frames
+from .frames import Frames, is_ours
 from .imports import ImportMeter
+from .pipelines import Pipelines
 from .stacks import StackSampler
+from .stopping import Timer
+from .watching import Context
+
+if TYPE_CHECKING:
+    from .recording import Recording
 
 
 def _report(job: Observe, found: Observation | Prepared) -> None:
@@ -43,29 +50,98 @@ def _device_peak() -> float | None:
     return None
 
 
+def _without_our_frames(error: BaseException | None) -> None:
+    while error:
+        kept, entry = [], error.__traceback__
+        while entry:
+            kept += [] if is_ours(entry.tb_frame.f_code) else [entry]
+            entry = entry.tb_next
+        for entry, following in zip(kept, [*kept[1:], None]):
+            entry.tb_next = following
+        error.__traceback__, error = (kept[0] if kept else None), error.__context__
+
+
 class _Process:
     def __init__(self, job: Observe, loading_began: float) -> None:
         self._job, self._pid, self._has_ended = job, os.getpid(), False
         self._parent = int(os.environ.get(PARENT_VARIABLE) or 0)
         os.environ[PARENT_VARIABLE] = str(self._pid)
-        self._meter, self._sampler = ImportMeter(), StackSampler(Frames(job.tree))
+        self._meter, self._context = ImportMeter(), Context(Frames(job.tree))
+        self._pipelines, self._sampler = (
+            Pipelines(self._context),
+            StackSampler(self._context.frames),
+        )
+        self._pipelines.attach_on_import(self._meter)
+        self._recording, self._timer, self._error = self._record(), self._limit(), ""
+        # The first to be registered is the last to run.
+        atexit.register(self.end)
+        self._exit, os._exit = os._exit, self._exit_now
         self._epoch, self._began, self._cpu = (
             time() - perf_counter(),
             perf_counter(),
             process_time(),
         )
         self._overhead = self._began - loading_began
-        # The first to be registered is the last to run.
-        atexit.register(self.end)
-        self._exit, os._exit = os._exit, self._exit_now
-        if job.profiles:
-            self._sampler.start()
+
+    def _record(self) -> Recording | None:
+        if not self._job.profiles:
+            return None
+        from .recording import Recording
+
+        self._context.activities = self._sampler.activities
+        recording = Recording(self._context, tries_remedies=self._tries_remedies)
+        recording.attach(self._meter)
+        self._usual_hook, sys.excepthook = sys.excepthook, self._on_error
+        self._end_before_exit_handlers(threading)
+        self._sampler.start()
+        return recording
+
+    def _end_before_exit_handlers(self, module: Any) -> None:
+        """Libraries take themselves apart in theirs, and no remedy could be tried after that."""
+        wait_for_threads = module._shutdown
+
+        def shutdown() -> None:
+            wait_for_threads()
+            self.end()
+
+        module._shutdown = shutdown
+
+    def _limit(self) -> Timer | None:
+        if self._job.budget is None or self._parent:
+            return None
+        return Timer(self._job.budget, lambda: self._exit_now(0))
+
+    @property
+    def _tries_remedies(self) -> bool:
+        return self._job.tries_remedies and not self._parent
+
+    def _on_error(self, kind: type[BaseException], error: BaseException, _: object) -> None:
+        self._error = f"{kind.__name__}: {error}".removesuffix(": ")
+        _without_our_frames(error)
+        self._usual_hook(kind, error, error.__traceback__)
 
     def _exit_now(self, status: int) -> NoReturn:
         try:
-            self.end()
+            self.end(is_orderly=False)
         finally:
             self._exit(status)
+
+    def _profiled(self, found: Observation, recording: Recording, *, tries: bool) -> Observation:
+        from . import trials
+
+        sampler = self._sampler
+        sampler.stop()
+        with trials.contained(self._job.reports) if tries else nullcontext():
+            facts = recording.facts(tries_remedies=tries)
+        return replace(
+            found,
+            functions=sampler.functions(),
+            growth=sampler.growth(),
+            stacks=sampler.stacks(),
+            activities=sampler.activities,
+            facts=facts,
+            unobserved=recording.unobserved,
+        )
 
     def _loaded(self, found: Observation) -> Observation:
         job, files = self._job, origins.module_files(list(sys.modules))
@@ -83,10 +159,12 @@ class _Process:
             found = replace(found, packages=environment.used_packages())
         return found
 
-    def end(self) -> None:
+    def end(self, *, is_orderly: bool = True) -> None:
         if self._has_ended or os.getpid() != self._pid:
             return
         self._has_ended, meter = True, self._meter
+        if self._timer:
+            self._timer.is_cancelled = True
         found = Observation(
             self._pid,
             self._parent,
@@ -99,15 +177,14 @@ class _Process:
             prefix=os.path.realpath(sys.prefix),
             peak_memory=gauges.resident_peak(),
             device_memory=_device_peak(),
+            pipelines=self._pipelines.take(),
+            error=self._error,
+            was_stopped=bool(self._timer and self._timer.has_fired),
         )
-        if self._job.profiles:
-            self._sampler.stop()
-            found = replace(
-                found,
-                functions=self._sampler.functions(),
-                growth=self._sampler.growth(),
-                stacks=self._sampler.stacks(),
-            )
+        if self._recording:
+            has_failed = self._error not in ("", "KeyboardInterrupt")
+            tries = self._tries_remedies and is_orderly and not has_failed
+            found = self._profiled(found, self._recording, tries=tries)
         _report(self._job, self._loaded(found))
 
 

@@ -7,12 +7,15 @@ import dis
 import re
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from time import perf_counter, sleep
 from types import CodeType, FrameType
 
 from ..observations import Place, Stack
 from ..runtime import gauges
+from . import activities
 from .frames import Frames, is_ours
 
 INTERVAL = 0.005
@@ -26,39 +29,47 @@ LIBRARY_FRAMES = 2
 Codes = tuple[CodeType, ...]
 
 
-def _codes(frame: FrameType | None) -> Codes:
-    found = []
-    while frame:
-        found.append(frame.f_code)
-        frame = frame.f_back
-    return tuple(found[::-1])
+@dataclass
+class _Sample:
+    codes: Codes
+    activity: str
+    seconds: float = 0.0
+    growth: float = 0.0
+    """Of the process's peak memory."""
 
 
 class StackSampler:
     """Its thread is not one of `threading`'s, so the program neither sees nor awaits it."""
 
     def __init__(self, frames: Frames, interval: float = INTERVAL) -> None:
-        self._frames, self._interval, self._main = frames, interval, threading.get_ident()
-        self.main: dict[Codes, float] = {}
-        """Seconds by stack, in the thread that made it."""
-        self.others: dict[Codes, float] = {}
-        """The same for other threads, while they were in the user's code."""
-        self._grown: dict[Codes, float] = {}
+        self._frames, self._interval, self._thread = frames, interval, threading.get_ident()
+        self._main: dict[tuple[int, ...], _Sample] = {}
+        """Of the thread that made it. Code objects are slow to hash, so their ids are the key."""
+        self._others: dict[tuple[int, ...], _Sample] = {}
+        self.activities: dict[str, float] = {}
         self._peak = gauges.resident_peak()
-        self.is_paused = False
         self._is_wanted, self._running = False, threading.Lock()
         self._usual_switch = sys.getswitchinterval()
 
     def _sample(self, seconds: float) -> None:
-        for thread, frame in sys._current_frames().items():
-            codes = _codes(frame)
-            if thread == self._main:
-                self.main[codes] = self.main.get(codes, 0.0) + seconds
-                if (peak := gauges.resident_peak()) > self._peak:
-                    self._grown[codes] = self._grown.get(codes, 0.0) + peak - self._peak
-                    self._peak = peak
-            elif any(map(self._frames.own_path, codes)):
-                self.others[codes] = self.others.get(codes, 0.0) + seconds
+        for thread, innermost in sys._current_frames().items():
+            codes: list[CodeType] = []
+            frame: FrameType | None = innermost
+            while frame:
+                codes.append(frame.f_code)
+                frame = frame.f_back
+            samples, key = (
+                self._main if thread == self._thread else self._others,
+                tuple(map(id, codes)),
+            )
+            if (sample := samples.get(key)) is None:
+                codes.reverse()
+                sample = samples[key] = _Sample(tuple(codes), activities.of(codes, self._frames))
+            sample.seconds += seconds
+            if thread == self._thread:
+                self.activities[sample.activity] = self.activities.get(sample.activity, 0) + seconds
+                peak = max(self._peak, gauges.resident_peak())
+                sample.growth, self._peak = sample.growth + peak - self._peak, peak
 
     def _run(self) -> None:
         try:
@@ -66,7 +77,7 @@ class StackSampler:
             while self._is_wanted:
                 sleep(self._interval)
                 seconds, last = (now := perf_counter()) - last, now
-                if self._is_wanted and not self.is_paused:
+                if self._is_wanted:
                     self._sample(seconds)
         finally:
             self._running.release()
@@ -81,12 +92,20 @@ class StackSampler:
         with self._running:
             sys.setswitchinterval(self._usual_switch)
 
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        self.start()
+        try:
+            yield
+        finally:
+            self.stop()
+
     def functions(self) -> dict[str, Place]:
-        samples = (*self.main.items(), *self.others.items())
-        return self._table(found for found in samples if not any(map(is_importing, found[0])))
+        samples = (*self._main.values(), *self._others.values())
+        return self._table((s.codes, s.seconds) for s in samples if s.activity != "importing")
 
     def growth(self) -> dict[str, Place]:
-        return self._table(self._grown.items())
+        return self._table((sample.codes, sample.growth) for sample in self._main.values())
 
     def _table(self, samples: Iterable[tuple[Codes, float]]) -> dict[str, Place]:
         """The user's functions. One's cost `alone` includes that of the libraries that it calls."""
@@ -111,7 +130,7 @@ class StackSampler:
         names: list[str] = []
         library: list[str] = []
         for index, code in enumerate(codes):
-            if is_importing(code):
+            if activities.is_importing(code):
                 body = next((c for c in codes[index:] if c.co_name == "<module>"), None)
                 module = self._frames.path(body) if body else "a module"
                 library.append(f"import {module.removesuffix('/__init__.py')}")
@@ -123,20 +142,21 @@ class StackSampler:
                 library.append(self._frames.name(code))
         return tuple([*names, *_ends(library)][:MOST_FRAMES])
 
-    def stacks(self) -> list[Stack]:
-        """Of the main thread. The smallest are added to their callers, so the sum stays."""
+    def stacks(self, below: str = "") -> list[Stack]:
+        """Of the main thread. The smallest are added to their callers, so the sum stays.
+
+        They begin under the last frame of the file `below`.
+        """
         merged: dict[tuple[str, ...], float] = {}
-        for codes, seconds in self.main.items():
-            merged[self._names(codes)] = merged.get(self._names(codes), 0.0) + seconds
+        for sample in self._main.values():
+            calls = [i for i, c in enumerate(sample.codes) if c.co_filename == below]
+            names = self._names(sample.codes[calls[-1] if calls else 0 :])
+            merged[names] = merged.get(names, 0.0) + sample.seconds
         while len(merged) > MOST_STACKS and (deep := [names for names in merged if names]):
             for names in sorted(deep, key=merged.__getitem__)[: len(merged) - MOST_STACKS]:
                 seconds = merged.pop(names)
                 merged[names[:-1]] = merged.get(names[:-1], 0.0) + seconds
         return [Stack(names, seconds) for names, seconds in merged.items()]
-
-
-def is_importing(code: CodeType) -> bool:
-    return code.co_name == "_find_and_load"
 
 
 def _is_anonymous(code: CodeType) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from perfsuite.observer.datasets import inputs, name_of, stages
 from perfsuite.readers import datasets
 
 _RANDOM_OP = re.compile(r"Random|Rng|TruncatedNormal|Multinomial|SampleDistorted")
@@ -25,9 +26,9 @@ def _is_numbers(dataset: Any) -> bool:
 
 def _chain(dataset: Any) -> list[Any]:
     """Images are taken to be the first input of a `zip` that is more than numbers."""
-    chain = datasets.stages(dataset)
-    if datasets.name_of(chain[0]) == "Zip":
-        return [*_chain(min(datasets.inputs(chain[0]), key=_is_numbers)), *chain]
+    chain = stages(dataset)
+    if name_of(chain[0]) == "Zip":
+        return [*_chain(min(inputs(chain[0]), key=_is_numbers)), *chain]
     return chain
 
 
@@ -41,13 +42,7 @@ def _ops(stage: Any) -> set[str]:
 
 def _varies(stage: Any) -> bool:
     """For a map into Python, whose graph shows nothing."""
-    few = (
-        datasets.inputs(stage)[0]
-        .take(TRIED_RECORDS)
-        .cache()
-        .repeat(TRIES)
-        .map(stage._map_func._func)
-    )
+    few = inputs(stage)[0].take(TRIED_RECORDS).cache().repeat(TRIES).map(stage._map_func._func)
     seen = [datasets.identity(record) for record in datasets.records(few)]
     return len(set(seen)) > len(seen) / TRIES
 
@@ -56,12 +51,12 @@ def _is_random(stage: Any) -> bool:
     ops = _ops(stage)
     if any(map(_RANDOM_OP.search, ops)):
         return True
-    return datasets.name_of(stage) in _MAPS and any("PyFunc" in op for op in ops) and _varies(stage)
+    return name_of(stage) in _MAPS and any("PyFunc" in op for op in ops) and _varies(stage)
 
 
 def is_augmented(dataset: Any) -> bool:
     chain = _chain(dataset)
-    return any(map(_is_random, chain)) or any(map(is_augmented, datasets.inputs(chain[0])))
+    return any(map(_is_random, chain)) or any(map(is_augmented, inputs(chain[0])))
 
 
 class Views:
@@ -72,7 +67,7 @@ class Views:
 
     def _again(self, stage: Any, source: Any) -> Any:
         """The stage's effect on which records come, on another source."""
-        match datasets.name_of(stage):
+        match name_of(stage):
             case "Take":
                 return source.take(stage._count)
             case "Skip":
@@ -92,7 +87,7 @@ class Views:
         return source
 
     def _without_maps(self, source: Any, later: Sequence[Any]) -> Any | None:
-        names = list(map(datasets.name_of, later))
+        names = list(map(name_of, later))
         if not set(names) <= {*_MAPS, *_SELECTING, *_KEEPING_ALL, "Filter"}:
             return None
         names = names[: names.index("Filter")] if "Filter" in names else names
@@ -109,13 +104,13 @@ class Views:
         Each view comes with whether it is exact. One that skips a filter has more records.
         """
         chain = _chain(dataset)
-        if any(map(is_augmented, datasets.inputs(chain[0]))):
+        if any(map(is_augmented, inputs(chain[0]))):
             return
         for place, stage in enumerate(chain):
-            if place and datasets.name_of(stage) in _MAPS:
+            if place and name_of(stage) in _MAPS:
                 view = self._without_maps(chain[place - 1], chain[place:])
                 if view is not None and view.cardinality() != tf.data.INFINITE_CARDINALITY:
-                    yield view, "Filter" not in map(datasets.name_of, chain[place:])
+                    yield view, "Filter" not in map(name_of, chain[place:])
             if _is_random(stage):
                 return
         yield dataset, True

@@ -1,4 +1,4 @@
-"""Looking into a user's tf.data pipeline. Its stages are private to TensorFlow, so only here."""
+"""Looking into a user's tf.data pipeline."""
 
 import hashlib
 import itertools
@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from perfsuite.errors import PerfsuiteError
 from perfsuite.formats.schema import NO_LABEL
+from perfsuite.observer.datasets import batch_size_of, inputs, name_of, stages
 
 MAX_RECORDS = 1_000_000
 _REGROUPING = ("Batch", "ParallelBatch", "PaddedBatch", "Prefetch", "Shuffle", "Take", "Options")
@@ -21,32 +22,6 @@ _ENDLESS = "the dataset has no end, or over a million records; pass one epoch, o
 UNREADABLE = tf.errors.OpError
 
 Key = Callable[[Any], Any]
-
-
-def inputs(stage: Any) -> list[Any]:
-    return list(stage._inputs()) if isinstance(stage, tf.data.Dataset) else []
-
-
-def stages(dataset: Any) -> list[Any]:
-    """From the source to `dataset`. A stage that joins several pipelines counts as the source."""
-    found = [dataset]
-    while len(before := inputs(found[-1])) == 1:
-        found.append(before[0])
-    return found[::-1]
-
-
-def name_of(stage: Any) -> str:
-    return type(stage).__name__.strip("_").removesuffix("V2").removesuffix("Dataset")
-
-
-def function_of(stage: Any) -> str:
-    wrapper = getattr(stage, "_map_func", None) or getattr(stage, "_predicate", None)
-    return str(getattr(getattr(wrapper, "_func", None), "__name__", ""))
-
-
-def batch_size_of(stage: Any) -> int | None:
-    size = getattr(stage, "_batch_size", None)
-    return int(size) if size is not None and "Batch" in name_of(stage) else None
 
 
 def _is_py_dataset(dataset: Any) -> bool:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from perfsuite.report import calibration, history, ranking, rows, text
+from perfsuite.report import calibration, explanation, flames, history, ranking, rows, text
 from perfsuite.report.sheet import Sheet
+from perfsuite.results.explanation import Explanation
 from perfsuite.results.gate_result import Metric, Result
 from perfsuite.results.history import History
 from perfsuite.results.ranking import Ranking
@@ -53,19 +54,25 @@ def _scatter(metric: Metric) -> dict[str, Any]:
 def _page(name: str, **values: Any) -> str:
     import jinja2
 
+    loader = jinja2.PackageLoader("perfsuite.report")
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("perfsuite.report"),
+        loader=loader,
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters["shown"] = text.printable
-    return environment.get_template(name).render(rows=rows, text=text, **values)
+    environment.globals["source"] = lambda path: loader.get_source(environment, path)[0]
+    return environment.get_template(name).render(rows=rows, text=text, flames=flames, **values)
 
 
 def render_sheet(sheet: Sheet, plots: Plots = ()) -> str:
     return _page("sheet.html", sheet=sheet, plots=plots)
+
+
+def render_explanation(found: Explanation) -> str:
+    return _page("explanation.html", found=found, report=explanation, plots=())
 
 
 def render_ranking(found: Ranking, sheet: Sheet) -> str:

@@ -250,7 +250,15 @@ def ruled_out(result: Result) -> list[str]:
 
 
 def warnings(result: Result) -> list[str]:
-    return [f"{warning.id}: {warning.message}." for warning in result.warnings]
+    alike: dict[tuple[str, str, int], list[str]] = {}
+    for warning in result.warnings:
+        place = (warning.path, warning.line) if warning.kind == "pipeline" else ("", 0)
+        alike.setdefault((warning.message, *place), []).append(warning.id)
+    return [
+        f"{ids[0]}{f' and {len(ids) - 1} more' * bool(ids[1:])}: {message}"
+        + (f", at {path}:{line}." if path else ".")
+        for (message, path, line), ids in alike.items()
+    ]
 
 
 def differences(result: Result) -> list[str]:

@@ -1,6 +1,5 @@
-"""Timing a tf.data pipeline stage by stage, by timing each of its beginnings."""
+"""`profile_dataset`: the cost of each stage of a tf.data pipeline, against that of a model."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -8,13 +7,12 @@ from typing import Any
 import tensorflow as tf
 
 from perfsuite.errors import PerfsuiteError
+from perfsuite.observer import stage_timing
 from perfsuite.readers import datasets
 from perfsuite.runtime import device
 from perfsuite.runtime.warmup import timed, warm_up
 from perfsuite.workloads import inference
 
-GROUP = 8
-_RESIZING = ("Filter", "FlatMap", "Interleave", "ParallelInterleave", "Unbatch", "Window", "Shard")
 _REMEDIES = {
     "Map": "pass num_parallel_calls, or batch before it",
     "ParallelMap": "batch before it, or cache after it if nothing before is random",
@@ -64,68 +62,14 @@ class DatasetProfile:
         return "\n".join(lines)
 
 
-def _pace(dataset: Any, seconds: float, *, as_built: bool) -> tuple[float, int | None]:
-    """Seconds an element once it flows, and the elements in an epoch if one ended."""
-    options = tf.data.Options()
-    # The optimiser fuses and parallelises stages, which would move one's cost into another.
-    options.experimental_optimization.apply_default_optimizations = False
-    nothing = tf.autograph.experimental.do_not_convert(lambda *_: 0)
-    source = dataset if as_built else dataset.map(nothing).batch(GROUP).with_options(options)
-    marks: list[tuple[float, int]] = [(time.perf_counter(), 0)]
-    length, settled = None, 1
-    while True:
-        for group in source:
-            marks.append((time.perf_counter(), marks[-1][1] + (1 if as_built else len(group))))
-            if len(marks) > settled + 2 and marks[-1][0] - marks[settled][0] > seconds:
-                (start, before), (end, after) = marks[settled], marks[-1]
-                return (end - start) / (after - before), length
-        if not marks[-1][1]:
-            raise PerfsuiteError("the dataset yields nothing; check its file pattern")
-        if length is None:
-            length, settled = marks[-1][1], len(marks) - 1
-
-
-def _label(stage: Any) -> str:
-    function = datasets.function_of(stage)
-    return datasets.name_of(stage) + (f"({function})" if function else "")
-
-
-def _taken(stage: Any, made: int | None, source: Any, given: int | None) -> float | None:
-    """How many elements `stage` takes for each that it yields, if that can be known."""
-    name = datasets.name_of(stage)
-    if size := datasets.batch_size_of(stage):
-        return given / made if given and made else size
-    if name not in _RESIZING and "Window" not in name:
-        return 1
-    made, given = made or int(stage.cardinality()), given or int(source.cardinality())
-    return given / made if min(given, made) > 0 else None
-
-
-def _stages(dataset: Any, seconds: float) -> list[Stage]:
-    chain = [one for one in datasets.stages(dataset) if datasets.name_of(one) != "Options"]
-    paces = [_pace(one, seconds, as_built=False) for one in chain]
-    found: list[Stage] = []
-    share, cached = 1.0, False
-    for index in reversed(range(len(chain))):
-        stage, (pace, length) = chain[index], paces[index]
-        taken = _taken(stage, length, chain[index - 1], paces[index - 1][1]) if index else None
-        if taken is None:
-            # Without the ratio, the stages before this one cannot be told from it.
-            return [
-                Stage(" + ".join(map(_label, chain[: index + 1])), share * pace, cached),
-                *found,
-            ]
-        found.insert(
-            0, Stage(_label(stage), share * max(0, pace - taken * paces[index - 1][0]), cached)
-        )
-        share, cached = share * taken, cached or datasets.name_of(stage) == "Cache"
-    return found
-
-
 def profile(dataset: Any, model: Callable[[Any], Any] | None, seconds: float) -> DatasetProfile:
     if not isinstance(dataset, tf.data.Dataset):
         raise PerfsuiteError(f"a {type(dataset).__name__} has no stages; pass a tf.data.Dataset")
-    stages, whole = _stages(dataset, seconds), _pace(dataset, seconds, as_built=True)[0]
+    try:
+        costs, whole = stage_timing.costs(dataset, seconds), stage_timing.pace(dataset, seconds)
+    except stage_timing.EmptyError:
+        raise PerfsuiteError("the dataset yields nothing; check its file pattern") from None
+    stages = [Stage(cost.name, cost.seconds, cost.is_cached) for cost in costs]
     if model is None:
         return DatasetProfile(tuple(stages), whole, None)
     element = next(iter(dataset))

@@ -14,6 +14,8 @@ from typing import Any
 
 from ..observer.frames import Frames, is_ours
 from ..observer.imports import ImportMeter
+from ..observer.pipelines import Pipelines
+from ..observer.watching import Context
 from ..protocol import FunctionTimes, Instrumented
 from . import instrumenting
 
@@ -42,6 +44,8 @@ class FunctionClock:
         self._profile: cProfile.Profile | None = None
         self._places = {(function.path, function.line): n for n, function in enumerate(functions)}
         self._meter = ImportMeter(self._on_import)
+        self._pipelines = Pipelines(Context(self._frames))
+        self._pipelines.attach_on_import(self._meter)
         gc.callbacks.append(lambda phase, _: self._exclude(phase == "start"))
         names = instrumenting.ENTER, instrumenting.LEAVE, instrumenting.MARK, instrumenting.MARKED
         vars(builtins).update(zip(names, (self._enter, self._leave, self._mark, self._marked)))
@@ -132,7 +136,7 @@ class FunctionClock:
 
     def end_test(self) -> FunctionTimes:
         self._seconds[self._stack[-1]] += perf_counter() - self._last
-        calls, files = self._calls(), {function.path for function in self._functions}
+        calls, files = self._calls(), {f.path for f in self._functions if f.times_its_file}
         named = list(zip((function.name for function in self._functions), self._seconds))
         inside: dict[str, float] = {}
         for name, seconds in (entry for entry in named if entry[1] > 0):
@@ -145,4 +149,5 @@ class FunctionClock:
             sorted(self._callers),
             self._meter.of_files(files, self._tree),
             calls,
+            self._pipelines.take(),
         )

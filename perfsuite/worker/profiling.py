@@ -17,10 +17,14 @@ from time import perf_counter, process_time, sleep
 from types import CodeType
 from typing import Any
 
-from ..observations import Place
-from ..protocol import WHOLE_CALL, Profile
+from ..observations import Fact, Place, Stack
+from ..observer.frames import Frames
+from ..observer.stacks import StackSampler
+from ..observer.watching import Context
+from ..protocol import WHOLE_CALL, Profile, Profiled
 from ..runtime import allocator, device, frameworks, gauges, graph_work
 from ..runtime.origins import is_installed
+from . import timed_call
 from .sampling import Sampler
 from .timed_call import TimedCall
 
@@ -36,6 +40,7 @@ _GAUGES: dict[str, Callable[[], int]] = {
 }
 MAX_GAUGED_SECONDS = 2.0
 MAX_LIBRARY_DEPTH = 100
+SAMPLING_SECONDS = 0.001
 
 
 def is_busy() -> bool:
@@ -73,6 +78,8 @@ class Profiler:
 
     def __init__(self, call: TimedCall, tree: str) -> None:
         self._call, self._tree = call, tree + os.sep
+        self._stacks: list[Stack] = []
+        self._facts: list[Fact] = []
 
     def _is_own(self, code: Any) -> bool:
         file = getattr(code, "co_filename", "")
@@ -212,14 +219,31 @@ class Profiler:
         running = [framework for framework in frameworks.loaded() if framework.started()]
         return running[0].profile_ops(lambda: self._call.batch(calls)) if running else {}
 
-    def run(self, command: Profile) -> Table:
+    def observed(self, metric: str, calls: int) -> Table:
+        """The stacks and the facts that `perfsuite explain` would record."""
+        from ..observer.recording import Recording
+
+        context = Context(Frames(self._tree.removesuffix(os.sep)))
+        recording, sampler = Recording(context), StackSampler(context.frames, SAMPLING_SECONDS)
+        with context.patches:
+            recording.attach()
+            with self._call.each_batch_in(sampler.running):
+                self._call.batch(calls)
+            self._facts, self._stacks = recording.facts(), sampler.stacks(timed_call.__file__)
+        return {}
+
+    def run(self, command: Profile) -> Profiled:
         call, before = self._call, self._call.calls
         allowed = 10**9 if call.rounds is None else call.rounds
         if (calls := min(command.calls, max(1, call.room // 32), allowed)) < 1:
-            return {}
+            return Profiled({})
         with call.untimed():
             table = _folded(getattr(self, command.profiler)(command.metric, calls))
             made = max(1, call.calls - before)
             if command.metric == "time" and command.profiler != "threads" and call.calls > before:
                 table[WHOLE_CALL] = Place("call", call.last_mean * made, 0)
-        return {n: replace(p, total=p.total / made, alone=p.alone / made) for n, p in table.items()}
+        return Profiled(
+            {n: replace(p, total=p.total / made, alone=p.alone / made) for n, p in table.items()},
+            self._stacks,
+            [replace(fact, seconds=fact.seconds / made) for fact in self._facts],
+        )

@@ -6,7 +6,7 @@ import sys
 import threading
 import uuid
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,9 @@ from typing import Any
 import pytest
 
 from .. import protocol
+from ..observations import Pipeline
+from ..observer import pipelines
+from ..observer.frames import Frames
 from ..protocol import Outcome
 from ..runtime import allocator, environment, gauges
 from . import bridge, codspeed, collection, forking, outputs, probes, processors, profiling
@@ -68,6 +71,7 @@ class Runner:
         self._imported_by_call: set[str] = set()
         self._sessions_recorder = recorder
         self._recorder: Recorder | None = None
+        self._frames, self._pipelines = Frames(job.tree), list[Pipeline]()
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         self._reports.append(report)
@@ -163,7 +167,13 @@ class Runner:
         """The first call's result is recorded. It is traced unless plain pytest would time it."""
         command, recorder, recorded = self._command, self._recorder, []
 
+        watching = ExitStack()
+        is_watched = command.pause and command.watch
+        watcher = watching.enter_context(pipelines.watched(self._frames)) if is_watched else None
+
         def on_first_result(result: Any) -> None:
+            watching.close()
+            self._pipelines = watcher.take() if watcher else []
             if recorder:
                 recorder.set_tracing(False)
             self._meter.end_first_call(call.first)
@@ -177,13 +187,14 @@ class Runner:
             recorder.set_tracing(not call.times_first_call)
             if call.times_first_call:
                 recorder.incomplete = "pedantic has no warm-up round in which to watch it"
-        if command.warms_up or call.rounds is not None:
-            call.warm_up(
-                WARM_SECONDS if command.pause or command.as_plain else WARM_SECONDS / 20,
-                tracing_is_timed=not self._uses_perf(),
-            )
-        else:
-            call.batch(1)
+        with watching:
+            if command.warms_up or call.rounds is not None:
+                call.warm_up(
+                    WARM_SECONDS if command.pause or command.as_plain else WARM_SECONDS / 20,
+                    tracing_is_timed=not self._uses_perf(),
+                )
+            else:
+                call.batch(1)
         return recorded[0] if recorded else None
 
     def _uses_perf(self) -> bool:
@@ -209,7 +220,13 @@ class Runner:
         call.finish(all_rounds=command.all_rounds)
         self._fixture = fixture
         self._call = protocol.Call(
-            call.first, call.warm, call.lazy, call.awaited, output, plain_calls=plain_calls
+            call.first,
+            call.warm,
+            call.lazy,
+            call.awaited,
+            output,
+            plain_calls=plain_calls,
+            pipelines=self._pipelines,
         )
         self._imported_by_call |= sys.modules.keys() - before
 
@@ -241,8 +258,7 @@ class Runner:
             elif isinstance(command, protocol.Probe):
                 self._channel.send(protocol.Probed(probes.run(call, command)))
             elif isinstance(command, protocol.Profile):
-                places = profiling.Profiler(call, self._job.tree).run(command)
-                self._channel.send(protocol.Profiled(places))
+                self._channel.send(profiling.Profiler(call, self._job.tree).run(command))
             else:
                 return
 

@@ -17,7 +17,7 @@ TRAIN = """import tensorflow as tf
 import model
 
 images = tf.ones((16, 96, 96, 3))
-for _ in range(100):
+for _ in range(45):
     model.forward(images)
 """
 MODEL = """import tensorflow as tf

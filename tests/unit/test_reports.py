@@ -9,13 +9,15 @@ from xml.etree import ElementTree
 
 import pytest
 from markdown_it import MarkdownIt
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from perfsuite.files import write_text
+from perfsuite.observations import Stack
 from perfsuite.report import annotations, html, junit, markdown, rows, terminal, text
 from perfsuite.report.sheet import Sheet, Table
 from perfsuite.results import gate_result
-from perfsuite.results.gate_result import Cause, Shard, SideInfo
+from perfsuite.results.explanation import Explanation, Mistake
+from perfsuite.results.gate_result import Cause, Shard, SideInfo, StackPair
 
 SAMPLE = Path(__file__).parents[1] / "samples/gate_result_1.json"
 NASTY = (
@@ -163,6 +165,33 @@ def test_the_page_works_offline_in_a_browser(program, result, hostile, tmp_path)
 
     assert (events, counts) == ([path.as_uri()], [0, 5, 3, 1])
     assert colours[0] != colours[1]
+
+
+@pytest.mark.parametrize("compares", [False, True])
+def test_a_flame_graph_is_drawn_offline_and_zooms(program, result, tmp_path, compares):
+    frames = [("main", NASTY + "'</script>"), ("main", "slow"), ("other",)]
+    stacks = tuple(StackPair(names, 0.001, 0.003 if "slow" in names else 0.001) for names in frames)
+    gate = replace(result, benchmarks=(replace(rows.ordered(result)[0], stacks=stacks),))
+    mistake = Mistake(NASTY, "fault", NASTY, 1, NASTY, 1.0, NASTY)
+    run = Explanation(
+        NASTY, 1, findings=[mistake], stacks=[Stack(s.frames, s.head) for s in stacks]
+    )
+    path, events = tmp_path / "page.html", []
+    write_text(path, html.render(gate) if compares else html.render_explanation(run))
+    with sync_playwright() as playwright:
+        chromium = program("chromium", "google-chrome")
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        for kind in ("request", "pageerror", "console", "dialog"):
+            page.on(kind, lambda event: events.append(getattr(event, "url", event)))
+        page.goto(path.as_uri())
+        slow, other = (page.locator(f'.flame g[name="{name}"]') for name in ("slow", "other"))
+        expect(slow).to_contain_text("1.00 ms to 3.00 ms" if compares else "slow: 3.00 ms")
+        fills = {box.locator("rect").get_attribute("fill") for box in (slow, other)}
+        counts = [page.locator(selector).count() for selector in (".flame g", "img")]
+        slow.click()
+        expect(other).to_have_count(0)
+
+    assert (events, counts, len(fills)) == ([path.as_uri()], [5, 0], 2)
 
 
 @pytest.fixture

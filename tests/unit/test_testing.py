@@ -7,8 +7,8 @@ import tensorflow as tf
 from PIL import Image
 
 from perfsuite import testing
+from perfsuite.observer import stage_timing
 from perfsuite.readers import datasets
-from perfsuite.surveys import dataset_stages
 from perfsuite.workloads import models
 
 IMAGES = np.arange(20 * 4, dtype=np.float32).reshape(20, 2, 2, 1)
@@ -207,7 +207,7 @@ def test_profile_names_the_slowest_stage_and_the_limit(monkeypatch):
         stage.__name__ = name
         return tf.autograph.experimental.do_not_convert(stage)
 
-    monkeypatch.setattr(dataset_stages.time, "perf_counter", lambda: now[0] + spend(1e-4))
+    monkeypatch.setattr(stage_timing.time, "perf_counter", lambda: now[0] + spend(1e-4))
     options = tf.data.Options()
     options.experimental_optimization.apply_default_optimizations = False
     options.autotune.enabled = False
@@ -223,6 +223,27 @@ def test_profile_names_the_slowest_stage_and_the_limit(monkeypatch):
     assert [one.seconds for one in quick.stages] == pytest.approx([0, 0.04, 0, 0.02], abs=1e-3)
     assert (quick.limit, slow.limit) == ("input", "model")
     assert "so the model is the limit" in str(slow)
+
+
+@pytest.mark.parametrize("shape", ["records", "interleave", "zip"])
+def test_profile_does_not_blame_the_file_list_for_decoding(tmp_path, shape):
+    png = tf.io.encode_png(np.random.default_rng(0).integers(0, 40, (200, 200, 3), dtype="u1"))
+    with tf.io.TFRecordWriter(path := str(tmp_path / "a.tfrecord")) as writer:
+        for _ in range(200):
+            writer.write(png.numpy())
+
+    def decode(record):
+        return tf.io.decode_png(record, 3)
+
+    records = tf.data.TFRecordDataset([path])
+    if shape == "interleave":
+        records = tf.data.Dataset.list_files(path).repeat().interleave(tf.data.TFRecordDataset)
+    dataset = records.map(decode)
+    dataset = (
+        tf.data.Dataset.zip(dataset, tf.data.Dataset.range(200)) if shape == "zip" else dataset
+    )
+
+    assert testing.profile_dataset(dataset.batch(8), seconds=0.1).slowest.name == "Map(decode)"
 
 
 @pytest.mark.parametrize(

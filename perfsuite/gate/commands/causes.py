@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from perfsuite.gate import attribution
+from perfsuite.gate import attribution, patterns
 from perfsuite.gate.commands.side import Run
 from perfsuite.judge import causes, run_times
 from perfsuite.judge.series import Series
@@ -36,7 +36,9 @@ def of_time(series: Series, base: Run, head: Run, touched: attribution.Touched) 
     rises = causes.rises([_functions(base)], [_functions(head)], gap, touched)
     # A script's top level holds all of it, so it leads only if the time is its own.
     rises = [rise for rise in rises if rise.weight or not rise.name.endswith(":<module>")]
-    return [attribution.cause(rise, "time", "s") for rise in causes.chief(rises)]
+    found = [attribution.cause(rise, "time", "s") for rise in causes.chief(rises)]
+    before, after = ([fact for p in run.processes for fact in p.facts] for run in (base, head))
+    return [*found[:1], *patterns.causes(before, after, gap, _functions(head)), *found[1:]]
 
 
 def _import_seconds(runs: Sequence[Run], owner: str) -> float:

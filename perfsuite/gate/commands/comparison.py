@@ -10,7 +10,7 @@ from perfsuite.checkout import command_files, trees
 from perfsuite.checkout.sources import NAMES
 from perfsuite.checkout.workspace import Workspace
 from perfsuite.errors import PerfsuiteError
-from perfsuite.gate import attribution, collecting, conclusion, launching, selection
+from perfsuite.gate import attribution, collecting, conclusion, launching, patterns, selection
 from perfsuite.gate.budget import Budget, OutOfTimeError
 from perfsuite.gate.commands import causes
 from perfsuite.gate.commands.pairs import CommandPairs, new_seed
@@ -220,5 +220,10 @@ class CommandComparison:
             for command, failure in self._pairs.failures.items()
             if self._states[command].comparable
         ]
+        for command, runs in self._pairs.runs.items():
+            if runs["base"] and runs["head"]:
+                firsts = (runs[side][0].processes for side in NAMES)
+                base, head = ([found for p in first for found in p.pipelines] for first in firsts)
+                evidence.warnings += patterns.warnings(command, base, head)
         judged = list(map(self._benchmark, self._chosen))
         return conclusion.assemble(evidence, judged, notes, interrupted=interrupted)

@@ -10,7 +10,7 @@ from pathlib import Path
 from perfsuite import metrics, settings
 from perfsuite.checkout.sources import NAMES
 from perfsuite.checkout.workspace import Workspace
-from perfsuite.gate import conclusion, selection
+from perfsuite.gate import conclusion, patterns, selection
 from perfsuite.gate.budget import Budget, OutOfTimeError
 from perfsuite.gate.conclusion import Evidence
 from perfsuite.gate.ordinary import wording
@@ -133,6 +133,14 @@ class OrdinaryComparison:
 
     def _warn(self) -> None:
         pairs, tests = self._pairs, self._tests
+        lost = (
+            warning
+            for test, (base, head) in list(pairs.first.items())[::-1]
+            for warning in patterns.warnings(test, base.pipelines, head.pipelines)
+        )
+        self._warnings += {warning.message: warning for warning in lost}.values()
+        if self._state.is_in("regressed"):
+            return
         pairs.confirm_slower_tests()
         slower = {
             test: rise
@@ -157,7 +165,7 @@ class OrdinaryComparison:
                 self.budget.left,
                 lambda forecast: show(conclusion.step_of(forecast, self.budget.left())),
             ).run()
-        if not (self._state.is_in("regressed") or self._change.is_only_prose):
+        if not self._change.is_only_prose:
             self._warn()
         self._retry_failures()
         self._is_finished = self.budget.left() > 0

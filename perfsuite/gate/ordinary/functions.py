@@ -48,6 +48,8 @@ class Functions:
         self.timed: dict[str, Function] = {}
         """Those of them that can be compared as they are, and the callers of the others."""
         self.removed: set[str] = set()
+        self._shortened: set[str] = set()
+        """The files whose top level has lost or changed a statement that does some work."""
         for path in (path for path in changed if path.endswith(".py") and not is_for_tests(path)):
             self._add_file(path)
 
@@ -92,6 +94,8 @@ class Functions:
                 self.changed[name] = function
                 self.timed |= {name: function} if self._is_comparable(function) else {}
         self.removed |= base.keys() - head.keys()
+        lost = set(outlines[0].statements).difference(outlines[1].statements)
+        self._shortened |= {path for _, only_defines in lost if not only_defines}
 
     def _around(self, side: str, path: str, line: int) -> Function | None:
         """Only a function that starts there: one within it may outlive its call."""
@@ -111,7 +115,13 @@ class Functions:
         """`with_marks` adds the functions that can only report their callers."""
         functions = self.timed | (self.changed if with_marks else {})
         return [
-            Instrumented(version.path, version.first, name, name in self.timed)
+            Instrumented(
+                version.path,
+                version.first,
+                name,
+                name in self.timed,
+                version.path in self._shortened,
+            )
             for name, function in functions.items()
             if not self._is_compiled(function)
             for version in self._versions(function)[NAMES.index(side)]

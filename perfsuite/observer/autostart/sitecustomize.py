@@ -20,6 +20,8 @@ def _start() -> None:
     sys.path[:] = sorted(path, key=given.__contains__)
     process = importlib.import_module(f"{spec.name}.observer.process")
     job = process.load()
+    if job and job.profiles:
+        importlib.import_module(f"{spec.name}.observer.recording")
     sys.path[:] = path
     other = importlib.machinery.PathFinder.find_spec("sitecustomize")
     if other and other.loader:
