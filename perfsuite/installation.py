@@ -3,6 +3,7 @@
 import sys
 from importlib import metadata
 from pathlib import Path
+from types import FrameType
 
 FULL, LIGHT = "perfsuite", "perfsuite-gate"
 _ONLY_IN_FULL = frozenset(
@@ -44,7 +45,27 @@ def needs_full(what: str) -> str:
     )
 
 
-def explain(error: ModuleNotFoundError) -> str | None:
-    """What to install, if the missing module is one that only the full package brings."""
-    name = (error.name or "").partition(".")[0]
-    return needs_full(f"`{name}`") if name in _ONLY_IN_FULL else None
+class FullPackageNeededError(ModuleNotFoundError):
+    pass
+
+
+class _LastFinder:
+    """It is asked only for modules that no other finder has."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> None:
+        frame: FrameType | None = sys._getframe(1)
+        while frame and frame.f_code.co_filename.startswith("<frozen importlib._bootstrap"):
+            frame = frame.f_back
+        if (
+            name in _ONLY_IN_FULL
+            and frame
+            and str(frame.f_globals.get("__name__")).startswith("perfsuite.")
+        ):
+            raise FullPackageNeededError(needs_full(f"`{name}`"), name=name)
+
+
+def explain_missing_modules() -> None:
+    """Where perfsuite itself imports what only the full package brings, say what to install."""
+    if _LastFinder not in sys.meta_path:
+        sys.meta_path.append(_LastFinder)

@@ -255,6 +255,13 @@ class Finish:
 
 
 @dataclass(frozen=True)
+class Launched:
+    """An interpreter's first message. What the gate started may be only its launcher."""
+
+    pid: int
+
+
+@dataclass(frozen=True)
 class Started:
     pid: int
 
@@ -439,7 +446,18 @@ class Done:
 
 Command = Union[Fork, Branch, Serve, Preload, End, Describe, Run, Batch, Probe, Profile, Finish]
 Reply = Union[
-    Started, Branched, Exited, Preloaded, Collected, Described, Ready, Timed, Probed, Profiled, Done
+    Launched,
+    Started,
+    Branched,
+    Exited,
+    Preloaded,
+    Collected,
+    Described,
+    Ready,
+    Timed,
+    Probed,
+    Profiled,
+    Done,
 ]
 
 

@@ -21,6 +21,8 @@ jobs:
         with:
           persist-credentials: false
       - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
+        with:
+          prune-cache: true
       - run: |
           uv venv --python 3.12
           uv pip install --compile-bytecode -e '.[litert,onnx,openvino]'
@@ -42,6 +44,8 @@ jobs:
           persist-credentials: false
           fetch-depth: 0
       - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
+        with:
+          prune-cache: true
       - run: |
           uv venv --python 3.11
           uv pip install --compile-bytecode -c constraints.txt -e .
@@ -72,4 +76,6 @@ jobs:
         with:
           persist-credentials: false
       - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
+        with:
+          prune-cache: true
       - run: uvx --python 3.11 --with tox-uv tox -e oldest,compat

@@ -17,6 +17,9 @@ jobs:
     timeout-minutes: 350
     permissions:
       contents: read
+    outputs:
+      # A run that is repeated keeps its earlier artifacts, and Pages refuses two of one name.
+      page: github-pages-${{ github.run_attempt }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -31,6 +34,7 @@ jobs:
           working-directory: "."
       - uses: actions/upload-pages-artifact@fc324d3547104276b827a68afc52ff2a11cc49c9 # v5.0.0
         with:
+          name: github-pages-${{ github.run_attempt }}
           path: ${{ runner.temp }}/perfsuite-out/page
 
   # This job installs and runs nothing of the project's.
@@ -64,3 +68,5 @@ jobs:
     steps:
       - id: deployment
         uses: actions/deploy-pages@cd2ce8fcbc39b97be8ca5fce6e763baed58fa128 # v5.0.0
+        with:
+          artifact_name: ${{ needs.measure.outputs.page }}

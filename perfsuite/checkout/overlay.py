@@ -1,7 +1,7 @@
 """Showing the user's data beneath each side's tree, copy-on-write, through Linux's overlayfs.
 
 The mounts exist in a private namespace, which a small process holds open. This file is also that
-process's script, so it imports only the standard library.
+process's script, so its top level imports only the standard library.
 """
 
 import ctypes
@@ -40,7 +40,9 @@ def mount(
 
     Returns the words that run a command where the mounts are, or None if the system refuses.
     """
-    if sys.platform != "linux" or not Path("/proc/self/mountinfo").exists():
+    from perfsuite.runtime import system
+
+    if not system.LINUX or not Path("/proc/self/mountinfo").exists():
         return None
     if any(_has_mounts_below(lower) for lower, _ in layers):
         return None

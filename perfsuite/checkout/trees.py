@@ -27,7 +27,7 @@ def _borrow_history(repository: Repository, commit: str | None, tree: Path) -> N
     if origin := repository.ask("config", "remote.origin.url"):
         own.run("config", "remote.origin.url", origin)
     if commit:
-        (tree / ".git/HEAD").write_text(commit + "\n")
+        (tree / ".git/HEAD").write_bytes(f"{commit}\n".encode())
 
 
 def export(repository: Repository, commit: str, tree: Path) -> None:

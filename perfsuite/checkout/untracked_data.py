@@ -13,6 +13,7 @@ from perfsuite.checkout import native_code, working_tree
 from perfsuite.checkout.git import Repository
 from perfsuite.errors import PerfsuiteError
 from perfsuite.files import MIB
+from perfsuite.runtime import system
 
 LARGE_BYTES, LARGE_FILES = 64 * MIB, 2000
 """More than this in all is worth an overlay."""
@@ -88,7 +89,7 @@ def find(
 
 def _clone(source: Path, target: Path) -> bool:
     """A copy that shares its blocks, where the file system can make one (Btrfs, XFS, ZFS)."""
-    if sys.platform == "linux":
+    if sys.platform == "linux" and system.LINUX:
         import fcntl
 
         with source.open("rb") as old, target.open("wb") as new, suppress(OSError):

@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
+import psutil
+
 from perfsuite.checkout import (
     generated_files,
     git,
@@ -27,7 +29,7 @@ from perfsuite.checkout.dependencies import pinning
 from perfsuite.checkout.sources import NAMES, Sources, copying_error
 from perfsuite.checkout.unmatched import Unmatched
 from perfsuite.errors import PerfsuiteError
-from perfsuite.runtime import device
+from perfsuite.runtime import SHARE_THE_GPU, system
 from perfsuite.settings import Settings
 
 _NOT_INHERITED = (
@@ -53,7 +55,7 @@ def own_variables(
 def shared_variables(inherited: Mapping[str, str], chosen: Settings) -> dict[str, str]:
     kept = {k: v for k, v in inherited.items() if not k.startswith(_NOT_INHERITED)}
     hidden = {"CUDA_VISIBLE_DEVICES": "-1"} if chosen.device == "cpu" else {}
-    return kept | device.SHARE_THE_GPU | hidden
+    return kept | SHARE_THE_GPU | hidden | {system.PSUTIL_VARIABLE: psutil.__file__}
 
 
 class ProcessOwner(Protocol):

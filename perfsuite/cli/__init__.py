@@ -78,12 +78,11 @@ def _reopen_closed_streams() -> None:
 
 
 def _run() -> None:
+    installation.explain_missing_modules()
     try:
         app(prog_name="perfsuite")
-    except ModuleNotFoundError as error:
-        if remedy := installation.explain(error):
-            raise PerfsuiteError(remedy) from None
-        raise
+    except installation.FullPackageNeededError as error:
+        raise PerfsuiteError(str(error)) from None
 
 
 def main() -> None:

@@ -11,14 +11,21 @@ from perfsuite.report.text import printable
 
 
 def init(
+    commands: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--command", metavar="CMD", help="Gate this shell command. It can be repeated."
+        ),
+    ] = None,
     history: Annotated[
         bool, typer.Option("--history", help="Add a workflow that records the default branch.")
     ] = False,
 ) -> None:
-    """Write the settings, the workflows and an example benchmark. Nothing is overwritten."""
-    for verb, path in scaffold.write(Path.cwd(), history=history):
+    """Write the settings and the workflows that gate each pull request. Nothing is overwritten."""
+    for verb, path in scaffold.write(Path.cwd(), commands or (), history=history):
         print(verb, printable(os.path.relpath(path)))
     print(
+        f"\nThe gate will judge {scaffold.what_is_judged(Path.cwd())}."
         f"\nThe workflow installs the project with `{project_setup.install_command(Path.cwd())}`; "
         "edit `install` if that is wrong.\nCommit these files, then require the check named "
         "`performance` in the branch's rules."

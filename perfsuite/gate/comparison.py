@@ -38,6 +38,7 @@ from perfsuite.judge.scheduler import Scheduler
 from perfsuite.protocol import Collected
 from perfsuite.report.progress import Step
 from perfsuite.results.gate_result import Result
+from perfsuite.runtime import system
 
 _log = logging.getLogger(__name__)
 
@@ -65,7 +66,7 @@ class Comparison:
         ]
         one_at_a_time = self._settings.exclusive and not self._settings.fork
         self._runner = PairRunner(
-            *self.sides, one_at_a_time=one_at_a_time, may_share=self._settings.fork
+            *self.sides, one_at_a_time=one_at_a_time, may_share=self._settings.fork and system.LINUX
         )
         self._reach = Reach(space)
         self._pass = FirstPass(self._runner, self._reach, self._show)

@@ -34,6 +34,7 @@ from perfsuite.results.gate_result import (
     Situation,
     StackPair,
 )
+from perfsuite.runtime import system
 from perfsuite.settings import LEAST_DEFAULT_BUDGET, Acceptance
 
 _log = logging.getLogger(__name__)
@@ -83,9 +84,11 @@ def rerun_words(evidence: Evidence) -> list[str]:
     sources, subject = evidence.sources, evidence.request.subject
     execution, judging = evidence.request.execution, evidence.request.judging
     words = list(subject.rerun or ("gate", (sources.revisions["base"].commit or "HEAD")[:12]))
+    # The action's environment is on no developer's machine.
+    is_usual = execution.python in (sys.executable, os.environ.get("PERFSUITE_PYTHON"))
     for flag, value in (
         ("--head", (sources.revisions["head"].commit or "")[:12]),
-        ("--python", None if execution.python == sys.executable else execution.python),
+        ("--python", None if is_usual else execution.python),
         ("--base-python", None if subject.rerun else execution.base_python),
         ("--head-python", None if subject.rerun else execution.head_python),
         ("--limit", judging.limit and f"{100 * judging.limit:g}%"),
@@ -246,7 +249,11 @@ def _notes(evidence: Evidence, benchmarks: Sequence[Benchmark]) -> list[str]:
         and not evidence.request.subject.base_is_head
     ):
         notes.append("Both sides have the same source. To compare with an earlier commit, name it.")
-    if evidence.fork_hazard and any(state.pairs > 1 for state in evidence.states.values()):
+    if (
+        evidence.fork_hazard
+        and system.LINUX
+        and any(state.pairs > 1 for state in evidence.states.values())
+    ):
         notes.append(f"Each round needed new interpreters to collect: {evidence.fork_hazard}.")
     undecided = any(one.verdict == "inconclusive" for one in benchmarks)
     if undecided and evidence.time_left <= 0:

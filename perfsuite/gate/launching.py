@@ -11,6 +11,7 @@ from perfsuite.gate.budget import Budget
 from perfsuite.gate.processes.pipe import Launch
 from perfsuite.gate.request import Subject
 from perfsuite.protocol import Job
+from perfsuite.runtime import system
 from perfsuite.settings import Settings
 
 
@@ -34,7 +35,7 @@ def import_roots(project: Path) -> list[str]:
 
 
 def may_fork(chosen: Settings) -> bool:
-    return chosen.fork and chosen.device != "gpu"
+    return system.LINUX and chosen.fork and chosen.device != "gpu"
 
 
 def launch(workspace: Workspace, subject: Subject, name: str, budget: Budget) -> Launch:

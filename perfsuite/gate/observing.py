@@ -4,8 +4,11 @@ import os
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from perfsuite import protocol
 from perfsuite.observations import JOB_VARIABLE, PARENT_VARIABLE, Observe
+from perfsuite.runtime import system
 
 AUTOSTART = str(Path(protocol.__file__).with_name("observer") / "autostart")
 
@@ -18,6 +21,7 @@ def variables(job: Observe, path: str) -> dict[str, str]:
     return {
         JOB_VARIABLE: str(file),
         PARENT_VARIABLE: "",
+        system.PSUTIL_VARIABLE: psutil.__file__,
         "PYTHONPATH": os.pathsep.join(filter(None, [AUTOSTART, path])),
     }
 

@@ -18,11 +18,6 @@ from perfsuite.settings_file import DEVICES
 from perfsuite.studies import creep, upgrades
 from perfsuite.suite import plots
 
-ON_THE_CPU = (
-    "No benchmark took any GPU memory, so this job measured the CPU. Install a framework with "
-    "CUDA, and select tests that use the GPU."
-)
-
 
 def base() -> str:
     """The event's `base.sha` can be older than what a pull request was merged with."""
@@ -48,13 +43,6 @@ def request(device: str) -> Request:
     return Request(subject, execution, Judging(all="--perf-all" in words))
 
 
-def used_the_gpu(result: Result) -> bool:
-    measured = [one.metrics for one in result.benchmarks if one.metrics]
-    memory = [one["device_memory"].head for one in measured if "device_memory" in one]
-    unwatched = result.settings.get("limits", {}).get("device_memory", 0) is None
-    return not measured or any(memory) or unwatched
-
-
 def gate() -> int:
     """Even a refusal is saved as a result, so that the pull request is told why."""
     device = settings.choice(job.given("device") or "cpu", DEVICES)
@@ -64,8 +52,6 @@ def gate() -> int:
     except PerfsuiteError as error:
         result = shards.with_problem(Result("inconclusive", (), shard=shard), str(error))
     write_text(job.sent() / f"{device}-{shard.index}.json", gate_result.dumps(result))
-    if device == "gpu" and shard.count == 1 and not used_the_gpu(result):
-        result = shards.with_problem(result, ON_THE_CPU)
     console.say(terminal.render(result))
     return result.exit_code
 

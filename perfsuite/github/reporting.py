@@ -5,9 +5,9 @@ from pathlib import Path
 
 from perfsuite.errors import PerfsuiteError
 from perfsuite.files import write_text
-from perfsuite.github import job, measuring
+from perfsuite.github import job
 from perfsuite.github.client import Client
-from perfsuite.judge import shards, verdicts
+from perfsuite.judge import gpu_use, shards, verdicts
 from perfsuite.report import annotations, console, html, junit, markdown, terminal
 from perfsuite.results import gate_result
 from perfsuite.results.documents import read_json
@@ -56,8 +56,8 @@ def report() -> int:
         for device in TITLES
         if device == "cpu" or ended[device] != "skipped"
     }
-    if "gpu" in results and not measuring.used_the_gpu(results["gpu"]):
-        results["gpu"] = shards.with_problem(results["gpu"], measuring.ON_THE_CPU)
+    if "gpu" in results:
+        results["gpu"] = gpu_use.required(results["gpu"])
     about = {"pull_request": job.event("pull_request", "number"), "no_gpu": _why_no_gpu()}
     write_text(job.sent() / "about.json", json.dumps(about))
     for device, result in results.items():

@@ -4,15 +4,18 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from perfsuite import suite
+from perfsuite import settings, suite
+from perfsuite.checkout.borrowed_tests import is_test_file
 from perfsuite.checkout.git import Repository
 from perfsuite.errors import PerfsuiteError
 from perfsuite.files import MIB, read_text, write_bytes
+from perfsuite.gate import planning
 from perfsuite.github import project_setup, vendoring
+from perfsuite.report.text import printable
 from perfsuite.settings_file import find_table
 
 ACTION = Path(".github/actions/perfsuite")
@@ -36,23 +39,28 @@ def test_sorting(benchmark):
 
     assert ordered[0] == 0
 '''
-_USES_A_FIXTURE = re.compile(
-    rb"def test\w*\([^)]*\b((codspeed_)?benchmark|perf)\b|mark\.(codspeed_)?benchmark"
-)
+_TABLE = re.compile(r"(?m)^[ \t]*\[tool\.perfsuite\][^\r\n]*")
 
 
-def _with_settings(path: Path) -> bytes:
+def _with_settings(path: Path, commands: Sequence[str]) -> bytes:
     """Every byte of an existing file stays, and the new lines follow its conventions."""
+    listed = f"commands = {json.dumps(list(commands), ensure_ascii=False)}" if commands else ""
+    table = SETTINGS + (f"{listed}\n" if listed else "")
     if not path.exists():
-        return SETTINGS.encode()
+        return table.encode()
     before, data = read_text(path, max_bytes=MIB), path.read_bytes()
-    added = ("\n" if before.endswith("\n") else "\n\n") + SETTINGS
+    newline = "\r\n" if "\r\n" in before else "\n"
+    if header := _TABLE.search(before):
+        after = before[: header.end()] + newline + listed + before[header.end() :]
+    else:
+        after = before + (("\n" if before.endswith("\n") else "\n\n") + table).replace(
+            "\n", newline
+        )
     try:
-        tomllib.loads(before + added)
+        tomllib.loads(after)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise PerfsuiteError(f"cannot add settings to {path} ({error}); correct it") from None
-    newline = "\r\n" if "\r\n" in before else "\n"
-    return (before + added.replace("\n", newline)).encode(json.detect_encoding(data))
+    return after.encode(json.detect_encoding(data))
 
 
 def workflow(path: Path, checkout: Mapping[str, Any], **values: str) -> str:
@@ -71,10 +79,29 @@ def workflow(path: Path, checkout: Mapping[str, Any], **values: str) -> str:
     return environment.get_template(f"{path.name}.jinja").render(values, checkout=checkout)
 
 
-def _has_benchmarks(project: Path) -> bool:
+def _sources(project: Path) -> list[str]:
     names = Repository(project).listing("ls-files", "-co", "--exclude-standard", "*.py")
-    paths = (project / name for name in names if "site-packages" not in name)
-    return any(path.is_file() and _USES_A_FIXTURE.search(path.read_bytes()) for path in paths)
+    return [name for name in names if "site-packages" not in name]
+
+
+def what_is_judged(project: Path) -> str:
+    """Nothing, if the project has no commands, benchmarks or tests."""
+    names, chosen = _sources(project), settings.load(project.resolve()) or settings.Settings()
+    parts = [f"`{command}`" for command in chosen.commands]
+    parts += ["the benchmarks"] * planning.has_benchmarks(project, names)
+    has_tests = any(is_test_file(name) or Path(name).name == "tests.py" for name in names)
+    parts += ["the ordinary tests"] * (has_tests and (chosen.tests or not parts))
+    return printable(" and ".join(parts))
+
+
+def _new_settings(project: Path, commands: Sequence[str]) -> tuple[Path, bytes | None]:
+    path, table = find_table(project) or (project / "pyproject.toml", None)
+    known = (settings.load(project) or settings.Settings()).commands
+    if known and not set(commands) <= set(known):
+        raise PerfsuiteError(f"{path} lists `commands` already; add this one there")
+    return path, _with_settings(path, commands) if table is None or (
+        commands and not known
+    ) else None
 
 
 def _start(root: Path) -> dict[str, str]:
@@ -93,12 +120,12 @@ def _start(root: Path) -> dict[str, str]:
     return {"since": since, "branch": branch.removeprefix("origin/")}
 
 
-def write(project: Path, *, history: bool = False) -> Iterator[tuple[str, Path]]:
+def write(
+    project: Path, commands: Sequence[str] = (), *, history: bool = False
+) -> Iterator[tuple[str, Path]]:
     """Yields what became of each file."""
     project, root = project.resolve(), Repository.around(project).root
-    pyproject = project / "pyproject.toml"
-    has_settings = find_table(project)
-    with_settings = None if has_settings else _with_settings(pyproject)
+    pyproject, with_settings = _new_settings(project, commands)
     install = project_setup.install_command(project)
     cuda = " && uv pip install 'tensorflow[and-cuda]'" * project_setup.uses_tensorflow(project)
     checkout = project_setup.checkout_options(Repository(root))
@@ -115,7 +142,7 @@ def write(project: Path, *, history: bool = False) -> Iterator[tuple[str, Path]]
     files |= {root / path: (suite.root() / path).read_bytes() for path in COPIED}
     name, content = vendoring.wheel()
     files[next((root / ACTION).glob("perfsuite*.whl"), root / ACTION / name)] = content
-    if not _has_benchmarks(project):
+    if not (commands or what_is_judged(project)):
         files[project / "tests/test_performance.py"] = EXAMPLE.encode()
     if with_settings:
         verb = "extended" if pyproject.exists() else "wrote"

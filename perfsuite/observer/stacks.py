@@ -138,7 +138,7 @@ class StackSampler:
             if self._frames.own_path(code):
                 names += [*_ends(library), self._frames.name(code)]
                 library = []
-            elif not is_ours(code) and code.co_name != "error_handler":
+            elif not is_ours(code) and (code.co_name != "error_handler" or code is codes[-1]):
                 library.append(self._frames.name(code))
         return tuple([*names, *_ends(library)][:MOST_FRAMES])
 

@@ -17,7 +17,7 @@ from perfsuite.plugin.fixtures import (
     perf_volumes,
 )
 from perfsuite.plugin.usage import usage_errors
-from perfsuite.runtime import markers
+from perfsuite.runtime import SHARE_THE_GPU, markers
 from perfsuite.settings_file import find_table
 
 __all__ = [
@@ -79,6 +79,9 @@ def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser, args: list[str]
 ) -> Generator[None, None, None]:
     """Elsewhere an option is added only if it is asked for, and the project has none like it."""
+    if early_config.stash[_OPTED_IN] and any(w.startswith("--benchmark-compare") for w in args):
+        # A conftest.py may start a framework, which would leave the gate's sides no GPU memory.
+        os.environ.update(SHARE_THE_GPU)
     if early_config.stash[_IS_EXPECTED]:
         return (yield)
     manager = early_config.pluginmanager

@@ -4,14 +4,14 @@ import os
 from collections.abc import Callable
 
 from perfsuite.errors import PerfsuiteError
-from perfsuite.runtime import device
+from perfsuite.runtime import SHARE_THE_GPU, device
 
 
 def select_device(name: str | None) -> None:
     if name == "cpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
     elif name == "gpu":
-        os.environ.update(device.SHARE_THE_GPU)
+        os.environ.update(SHARE_THE_GPU)
         if not device.finds_gpu():
             raise PerfsuiteError(
                 "the device is gpu, but TensorFlow sees no GPU, and neither does PyTorch or JAX; "

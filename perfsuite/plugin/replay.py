@@ -1,6 +1,5 @@
 """Measuring a saved run's source again, paired with today's, from inside pytest."""
 
-import os
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -23,7 +22,7 @@ from perfsuite.report import debug_log
 from perfsuite.report.progress import Progress, Step
 from perfsuite.results.gate_result import Result
 from perfsuite.results.saved_run import Measurement, SavedRun
-from perfsuite.runtime import arguments, device, environment
+from perfsuite.runtime import arguments, environment
 
 
 def _repository(config: pytest.Config) -> Repository:
@@ -184,7 +183,5 @@ def opened(
         if limit and replay.will_measure:
             config.pluginmanager.register(replay)
             stack.callback(config.pluginmanager.unregister, replay)
-        # The workers will need some of the GPU's memory while this process still holds its own.
-        os.environ.update(device.SHARE_THE_GPU | os.environ)
         packages.begin_tests()
         yield replay

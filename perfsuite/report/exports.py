@@ -10,6 +10,7 @@ from perfsuite.results.ranking import Ranking
 from perfsuite.results.survey import ModelComparison, ModelSurvey, Survey
 
 BENCHER_NAME_BYTES = 1024
+NOTHING_TIMED = {"name": "nothing was timed", "unit": "ns", "value": 0}
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,8 @@ def action_benchmark(times: Iterable[Time]) -> str:
         if one.low is not None and one.high is not None:
             entry["range"] = f"± {1e9 * (one.high - one.low) / 2:.0f}"
         entries.append(entry | ({"extra": one.remark} if one.remark else {}))
-    return json.dumps(entries, indent=1) + "\n"
+    # That action rejects an empty list.
+    return json.dumps(entries or [NOTHING_TIMED], indent=1) + "\n"
 
 
 def formats(times: Iterable[Time]) -> dict[str, Callable[[], str]]:

@@ -61,11 +61,17 @@ import openvino
 def compiled(*shapes):
     model = openvino.Core().read_model({path!r})
     model.reshape(dict(enumerate(map(list, shapes))))
-    return openvino.compile_model(model, "CPU", {{"INFERENCE_PRECISION_HINT": "f32"}})
+    options = {{"INFERENCE_PRECISION_HINT": "f32"}}
+    return openvino.compile_model(model, "CPU", options).create_infer_request()
 
 
 def predict(*arrays):
-    return list(compiled(*(array.shape for array in arrays))(arrays).to_tuple())
+    request = compiled(*(array.shape for array in arrays))
+    # With a new tensor for each output, the results need no copy and are yours to keep.
+    in_place = all(port.partial_shape.is_static for port in request.model_outputs)
+    for index, port in enumerate(request.model_outputs if in_place else ()):
+        request.set_output_tensor(index, openvino.Tensor(port.element_type, port.shape))
+    return list(request.infer(arrays, share_inputs=True, share_outputs=in_place).to_tuple())
 """,
 }
 

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from . import frameworks
-
-SHARE_THE_GPU = {"TF_FORCE_GPU_ALLOW_GROWTH": "true", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-"""Without these variables, the first process of TensorFlow or JAX takes most of its memory."""
+from . import frameworks, polling
 
 
 def runtime_started() -> bool:
@@ -57,6 +54,9 @@ def allocates_on_gpu(call: Callable[[], object]) -> bool:
     sync()
     if (before := reset_peak()) is None:
         return False
-    call()
-    sync()
-    return peak() > before
+    try:
+        call()
+        sync()
+        return peak() > before
+    finally:
+        polling.stop_all()

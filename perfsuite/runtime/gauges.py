@@ -1,4 +1,4 @@
-"""What this process holds: memory, threads and open files. Off Linux every gauge reads 0."""
+"""What this process holds: memory, threads and open files. Linux tells through /proc."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from . import device
+from . import device, portable_gauges, system
 
-AVAILABLE = Path("/proc/self/status").exists()
+_HAS_PROC = system.LINUX and Path("/proc/self/status").exists()
 MAX_GROWTH = 2**30
 MAX_NEW_THREADS = 400
 SMALL_OBJECT_BYTES = 64
@@ -29,7 +29,7 @@ class _Mallinfo(ctypes.Structure):
 
 @functools.cache
 def libc(name: str) -> Any:
-    return getattr(ctypes.CDLL(None), name, None) if AVAILABLE else None
+    return getattr(ctypes.CDLL(None), name, None) if _HAS_PROC else None
 
 
 def _read(path: Path) -> str:
@@ -61,14 +61,18 @@ def allocated() -> int:
 
 def resident() -> int:
     """Noisier than `allocated`, but it sees mmap and other allocators."""
+    if not _HAS_PROC:
+        return portable_gauges.resident()
     return 1024 * (_field("RssAnon") + _field("RssShmem"))
 
 
 def threads() -> int:
-    return _field("Threads")
+    return _field("Threads") if _HAS_PROC else portable_gauges.threads()
 
 
 def files() -> int:
+    if not _HAS_PROC:
+        return portable_gauges.files()
     try:
         return len(os.listdir(_PROC / "fd"))  # noqa: PTH208
     except OSError:
@@ -82,7 +86,7 @@ def release_free_memory() -> None:
 
 
 def resident_peak() -> int:
-    return 1024 * _field("VmHWM")
+    return 1024 * _field("VmHWM") if _HAS_PROC else portable_gauges.PEAK.value()
 
 
 def peak() -> int:
@@ -91,7 +95,10 @@ def peak() -> int:
 
 
 def reset_peak() -> bool:
+    """Call `polling.stop_all` when the peak is no longer wanted."""
     device.host_pool("peak", reset=True)
+    if not _HAS_PROC:
+        return portable_gauges.PEAK.reset()
     try:
         (_PROC / "clear_refs").write_text("5")
     except OSError:
@@ -100,6 +107,8 @@ def reset_peak() -> bool:
 
 
 def _free_memory() -> int:
+    if not _HAS_PROC:
+        return portable_gauges.free_memory() or MAX_GROWTH
     free = 1024 * _field("MemAvailable", Path("/proc/meminfo")) or MAX_GROWTH
     most, used = (_read(Path("/sys/fs/cgroup/memory." + one)).strip() for one in ("max", "current"))
     if most.isdigit() and used.isdigit():
@@ -109,7 +118,7 @@ def _free_memory() -> int:
 
 
 def _free_files() -> int:
-    return os.sysconf("SC_OPEN_MAX") - files() if AVAILABLE else 1024
+    return os.sysconf("SC_OPEN_MAX") - files() if _HAS_PROC else 1024
 
 
 class Room:

@@ -8,7 +8,7 @@ from perfsuite.checkout.git import Repository
 from perfsuite.errors import PerfsuiteError
 from perfsuite.gate.compare import compare
 from perfsuite.gate.request import Request
-from perfsuite.judge import shards, verdicts
+from perfsuite.judge import gpu_use, shards, verdicts
 from perfsuite.results.gate_result import CREEP, Benchmark, Metric, Result, Situation
 
 
@@ -67,6 +67,8 @@ def gate(request: Request) -> Result:
     ):
         _reference(repository, creep.reference)
     result = compare(request)
+    if result.settings.get("device") == "gpu":
+        result = gpu_use.required(result)
     timed = (one for one in result.benchmarks if one.kind != "tests" and verdicts.was_checked(one))
     measured = {one.id for one in timed if one.reached}
     if not (chosen := result.settings.get("creep")) or not measured or result.interrupted:

@@ -10,8 +10,8 @@ from perfsuite.results.ranking import Ranking
 from perfsuite.results.saved_run import Measurement
 from perfsuite.suite.comparisons import SPEED_UPS, TIES, fastest, speed_up, winner
 from perfsuite.suite.selecting import Run, by, function_of, select, size_share
+from perfsuite.workloads.runtime_extras import NAMES as _RUNTIMES
 
-_RUNTIMES = ("litert", "onnx", "openvino")
 _SCIPY_STYLES = ("fft_per_filter", "fft_batched", "direct")
 _SHOW_DEPTH = ("call", "function")
 _GROUPS = ("records", "kernels", "inference", "pipelines", "training", "augmentation", "storage")

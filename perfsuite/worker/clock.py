@@ -7,6 +7,8 @@ import sys
 from time import process_time
 from typing import NamedTuple
 
+from ..runtime import system
+
 if sys.platform == "linux":
     from resource import RUSAGE_CHILDREN, RUSAGE_SELF, RUSAGE_THREAD, getrusage
 
@@ -24,7 +26,7 @@ class Usage(NamedTuple):
 
 def usage() -> Usage:
     """Elsewhere than on Linux, every batch seems to have waited, so its wall time stands."""
-    if sys.platform == "linux":
+    if sys.platform == "linux" and system.LINUX:
         waits, faults = getrusage(RUSAGE_THREAD).ru_nvcsw, getrusage(RUSAGE_SELF).ru_minflt
         return Usage(process_time(), waits, faults)
     return Usage(process_time(), int(process_time() * 1e9))
@@ -32,7 +34,7 @@ def usage() -> Usage:
 
 def has_children() -> bool:
     """True where that cannot be known."""
-    if sys.platform == "linux":
+    if sys.platform == "linux" and system.LINUX:
         try:
             os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         except ChildProcessError:
@@ -42,6 +44,6 @@ def has_children() -> bool:
 
 def work_of_ended_children() -> int:
     """A number that grows whenever a child process has ended."""
-    if sys.platform == "linux":
+    if sys.platform == "linux" and system.LINUX:
         return getrusage(RUSAGE_CHILDREN).ru_minflt
     return 0

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from .. import protocol
-from ..runtime import frameworks, gauges
+from ..runtime import frameworks, gauges, system
 from .channel import Channel
 
 _SET_CHILD_SUBREAPER = 36
@@ -40,7 +40,7 @@ def _has_opened_a_gpu() -> bool:
 
 def hazard() -> str | None:
     """Why a child might hang or run differently; None if forking is safe."""
-    if sys.platform != "linux":
+    if not system.LINUX:
         return "forking is safe only on Linux"
     if _has_opened_a_gpu():
         return "a GPU cannot be shared with a forked process"
@@ -111,6 +111,12 @@ def run_in_child(channel: Channel, work: Callable[[], None]) -> None:
         traceback.print_exc()
         exit_now(1)
     exit_now(0)
+
+
+def lead_a_group() -> None:
+    """Behind a wrapper script, the interpreter is not yet the leader of its own."""
+    if system.LINUX and os.getpgid(0) != os.getpid():
+        os.setpgid(0, 0)
 
 
 def adopt_orphans() -> None:

@@ -73,6 +73,8 @@ def main(arguments: Sequence[str], pytests_modules: Iterable[str]) -> NoReturn:
     """The job's file; to share imports, also the other side's job, input, output and log."""
     _PYTESTS_MODULES.update(pytests_modules)
     job, channel = _read_job(arguments[0]), Channel()
+    forking.lead_a_group()
+    channel.send(protocol.Launched(os.getpid()))
     try:
         from . import recording  # noqa: F401
     except ImportError as error:

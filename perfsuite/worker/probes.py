@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from time import perf_counter
 
 from ..protocol import LEAK_FLOOR, Probe, Readings
-from ..runtime import allocator, device, frameworks, gauges
+from ..runtime import allocator, device, frameworks, gauges, polling
 from ..runtime.graph_work import recording, why_uncounted
 from .timed_call import TimedCall
 
@@ -123,12 +123,13 @@ def _blind_gauges() -> set[str]:
         for offset in range(0, KNOWN_BYTES, mmap.PAGESIZE):
             block[offset] = 1
         rises = {"peak": resets and gauges.peak() - peak, "resident": gauges.resident() - resident}
+    polling.stop_all()
     return {name for name, rise in rises.items() if rise < KNOWN_BYTES / 2}
 
 
 def leaks(call: TimedCall, command: Probe) -> Readings:
     if "resident" in _blind_gauges():
-        return {"leak": "it is measured only on Linux, through /proc"}
+        return {"leak": "neither /proc nor psutil shows this process's memory"}
     if call.rounds is not None and call.rounds < FEWEST_ROUNDS:
         return {"leak": f"pedantic needs {FEWEST_ROUNDS} rounds after warm-up to show one"}
     marks = _watch_growth(call, command)
@@ -156,8 +157,9 @@ def peaks(call: TimedCall, command: Probe) -> Readings:
         for _ in range(_calls(call, command, most=2)):
             if call.can_repeat:
                 call.batch(1)
+    polling.stop_all()
     found = {name: min(values) for name, values in seen.items() if values}
-    why = "this system cannot reset a process's peak" if "peak" in blind else NO_ROUNDS
+    why = "this system does not show a process's peak" if "peak" in blind else NO_ROUNDS
     return {"peak_memory": why, **found}
 
 

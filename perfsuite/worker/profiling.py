@@ -22,7 +22,7 @@ from ..observer.frames import Frames
 from ..observer.stacks import StackSampler
 from ..observer.watching import Context
 from ..protocol import WHOLE_CALL, Profile, Profiled
-from ..runtime import allocator, device, frameworks, gauges, graph_work
+from ..runtime import allocator, device, frameworks, gauges, graph_work, polling
 from ..runtime.origins import is_installed
 from . import timed_call
 from .sampling import Sampler
@@ -179,6 +179,7 @@ class Profiler:
                 yield
             finally:
                 sys.setprofile(None)
+                polling.stop_all()
 
         with allocator.returning_freed_memory(), self._call.each_batch_in(hooked):
             self._call.batch(calls)

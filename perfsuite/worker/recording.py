@@ -12,7 +12,7 @@ from typing import Any
 import pytest
 
 from ..protocol import Trace, Watch
-from ..runtime import origins
+from ..runtime import origins, system
 from . import bridge, clock
 from .file_events import Reads
 
@@ -133,7 +133,8 @@ class Recorder:
         self.note_reads()
         if self._item:
             if clock.has_children() or clock.work_of_ended_children() != self._ended_children:
-                self.incomplete = "it has child processes, which are not watched"
+                verb = "has" if system.LINUX else "may have"
+                self.incomplete = f"it {verb} child processes, which are not watched"
             for name in bridge.fixtures_used(self._item):
                 self._functions |= self._fixtures.get(name, set())
         return Trace(sorted(self._functions), sorted(self._opened), self.incomplete)

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from perfsuite.formats.arrays import Array
-from perfsuite.workloads import conversion, runtimes
+from perfsuite.workloads import conversion, runtime_extras
 
 STYLES = ("predict", "call", "predict_on_batch", "function", "xla")
 
@@ -20,14 +20,14 @@ def make_batch(model: Any, batch_size: int = 1, *, seed: int = 0) -> Array:
 
 
 def caller(model: Any, style: str) -> Callable[[Any], Any]:
-    """Return the function from a batch to its outputs, in one of STYLES or `runtimes.NAMES`."""
+    """Return the function from a batch to its outputs, in one of STYLES or on another runtime."""
     # Left on "auto", Keras would use XLA wherever a GPU exists.
     model.jit_compile = False
 
     def call(batch: Any) -> Any:
         return model(batch, training=False)
 
-    if style in runtimes.NAMES:
+    if style in runtime_extras.NAMES:
         return conversion.converted(style, call, model.input_shape)
     styles: dict[str, Callable[[Any], Any]] = {
         "predict": lambda batch: model.predict(batch, verbose=0),

@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from importlib import util
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +15,6 @@ import tensorflow as tf
 from perfsuite.errors import PerfsuiteError
 from perfsuite.runtime.environment import cores
 
-MODULES = {
-    "litert": ("ai_edge_litert",),
-    "onnx": ("onnxruntime", "tf2onnx"),
-    "openvino": ("openvino",),
-}
-"""By extra, what it installs."""
-NAMES = tuple(MODULES)
 LARGE_BYTES = 2**20
 _ONNX_TYPES = {"float": "float32", "double": "float64"}
 
@@ -40,12 +32,6 @@ class Session:
     call: Callable[[list[Any]], list[Any]]
     """Takes one array for each input. Its outputs are the caller's to keep."""
     is_quantised: bool
-
-
-def missing(extra: str) -> str:
-    """Why a model cannot be converted for this runtime here, or nothing. It imports none."""
-    absent = [module for module in MODULES[extra] if not util.find_spec(module)]
-    return f"needs {absent[0]}; install perfsuite's `{extra}` extra" if absent else ""
 
 
 def imported(module: str, extra: str) -> Any:

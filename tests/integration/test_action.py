@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from perfsuite import settings
 from perfsuite.github import project_setup, scaffold
 
 ROOT = Path(__file__).parents[2]
@@ -47,7 +48,7 @@ class Runner:
         values["(inputs.step == 'comment' || inputs.step == 'record') && github.token || ''"] = (
             token
         )
-        values["github.token"] = "token"
+        values |= {"github.token": "token", "runner.os == 'Windows' && 'Scripts' || 'bin'": "bin"}
         (step,) = [one for one in action["runs"]["steps"] if one.get("name") == name]
         assert "${{" not in step["run"]
         env = {
@@ -203,6 +204,21 @@ def test_init_overwrites_nothing_and_its_example_runs(project):
     assert project.git("status", "--porcelain") == ""
     project.write("pyproject.toml", "[tool.perfsuite]")  # pytest itself refuses a BOM.
     assert "1 passed" in project.pytest().stdout
+
+
+def test_init_adds_commands_to_settings_and_needs_no_example_beside_tests(project):
+    project.write("pyproject.toml", "[tool.perfsuite]  # mine\nlimit = '9%'\n")
+    project.write("tests/test_plain.py", "def test_it(): pass")
+    project.commit()
+
+    plain = project.perfsuite("init").stdout
+    project.perfsuite("init", "--command", 'python "내 train.py"')
+
+    assert "will judge the ordinary tests" in plain
+    assert not (project.root / "tests/test_performance.py").exists()
+    chosen = settings.load(project.root)
+    assert (chosen.limit, chosen.commands) == (0.09, ('python "내 train.py"',))
+    assert "lists `commands` already" in project.perfsuite("init", "--command", "other").stdout
 
 
 def test_shards_cover_every_benchmark_once_and_merge(project, tmp_path):

@@ -93,6 +93,27 @@ def test_two_processes_each_hold_virtual_devices_that_run_asynchronously(project
     assert "needed new interpreters" in gated.text
 
 
+def test_a_run_for_the_gpu_fails_without_one_where_the_plugin_is_missing(project):
+    project.write("pyproject.toml", "[tool.perfsuite]\ndevice = 'gpu'")
+    project.costs(a=0.01)
+    project.commit()
+
+    gated = project.gate("--", "-p", "no:perfsuite", reach=True)
+
+    assert (gated.code, "this run measured the CPU" in gated.text) == (2, True)
+
+
+def test_pytests_own_run_leaves_gpu_memory_for_the_sides(project):
+    names = "TF_FORCE_GPU_ALLOW_GROWTH", "XLA_PYTHON_CLIENT_PREALLOCATE"
+    early = f"\nopen('seen', 'w').write(str([os.environ.get(name) for name in {names}]))"
+    project.write("conftest.py", (project.root / "conftest.py").read_text() + early)
+    project.costs(a=0.01)
+
+    project.pytest("--benchmark-compare")
+
+    assert (project.root / "seen").read_text() == "['true', 'false']"
+
+
 @pytest.mark.gpu
 def test_a_real_gpu_is_waited_for_and_its_memory_measured(project):
     source = """

@@ -2,9 +2,9 @@
 
 import os
 import sys
-from pathlib import Path
 
 import pytest
+from uv import find_uv_bin
 
 TEST = "import app\ndef test_a(benchmark): benchmark(clock.spend, app.COST)"
 
@@ -111,10 +111,25 @@ def test_a_submodule_is_at_its_own_revision_on_each_side(project, tmp_path):
     assert costs(project) == (0.010, 0.012)
 
 
-def test_the_oldest_python_needs_no_perfsuite(project):
-    if not (python := os.environ.get("OLD_PYTHON")):
-        pytest.skip("set OLD_PYTHON to a Python 3.9 that has pytest-benchmark")
-    assert Path(python).exists()
+def test_the_oldest_python_needs_no_perfsuite(project, program, tmp_path):
+    uv, place = find_uv_bin(), tmp_path / "old"
+    old = program(os.environ.get("OLD_PYTHON", "$OLD_PYTHON, a Python 3.9,"))
+    assert project.run(uv, "venv", "-p", old, place).returncode == 0
+    installed = project.run(uv, "pip", "install", "-p", place, "pytest-benchmark", UV_CONSTRAINT="")
+    assert installed.returncode == 0
+    project.write("script.py", "import sys\nassert sys.version_info[:2] == (3, 9)")
+    project.write("tests/test_plain.py", "import plain\ndef test_it(): plain.run()")
+    project.write("plain.py", "def run(): return 1")
     change(project, "app.py")
+    project.write("plain.py", "def run(): return 2")
+    asked = ("--python", place, "--tests", "--command", "python script.py", "--limit", "15%")
 
-    assert costs(project, "--base-python", python, "--head-python", python) == (0.010, 0.012)
+    gated = project.gate(*asked, reach=True)
+
+    assert gated.result["head"]["environment"]["python"].startswith("3.9")
+    assert [one["verdict"] for one in gated.result["benchmarks"]] == [
+        "passed",
+        "regressed",
+        "passed",
+    ]
+    assert project.perfsuite("explain", "script.py", "--python", place).returncode == 0

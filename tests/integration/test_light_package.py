@@ -30,6 +30,10 @@ def test_it_gates_in_the_projects_own_environment_and_says_what_it_lacks(project
         (2, True)
     }
     assert project.run(gate, "init").returncode == 0
+    for module in ("testing", "workloads.codecs"):
+        failed = project.run(gate.with_name("python"), "-c", f"import perfsuite.{module}")
+        assert "install the full perfsuite" in failed.stdout.splitlines()[-1]
+    assert project.run(gate, "explain", "clock.py", VIRTUAL_ENV="").returncode == 0
 
 
 def test_beside_the_full_package_and_after_either_is_removed(project, new_environment):

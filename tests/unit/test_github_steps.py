@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from perfsuite.github import measuring
+from perfsuite.judge import gpu_use
 from perfsuite.results import gate_result
-from perfsuite.results.gate_result import Benchmark, Metric, Result, Shard
+from perfsuite.results.gate_result import Benchmark, Metric, Result, Shard, SideInfo
 
 RUN = {"id": 5, "head_sha": "abc", "head_repository": {"full_name": "fork/app"}}
 
@@ -102,8 +102,13 @@ def test_the_comment_distrusts_its_artifact_and_never_fails(
     assert [words in one["body"] for one in github.comments] == ([True] if words else [])
 
 
-def test_a_gpu_job_must_use_the_gpu_unless_nothing_needed_timing():
+@pytest.mark.parametrize("device", ["cpu", "gpu"])
+def test_a_gpu_job_needs_a_gpu_even_if_nothing_needed_timing(device):
     on_host = Benchmark("a", "passed", {"device_memory": Metric("passed", "B", 0, 0)})
+    untimed, head = (
+        Benchmark("b", "passed", reached=False),
+        SideInfo(environment={"device": device}),
+    )
 
-    assert not measuring.used_the_gpu(Result("passed", (on_host,)))
-    assert measuring.used_the_gpu(Result("passed", (Benchmark("b", "passed", reached=False),)))
+    assert not gpu_use.used_the_gpu(Result("passed", (on_host, untimed), head=head))
+    assert gpu_use.used_the_gpu(Result("passed", (untimed,), head=head)) == (device == "gpu")

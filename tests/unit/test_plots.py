@@ -7,9 +7,9 @@ import pytest
 from perfsuite.results.saved_run import Measurement
 from perfsuite.suite.plots import suite_plots
 from perfsuite.suite.selecting import error_bars
-from perfsuite.workloads import kernels, runtimes
+from perfsuite.workloads import kernels, runtime_extras
 
-STYLES = (*kernels.STYLES, *runtimes.NAMES)
+STYLES = (*kernels.STYLES, *runtime_extras.NAMES)
 
 
 def measured(test, seconds, params, **info):

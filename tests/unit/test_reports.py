@@ -13,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from perfsuite.files import write_text
 from perfsuite.observations import Stack
-from perfsuite.report import annotations, html, junit, markdown, rows, terminal, text
+from perfsuite.report import annotations, exports, html, junit, markdown, rows, terminal, text
 from perfsuite.report.sheet import Sheet, Table
 from perfsuite.results import gate_result
 from perfsuite.results.explanation import Explanation, Mistake
@@ -283,3 +283,7 @@ def test_a_benchmark_past_those_that_are_explained_has_no_empty_reason(result):
     lines = terminal.render(replace(result, benchmarks=tuple(many)))
 
     assert "inconclusive: test_20" in lines
+
+
+def test_the_action_gets_an_entry_when_nothing_was_timed():
+    assert [entry["value"] for entry in json.loads(exports.action_benchmark([]))] == [0]

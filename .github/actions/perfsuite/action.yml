@@ -1,5 +1,5 @@
 name: perfsuite
-description: Gate a pull request on its benchmarks, merge the shards, or comment.
+description: Gate a pull request on its commands, tests or benchmarks, merge the shards, or comment.
 
 inputs:
   step:
@@ -42,10 +42,29 @@ inputs:
 runs:
   using: composite
   steps:
+    - name: Check the runner
+      shell: bash
+      run: |
+        case "$GITHUB_SERVER_URL" in
+          https://github.com | https://*.ghe.com) ;;
+          *)
+            echo "::error::This action needs artifact actions that GitHub Enterprise Server lacks. Install perfsuite-gate in a step of your own, and run: perfsuite gate HEAD^1 --markdown /dev/stdout"
+            exit 1
+            ;;
+        esac
+        # In a container, the checkout belongs to another user than the job's.
+        if ! refusal=$(LC_ALL=C git -C "$GITHUB_WORKSPACE" rev-parse HEAD 2>&1) && [[ $refusal == *safe.directory* ]]; then
+          find "$GITHUB_WORKSPACE" -name .git -prune | while read -r found; do
+            git config --global --add safe.directory "${found%/.git}"
+          done
+        fi
+
     - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
       with:
         # The jobs that may write take nothing from a cache.
         enable-cache: ${{ inputs.step != 'comment' && inputs.step != 'record' }}
+        # Unpruned, it would hold gigabytes of wheels for every pull request.
+        prune-cache: true
         cache-suffix: ${{ inputs.step }}-${{ inputs.device }}
 
     # The gate has an environment of its own, which no project's settings or Python version touch.
@@ -55,9 +74,10 @@ runs:
         PERFSUITE_STEP: ${{ inputs.step }}
       run: |
         gate="$RUNNER_TEMP/perfsuite-gate"
-        uv venv -q --no-config --no-project --python '>=3.11' "$gate"
+        uv venv -q --no-config --no-project --python '>=3.11,<3.15' "$gate"
         # `perfsuite init` leaves a wheel here. Without one, this is perfsuite's own repository.
-        packages=("$(compgen -G "$GITHUB_ACTION_PATH/*.whl" || echo "$GITHUB_ACTION_PATH/../../../light")")
+        packages=("$GITHUB_ACTION_PATH"/*.whl)
+        [ -e "${packages[0]}" ] || packages=("$GITHUB_ACTION_PATH/../../../light")
         case "$PERFSUITE_STEP" in report | upgrade) packages+=(matplotlib) ;; esac
         uv pip install -q --no-config --python "$gate" "${packages[@]}"
 
@@ -68,7 +88,8 @@ runs:
       env:
         PERFSUITE_SINCE: ${{ inputs.since }}
         PERFSUITE_TOKEN: ${{ github.token }}
-      run: exec "$RUNNER_TEMP/perfsuite-gate/bin/perfsuite" github fetch
+        BIN: ${{ runner.os == 'Windows' && 'Scripts' || 'bin' }}
+      run: exec "$RUNNER_TEMP/perfsuite-gate/$BIN/perfsuite" github fetch
 
     - name: Install the project
       if: inputs.step == 'gate' || inputs.step == 'upgrade' || inputs.step == 'history'
@@ -78,11 +99,12 @@ runs:
         INSTALL: ${{ inputs.install }}
         PYTHON: ${{ inputs.python-version }}
         UV_COMPILE_BYTECODE: "1"
+        BIN: ${{ runner.os == 'Windows' && 'Scripts' || 'bin' }}
       run: |
         uv venv -q --no-project --python "$PYTHON" "$RUNNER_TEMP/perfsuite-env"
-        source "$RUNNER_TEMP/perfsuite-env/bin/activate"
+        source "$RUNNER_TEMP/perfsuite-env/$BIN/activate"
         bash -ec "$INSTALL"
-        has() { "$VIRTUAL_ENV/bin/python" -I -c "import $1" 2>/dev/null; }
+        has() { "$RUNNER_TEMP/perfsuite-env/$BIN/python" -I -c "import $1" 2>/dev/null; }
         has pytest || uv pip install -q pytest
         has pytest_benchmark || has pytest_codspeed || uv pip install -q pytest-benchmark
         # Only perfsuite's own fixtures and options need it beside the tests.
@@ -115,9 +137,10 @@ runs:
         PERFSUITE_CPU_JOB: ${{ inputs.cpu-job }}
         PERFSUITE_GPU_JOB: ${{ inputs.gpu-job }}
         PERFSUITE_TOKEN: ${{ (inputs.step == 'comment' || inputs.step == 'record') && github.token || '' }}
+        BIN: ${{ runner.os == 'Windows' && 'Scripts' || 'bin' }}
       run: |
-        export PERFSUITE_PYTHON="$RUNNER_TEMP/perfsuite-env/bin/python"
-        exec "$RUNNER_TEMP/perfsuite-gate/bin/perfsuite" github "$PERFSUITE_STEP"
+        export PERFSUITE_PYTHON="$RUNNER_TEMP/perfsuite-env"
+        exec "$RUNNER_TEMP/perfsuite-gate/$BIN/perfsuite" github "$PERFSUITE_STEP"
 
     - if: always() && inputs.step != 'comment'
       uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1

@@ -16,6 +16,7 @@ import psutil
 
 from perfsuite.files import MIB
 from perfsuite.gate.budget import Budget
+from perfsuite.gate.processes import groups
 from perfsuite.gate.processes.pipe import death
 from perfsuite.gate.processes.reaper import Reaper
 from perfsuite.gate.processes.tree_memory import TreeMemory
@@ -102,7 +103,7 @@ def run(
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        start_new_session=True,
+        **groups.apart(),
     )
     reaper.watch(process.pid)
     streams, memory, ended = _Streams(process), TreeMemory(process.pid), list[float]()

@@ -144,6 +144,8 @@ class CommandSide:
         )
         processes = observing.take_reports(job)
         self._restore(command)
+        if any(process.device_memory is not None for process in processes):
+            self.environment["device"] = "gpu"
         status: Status = "failed" if finished.failure else "measured"
         output = finished.output and finished.output.replace(os.fsencode(tree), os.fsencode(root))
         return Run(

@@ -27,6 +27,7 @@ from perfsuite.judge.rules import Rules
 from perfsuite.judge.scheduler import Scheduler
 from perfsuite.judge.whole_runs import WholeRuns
 from perfsuite.protocol import Collected, CollectedTest, Outcome
+from perfsuite.report import text
 from perfsuite.results.gate_result import Benchmark, Caution, Result, Situation
 
 ID = "changed functions"
@@ -58,6 +59,8 @@ class OrdinaryComparison:
         self._state = WholeRuns(ID, self._settings, series, self._rules)
         self._tests: dict[str, CollectedTest] = {}
         self._selected: Sequence[SelectedTest] = ()
+        self._ended: set[str] = set()
+        self._measures = not request.subject.shard or request.subject.shard.index == 1
         self._outcomes: dict[str, dict[str, Outcome]] = {}
         self._pairs = OrdinaryPairs(self._sessions, {}, set())
         self._warnings: list[Caution] = []
@@ -112,6 +115,7 @@ class OrdinaryComparison:
         """It is taken again if it shows that other functions have to be timed."""
         ends = self._sessions.run(list(self._tests), "testing")
         self._note(ends)
+        self._ended = {test for test in ends if len(ends[test]) == 2}
         self.budget.note_end_of_pass()
         # A file that pytest collects by another name may still differ between the sides.
         own = set(self._space.changed).difference(self._shared.differing)
@@ -176,11 +180,11 @@ class OrdinaryComparison:
             digest = selection.digest([], *self._space.sources.identity())
             self._evidence.shard = replace(shard, digest=digest)
         with suppress(OutOfTimeError):
-            if shard and shard.index > 1:
+            if self._measures:
+                self._measure()
+            else:
                 self._select(self._collect())
                 self._selected = ()
-            else:
-                self._measure()
             self._sessions.stop()
 
     def kill(self) -> None:
@@ -199,6 +203,9 @@ class OrdinaryComparison:
             for f, t in zip(files, tests, strict=True)
         )
         return shlex.join([*words, *self._evidence.options, *ids])
+
+    def _has_run(self, test: str) -> bool:
+        return test in self._ended
 
     def _test(self, test: SelectedTest) -> Benchmark:
         outcomes = self._outcomes.get(test.id, {})
@@ -255,14 +262,23 @@ class OrdinaryComparison:
         evidence.environments, evidence.warnings = self._sessions.environments, self._warnings
         evidence.budget, evidence.time_left = self.budget.seconds, self.budget.left()
         evidence.problems = conclusion.unmatched_problems(self._space, self._sessions.used)
-        judged = [self._test(test) for test in self._selected if self._is_alone]
+        ran = [t for t in self._selected if t.id not in self._tests or self._has_run(t.id)]
+        tested = [self._test(test) for test in ran if self._is_alone]
+        judged = [test for test in tested if test.situation is not Situation.NEVER_RUNS]
         if self._state.pairs and self._spec.limit is not None:
             judged.append(self._timed())
         elif first:
             judged.append(self._untimed())
-        if not (first or self._is_finished or interrupted) and self.budget.left() <= 0:
-            evidence.problems = [*evidence.problems, "The budget ended before the tests had run."]
+        done = sum(map(self._has_run, self._tests))
+        if self.budget.left() <= 0 and done < max(1, len(self._tests)) and self._measures:
+            problem = f"The budget ended when {done} of {len(self._tests)} tests had run"
+            evidence.problems = [*evidence.problems, f"{problem}; raise --budget or select fewer."]
         notes = wording.not_run(self._functions, first) if first else []
+        if skipped := len(tested) - len([t for t in judged if t.kind != "tests"]):
+            notes.append(
+                f"{text.plural(skipped, 'test')} did not count, because head skips "
+                f"{'them' if skipped > 1 else 'it'}."
+            )
         if differing := self._shared.differing:
             notes.append(f"Both sides ran the same version of {wording.listed(differing)}.")
         return conclusion.assemble(evidence, judged, notes, interrupted=interrupted)

@@ -94,7 +94,7 @@ class Sessions:
         found: dict[str, Ends] = {test: {} for test in tests}
         for number, sides in self._steps(tests, at_once=at_once):
             if self._time_left() <= 0:
-                break
+                return found
             if stage:
                 self._show(Step(stage, number, len(tests), None, self._time_left()))
             following = tests[number + 1] if number + 1 < len(tests) else None

@@ -14,10 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-import psutil
-
 from perfsuite import protocol
 from perfsuite.gate.budget import Budget
+from perfsuite.gate.processes import groups
 from perfsuite.gate.processes.reaper import Reaper
 
 BOOT = Path(protocol.__file__).with_name("worker") / "boot.py"
@@ -66,7 +65,8 @@ class Pipe:
         self.pids: list[int] = []
         """The interpreter, and then each process forked from the one before."""
         self._before_fork: dict[int, set[int]] = {}
-        self._suspended = False
+        self._suspension: groups.Suspension | None = None
+        self._launcher: int | None = None
         self._asked_at, self._log_start = time.monotonic(), 0
         self._replies: queue.SimpleQueue[protocol.Reply | None] = queue.SimpleQueue()
         threading.Thread(target=self._read, args=[replies], daemon=True).start()
@@ -88,8 +88,8 @@ class Pipe:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                start_new_session=True,
                 pass_fds=inherited,
+                **groups.apart(),
             )
         assert popen.stdin
         assert popen.stdout
@@ -149,7 +149,7 @@ class Pipe:
             for orphan in self._reaper.started_by(self.pids[-1]) - self._before_fork[self.pids[-1]]:
                 with suppress(OSError):
                     os.kill(orphan, signal.SIGKILL)
-        self._suspended = False
+        self._suspension = None
 
     def send(self, command: protocol.Command) -> None:
         self.resume()
@@ -167,7 +167,11 @@ class Pipe:
         while True:
             self._budget.check()
             try:
-                return self._replies.get(timeout=0.1)
+                if not isinstance(reply := self._replies.get(timeout=0.1), protocol.Launched):
+                    return reply
+                if self.pids and reply.pid not in self.pids:
+                    self._launcher = self.pids.pop()
+                    self._push(reply.pid)
             except queue.Empty:
                 if self._popen and self._popen.poll() is not None:
                     return None
@@ -225,25 +229,19 @@ class Pipe:
         self.alive = False
         while self.pids:
             self._pop()
+        if self._launcher:
+            self._reaper.kill(self._launcher)
         if self._popen:
             self._popen.wait()
         with suppress(OSError):
             self._commands.close()
 
-    def _signal(self, *, stop: bool) -> None:
-        if not self.pids or stop == self._suspended:
-            return
-        self._suspended = stop
-        with suppress(ProcessLookupError, PermissionError, psutil.Error):
-            if sys.platform == "win32":
-                process = psutil.Process(self.pids[-1])
-                process.suspend() if stop else process.resume()
-            else:
-                os.killpg(self.pids[-1], signal.SIGSTOP if stop else signal.SIGCONT)
-
     def suspend(self) -> None:
         """A waiting side's background threads would slow the other side, and so hide."""
-        self._signal(stop=True)
+        if self.pids and not self._suspension:
+            self._suspension = groups.Suspension(self.pids[-1])
 
     def resume(self) -> None:
-        self._signal(stop=False)
+        if self._suspension:
+            self._suspension.end()
+        self._suspension = None

@@ -1,7 +1,7 @@
 """A process that outlives the gate by a moment, to end its workers and remove its folder.
 
 A suspended worker cannot notice that the gate has gone, and SIGKILL leaves the gate no say. This
-file is also the reaper's script, so it imports only the standard library.
+file is also the reaper's script, so its top level imports only the standard library.
 """
 
 import os
@@ -19,10 +19,15 @@ TEARDOWN_SECONDS = 6.0
 """For fixtures to clean up. GitHub kills a cancelled job ten seconds after its first signal."""
 
 
+def _uses_proc() -> bool:
+    return sys.platform == "linux" and os.environ.get("PERFSUITE_PORTABLE", "0") == "0"
+
+
 def _children(pid: int) -> list[int]:
     """On Linux. Elsewhere only the process group is known."""
     with suppress(OSError):
-        lists = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")]
+        files = Path(f"/proc/{pid}/task").glob("*/children") if _uses_proc() else ()
+        lists = [path.read_text() for path in files]
         return [int(child) for text in lists for child in text.split()]
     return []
 
@@ -46,14 +51,17 @@ def _kill(pid: int, spared: Collection[int] = ()) -> None:
 
 class Reaper:
     def __init__(self, folder: Path) -> None:
+        from perfsuite.gate.processes import groups
+
         self._watched: set[int] = set()
+        self._members = groups.members
         self._process = subprocess.Popen(
             [sys.executable, "-I", "-S", __file__, str(folder)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             bufsize=0,
-            start_new_session=True,
+            **groups.apart(),
         )
 
     def _tell(self, number: int) -> None:
@@ -73,6 +81,9 @@ class Reaper:
     def kill(self, pid: int) -> None:
         """With all that it started."""
         if pid in self._watched:
+            for process in [] if _uses_proc() else self._members(pid):
+                with suppress(Exception):  # psutil's errors, for one that has just ended.
+                    process.kill()
             _kill(pid, self._watched)
             self.forget(pid)
 
@@ -101,7 +112,7 @@ def _interrupt(pids: Collection[int], seconds: float) -> list[int]:
     for pid in pids:
         with suppress(OSError):
             os.kill(pid, signal.SIGINT)
-            os.killpg(pid, signal.SIGCONT)
+            os.killpg(os.getpgid(pid), signal.SIGCONT)
     deadline = time.monotonic() + seconds
     # A parent ignores the signal while it waits for its child, so it needs another.
     while (running := list(filter(_is_running, pids))) and time.monotonic() < deadline:
@@ -128,15 +139,15 @@ def _remove(folder: str) -> None:
 if __name__ == "__main__":
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
-    groups: set[int] = set()
+    watched: set[int] = set()
     seconds = TEARDOWN_SECONDS
     for line in sys.stdin:
         if "." in line:
             seconds = float(line)
         else:
-            groups = (groups | {int(line)}) - {-abs(int(line)), -int(line)}
-    left = _interrupt(groups, seconds) if sys.platform != "win32" else []
-    for group in groups:
+            watched = (watched | {int(line)}) - {-abs(int(line)), -int(line)}
+    left = _interrupt(watched, seconds) if sys.platform != "win32" else []
+    for group in watched:
         _kill(group)
     for process in filter(_is_running, left):
         with suppress(OSError):

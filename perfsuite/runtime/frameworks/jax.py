@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from .. import polling
 from .base import Framework, Note
 
 _LOWERED = "/jax/core/compile/jaxpr_to_mlir_module_duration"
@@ -23,6 +24,7 @@ class Jax(Framework):
     def __init__(self) -> None:
         self._notes: list[Note] = []
         self._listens = False
+        self._polled, self._record = polling.Peak(lambda: self._bytes("bytes_in_use")), 0
         self._markers: list[Callable[[], Any]] = []
 
     def started(self) -> bool:
@@ -64,10 +66,20 @@ class Jax(Framework):
         """Matrix products use TF32 by default, from Ampere on."""
         return any(float(getattr(gpu, "compute_capability", 0)) >= 8 for gpu in self._gpus())
 
-    def device_memory(self, figure: str, *, reset: bool = False) -> int:
-        """JAX cannot reset its peak, so that is the process's highest so far."""
-        key = "peak_bytes_in_use" if figure == "peak" else "bytes_in_use"
+    def _bytes(self, key: str) -> int:
         return sum((gpu.memory_stats() or {}).get(key, 0) for gpu in self._gpus())
+
+    def device_memory(self, figure: str, *, reset: bool = False) -> int:
+        """JAX cannot reset its peak, so what is in use is polled. A new record is exact."""
+        if reset and self._gpus():
+            self._polled.reset()
+            self._record = self._bytes("peak_bytes_in_use")
+        if figure != "peak":
+            return self._bytes("bytes_in_use")
+        record = self._bytes("peak_bytes_in_use")
+        return (
+            self._polled.value() if self._polled.is_running and record == self._record else record
+        )
 
     def _hear(self, event: str, seconds: float, **details: Any) -> None:
         for note in self._notes if event == _LOWERED else ():
