@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from perfsuite.plugin import prepare_findings, suite_findings
-from perfsuite.workloads import runtime_extras
+from perfsuite.workloads import runtimes
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ["KERAS_BACKEND"] = "tensorflow"
@@ -28,7 +28,7 @@ def pytest_configure(config):
 
 def pytest_runtest_setup(item):
     style = item.callspec.params.get("style") if hasattr(item, "callspec") else None
-    if style in runtime_extras.NAMES and (reason := runtime_extras.missing(style)):
+    if style in runtimes.NAMES and (reason := runtimes.missing(style)):
         pytest.skip(reason)
 
 

@@ -13,8 +13,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from perfsuite.errors import PerfsuiteError
-
-BLOCK_BYTES = 2**23
+from perfsuite.workloads.storage_model import BLOCK_BYTES
 
 working_folder = contextvars.ContextVar("working_folder", default="")
 """On a cluster's worker, the folder that the command's relative paths start from."""

@@ -23,18 +23,18 @@ from perfsuite.results.finding import Finding, Tick
 from perfsuite.results.survey import ModelComparison, ModelFile
 from perfsuite.surveys import model_comparison
 from perfsuite.surveys.model import Options
-from perfsuite.workloads import conversion, runtime_extras
+from perfsuite.workloads import conversion, runtimes
 
 
 def _installed(findings: list[Finding]) -> list[str]:
-    missing = {name: why for name in runtime_extras.NAMES if (why := runtime_extras.missing(name))}
-    if len(missing) == len(runtime_extras.NAMES):
+    missing = {name: why for name in runtimes.NAMES if (why := runtimes.missing(name))}
+    if len(missing) == len(runtimes.NAMES):
         raise PerfsuiteError(
             "--convert has no runtime to try; install perfsuite's `litert`, `onnx` or "
             "`openvino` extra"
         )
     findings += [Finding("not_tried", f"{name} {why}", "", "note") for name, why in missing.items()]
-    return [name for name in runtime_extras.NAMES if name not in missing]
+    return [name for name in runtimes.NAMES if name not in missing]
 
 
 def _frozen(path: str, model: Loaded, inputs: Sequence[Input]) -> tuple[Any, list[str]]:

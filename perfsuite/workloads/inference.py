@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from perfsuite.formats.arrays import Array
-from perfsuite.workloads import conversion, runtime_extras
+from perfsuite.workloads import conversion, runtimes
 
 STYLES = ("predict", "call", "predict_on_batch", "function", "xla")
 
@@ -27,7 +27,7 @@ def caller(model: Any, style: str) -> Callable[[Any], Any]:
     def call(batch: Any) -> Any:
         return model(batch, training=False)
 
-    if style in runtime_extras.NAMES:
+    if style in runtimes.NAMES:
         return conversion.converted(style, call, model.input_shape)
     styles: dict[str, Callable[[Any], Any]] = {
         "predict": lambda batch: model.predict(batch, verbose=0),

@@ -15,7 +15,7 @@ import tensorflow as tf
 from scipy import fft, ndimage, signal
 
 from perfsuite.formats.arrays import Array
-from perfsuite.workloads import conversion, runtime_extras
+from perfsuite.workloads import conversion, runtimes
 
 TENSORFLOW_STYLES = ("eager", "function", "xla", "xla_fused", "v1_graph")
 SCIPY_STYLES = ("fft_per_filter", "fft_batched", "direct")
@@ -111,7 +111,7 @@ def conv_pool(style: str, image: Array, filters: Array) -> Iterator[Callable[[],
             "fft_batched": lambda: _fft_batched(image, flipped),
             "direct": lambda: _per_filter(_direct, image, flipped),
         }[style]
-    elif style in runtime_extras.NAMES:
+    elif style in runtimes.NAMES:
         call = conversion.converted(style, lambda fed: _conv_pool(fed, bank), batch.shape)
         yield lambda: call(batch)[0]
     elif style == "v1_graph":

@@ -6,15 +6,22 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib import util
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from perfsuite.errors import PerfsuiteError
 from perfsuite.runtime.environment import cores
 
+MODULES = {
+    "litert": ("ai_edge_litert",),
+    "onnx": ("onnxruntime", "tf2onnx"),
+    "openvino": ("openvino",),
+}
+"""By extra, what it installs."""
+NAMES = tuple(MODULES)
 LARGE_BYTES = 2**20
 _ONNX_TYPES = {"float": "float32", "double": "float64"}
 
@@ -34,6 +41,12 @@ class Session:
     is_quantised: bool
 
 
+def missing(extra: str) -> str:
+    """Why a model cannot be converted for this runtime here, or nothing."""
+    absent = [module for module in MODULES[extra] if not util.find_spec(module)]
+    return f"needs {absent[0]}; install perfsuite's `{extra}` extra" if absent else ""
+
+
 def imported(module: str, extra: str) -> Any:
     """ONNX Runtime and OpenVINO report to their makers as they are imported, unless stopped."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -47,7 +60,8 @@ def imported(module: str, extra: str) -> Any:
 
 def threads() -> int:
     """As many as TensorFlow gives one op."""
-    chosen = tf.config.threading.get_intra_op_parallelism_threads()
+    tf = sys.modules.get("tensorflow")  # Asking which runtimes are installed must not import it.
+    chosen = tf.config.threading.get_intra_op_parallelism_threads() if tf else 0
     return chosen or int(os.environ.get("TF_NUM_INTRAOP_THREADS", 0)) or cores()
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from perfsuite.testing import check_close, wait_for_device
-from perfsuite.workloads import inference, models, runtime_extras
+from perfsuite.workloads import inference, models, runtimes
 
 pytestmark = pytest.mark.perf(same_output=True)
 
@@ -14,7 +14,7 @@ FULL = pytest.mark.perf(tier="full")
 
 STYLES = [
     *inference.STYLES,
-    *(pytest.param(name, marks=pytest.mark.perf(device="cpu")) for name in runtime_extras.NAMES),
+    *(pytest.param(name, marks=pytest.mark.perf(device="cpu")) for name in runtimes.NAMES),
 ]
 
 

@@ -5,7 +5,7 @@ import functools
 import pytest
 
 from perfsuite.testing import check_close
-from perfsuite.workloads import kernels, runtime_extras
+from perfsuite.workloads import kernels, runtimes
 
 pytestmark = pytest.mark.perf(same_output=True)
 
@@ -23,7 +23,7 @@ def reference(size, kernel):
     return kernels.reference(*kernels.make_inputs(size, kernel=kernel))
 
 
-@pytest.mark.parametrize("style", styles(*kernels.STYLES, *runtime_extras.NAMES))
+@pytest.mark.parametrize("style", styles(*kernels.STYLES, *runtimes.NAMES))
 @pytest.mark.parametrize(
     "size",
     [

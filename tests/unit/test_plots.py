@@ -7,9 +7,9 @@ import pytest
 from perfsuite.results.saved_run import Measurement
 from perfsuite.suite.plots import suite_plots
 from perfsuite.suite.selecting import error_bars
-from perfsuite.workloads import kernels, runtime_extras
+from perfsuite.workloads import kernels, runtimes
 
-STYLES = (*kernels.STYLES, *runtime_extras.NAMES)
+STYLES = (*kernels.STYLES, *runtimes.NAMES)
 
 
 def measured(test, seconds, params, **info):

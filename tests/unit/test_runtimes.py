@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from perfsuite.checks.pixels import check_close
 from perfsuite.surveys import agreement
-from perfsuite.workloads import conversion, inference, models, runtime_extras, runtimes
+from perfsuite.workloads import conversion, inference, models, runtimes
 
 CONVERT = """
 from perfsuite.workloads import conversion
@@ -42,7 +42,7 @@ def test_no_runtime_starts_its_telemetry(tmp_path):
     assert starts("import openvino")
 
 
-@pytest.mark.parametrize("runtime", runtime_extras.NAMES)
+@pytest.mark.parametrize("runtime", runtimes.NAMES)
 def test_a_runtime_keeps_float32_and_its_outputs_outlive_the_next_call(runtime):
     model = models.make_segmenter(size=(128, 128))
     call = inference.caller(model, runtime)
