@@ -65,7 +65,10 @@ def _options(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """A performance regression suite and gate for TensorFlow image work."""
+    """Find out why code is slow, and stop changes that make it slower.
+
+    Start with `explain` for a slow script, `gate` for a change, or `init` for pull requests.
+    """
 
 
 def _reopen_closed_streams() -> None:

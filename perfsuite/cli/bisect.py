@@ -14,8 +14,8 @@ from perfsuite.studies import bisection
 
 def bisect(
     context: typer.Context,
-    good: Annotated[str, typer.Argument(help="A revision that was fast.")],
-    bad: Annotated[str, typer.Argument(help="A later one that is slow.")] = "HEAD",
+    good: Annotated[str, typer.Argument(help="Start from this revision, which was fast.")],
+    bad: Annotated[str, typer.Argument(help="End at this later revision, which is slow.")] = "HEAD",
     python: options.Python = None,
     limit: options.Limit = None,
     budget: options.Budget = None,
@@ -30,7 +30,10 @@ def bisect(
     bencher: options.Bencher = None,
     action_benchmark: options.ActionBenchmark = None,
 ) -> None:
-    """Find the commit behind each regression between two revisions. Exit 1 if there is one."""
+    """Find the commit that made something slow.
+
+    It exits 1 if it finds one. Your checkout is not touched.
+    """
     outputs = options.Outputs(json, markdown, html, None, bencher, action_benchmark)
     outputs.spare_project()
     execution = Execution(python=python, budget=budget, timeout=timeout, setup=setup)

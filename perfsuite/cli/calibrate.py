@@ -11,7 +11,9 @@ from perfsuite.studies import calibration
 
 def calibrate(
     context: typer.Context,
-    runs: Annotated[int, typer.Option(min=1, help="Comparisons of unchanged code.")] = 5,
+    runs: Annotated[
+        int, typer.Option(min=1, help="Compare the code with itself this many times.")
+    ] = 5,
     python: options.Python = None,
     limit: options.Limit = None,
     budget: options.Budget = None,
@@ -23,7 +25,10 @@ def calibrate(
     bencher: options.Bencher = None,
     action_benchmark: options.ActionBenchmark = None,
 ) -> None:
-    """Count false alarms on this runner, and find the limits that its noise allows."""
+    """Measure this machine's noise, and suggest limits.
+
+    It counts false alarms on unchanged code, and checks that a planted slowdown is caught.
+    """
     outputs = options.Outputs(json, markdown, html, junit, bencher, action_benchmark)
     outputs.spare_project()
     execution = Execution(python=python, budget=budget)

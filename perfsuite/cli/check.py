@@ -11,7 +11,7 @@ from perfsuite.errors import PerfsuiteError
 from perfsuite.readers import storage
 from perfsuite.report import surveys
 
-app = typer.Typer(no_args_is_help=True, help="Check your own files. Exit 1 on a fault.")
+app = typer.Typer(no_args_is_help=True, help="Check your images, shards, checkpoints or splits.")
 
 
 def _classes(words: str) -> set[int]:
@@ -25,16 +25,24 @@ def _classes(words: str) -> set[int]:
 
 @app.command()
 def images(
-    folder: str,
+    folder: Annotated[str, typer.Argument(help="Check the images in this folder or at this URL.")],
     masks: inspecting.Masks = None,
     classes: Annotated[
-        str | None, typer.Option(metavar="IDS", help="The masks' ids: a count, or as in 0-20,255.")
+        str | None,
+        typer.Option(
+            metavar="IDS",
+            help="Allow these class ids in the masks. Give a count, such as 21, or ids, such as "
+            "0-20,255.",
+        ),
     ] = None,
     scheduler: inspecting.Scheduler = None,
     json: options.Json = None,
     html: options.Html = None,
 ) -> None:
-    """Name images that are damaged, misnamed, or decoded differently by TensorFlow and OpenCV."""
+    """Find damaged, misnamed and misleading images.
+
+    That includes those which TensorFlow and OpenCV decode differently. It exits 1 on a fault.
+    """
     outputs, allowed = options.Outputs(json, html=html), _classes(classes) if classes else None
     if classes and not masks:
         raise PerfsuiteError("--classes describes masks; add --masks")
@@ -49,11 +57,21 @@ def images(
 
 @app.command()
 def records(
-    paths: Annotated[list[str], typer.Argument(help="Shards, folders or quoted patterns.")],
-    expect: Annotated[int | None, typer.Option(min=0, help="The number of records.")] = None,
-    decode: Annotated[bool, typer.Option(help="Look at the images and fields in them.")] = True,
+    paths: Annotated[
+        list[str], typer.Argument(help="Check these shards, folders or quoted patterns.")
+    ],
+    expect: Annotated[
+        int | None, typer.Option(min=0, help="Fail unless there are this many records.")
+    ] = None,
+    decode: Annotated[
+        bool, typer.Option(help="Check the images and fields inside the records too.")
+    ] = True,
     source: Annotated[
-        str | None, typer.Option(metavar="IMAGES", help="What `pack` made them from.")
+        str | None,
+        typer.Option(
+            metavar="IMAGES",
+            help="Compare the shards with this folder, from which `perfsuite pack` made them.",
+        ),
     ] = None,
     masks: inspecting.Masks = None,
     metadata: inspecting.Metadata = None,
@@ -61,7 +79,10 @@ def records(
     json: options.Json = None,
     html: options.Html = None,
 ) -> None:
-    """Verify TFRecord files: checksums, counts, schemas, images and boxes."""
+    """Find damage and bad records in TFRecord files.
+
+    It verifies checksums, counts, schemas, images and boxes, and exits 1 on a fault.
+    """
     outputs, given = options.Outputs(json, html=html), list(map(storage.tidy, paths))
     if (masks or metadata) and not source:
         raise PerfsuiteError("--masks and --metadata are parts of the source; add --source")
@@ -92,12 +113,20 @@ def records(
 
 @app.command()
 def checkpoint(
-    path: Annotated[str, typer.Argument(help="A prefix, an .index file or a folder.")],
+    path: Annotated[
+        str,
+        typer.Argument(
+            help="Check this checkpoint. Give its prefix, its .index file or its folder."
+        ),
+    ],
     scheduler: inspecting.Scheduler = None,
     json: options.Json = None,
     html: options.Html = None,
 ) -> None:
-    """Find file lists and input state that restoring a checkpoint would bring back."""
+    """Find input files that a checkpoint would restore.
+
+    Evaluation that restores such a checkpoint reads the training files. It exits 1 on a fault.
+    """
     outputs = options.Outputs(json, html=html)
     with inspecting.working([path], outputs, scheduler) as (tick, workers):
         from perfsuite.checks.checkpoint_files import check_checkpoint
@@ -108,12 +137,18 @@ def checkpoint(
 
 @app.command()
 def split(
-    paths: Annotated[list[str], typer.Argument(help="Each a folder, a shard or a quoted pattern.")],
+    paths: Annotated[
+        list[str],
+        typer.Argument(help="Compare these splits. Each is a folder, a shard or a quoted pattern."),
+    ],
     scheduler: inspecting.Scheduler = None,
     json: options.Json = None,
     html: options.Html = None,
 ) -> None:
-    """Find images that splits share: exact, re-encoded, resized, mirrored or turned."""
+    """Find images that are in more than one split.
+
+    It also finds copies that were encoded again, resized, mirrored or turned, and exits 1 on any.
+    """
     outputs = options.Outputs(json, html=html)
     with inspecting.working(paths, outputs, scheduler) as (tick, workers):
         from perfsuite.checks.shared_images import check_split

@@ -15,21 +15,35 @@ from perfsuite.workloads.storage_model import READERS, Storage
 
 
 def codecs(
-    folder: Path,
-    lossy: Annotated[bool, typer.Option("--lossy", help="Allow recommending JPEG.")] = False,
+    folder: Annotated[Path, typer.Argument(help="Sample the images in this folder.")],
+    lossy: Annotated[
+        bool, typer.Option("--lossy", help="Allow JPEG to be recommended, though it loses detail.")
+    ] = False,
     disk_speed: Annotated[
-        int, typer.Option(min=1, metavar="MB/S", help="Of the storage that training reads.")
+        int,
+        typer.Option(
+            min=1, metavar="MB/S", help="Assume that training reads from storage of this speed."
+        ),
     ] = 200,
     latency: Annotated[
         float | None,
-        options.parsed(partial(units.amount, unit="s"), "20ms", "Its time to open a file."),
+        options.parsed(
+            partial(units.amount, unit="s"),
+            "20ms",
+            "Assume that the storage takes this long to open a file.",
+        ),
     ] = None,
     readers: Annotated[
-        int, typer.Option(min=1, max=1024, help="How many files training reads at once.")
+        int,
+        typer.Option(min=1, max=1024, help="Assume that training reads this many files at once."),
     ] = READERS,
     place: Annotated[
         str | None,
-        typer.Option("--storage", metavar="DIR|URL", help="Measure its speed and latency here."),
+        typer.Option(
+            "--storage",
+            metavar="DIR|URL",
+            help="Measure the storage's speed and latency by reading files that are here.",
+        ),
     ] = None,
     budget: options.SurveyBudget = None,
     json: options.Json = None,
@@ -37,7 +51,10 @@ def codecs(
     bencher: options.Bencher = None,
     action_benchmark: options.ActionBenchmark = None,
 ) -> None:
-    """Measure each TFRecord encoding on a sample of a folder's images, and recommend one."""
+    """Recommend a TFRecord encoding for your images.
+
+    It writes and reads a sample of them in each encoding.
+    """
     outputs = options.Outputs(json, None, html, None, bencher, action_benchmark)
     if place and latency is not None:
         raise PerfsuiteError("--storage measures the latency; leave --latency out")

@@ -16,19 +16,29 @@ from perfsuite.studies import explaining
 
 def explain(
     context: typer.Context,
-    script: Annotated[Path, typer.Argument(help="The Python script to run.")],
+    script: Annotated[
+        Path, typer.Argument(help="Run this Python script. Its own arguments go after `--`.")
+    ],
     python: Annotated[
-        str | None, typer.Option(metavar="EXE", help="Run the script with this interpreter.")
+        str | None, typer.Option(metavar="EXE", help="Run the script with this Python.")
     ] = None,
     budget: Annotated[
         float | None,
-        options.parsed(units.duration, "2m", "Stop the script after this long, and explain it."),
+        options.parsed(
+            units.duration,
+            "2m",
+            "Stop the script after this long, and explain what it did so far. The default is 2m.",
+        ),
     ] = None,
     json: options.Json = None,
     markdown: options.Markdown = None,
     html: options.Html = None,
 ) -> None:
-    """Run a script, and say why it is slow and what would fix it. It exits 1 on a finding."""
+    """Say why a script is slow, and what would fix it.
+
+    It runs the script unchanged. It exits 0 if it finds no fault, 1 if it finds one, and 2 if the
+    script fails.
+    """
     outputs, arguments = options.Outputs(json, markdown, html), options.pytest_args(context)
     outputs.spare([script])
     outputs.spare_project()

@@ -8,17 +8,23 @@ from perfsuite.cli import options
 from perfsuite.gate.request import Execution, Judging
 from perfsuite.studies import creep
 
-Python = Annotated[str | None, typer.Option(metavar="EXE", help="That side's interpreter.")]
+Python = Annotated[
+    str | None, typer.Option(metavar="EXE", help="Run only that revision with this Python.")
+]
 
 
 def gate(
     context: typer.Context,
     base: Annotated[
         str | None,
-        typer.Argument(help="A revision. Default: the merge base with the default branch."),
+        typer.Argument(
+            help="Compare with this revision. The default is where your branch left the default "
+            "branch."
+        ),
     ] = None,
     head: Annotated[
-        str | None, typer.Option(metavar="REV", help="Default: the working tree.")
+        str | None,
+        typer.Option(metavar="REV", help="Judge this revision in place of the working tree."),
     ] = None,
     python: options.Python = None,
     base_python: Python = None,
@@ -33,7 +39,11 @@ def gate(
     verbose: options.Verbose = False,
     commands: options.Commands = None,
     tests: Annotated[
-        bool, typer.Option("--tests", help="Judge the ordinary tests too, beside any benchmarks.")
+        bool,
+        typer.Option(
+            "--tests",
+            help="Judge the ordinary tests too, even if there are benchmarks or commands.",
+        ),
     ] = False,
     debug: options.Debug = False,
     json: options.Json = None,
@@ -43,7 +53,12 @@ def gate(
     bencher: options.Bencher = None,
     action_benchmark: options.ActionBenchmark = None,
 ) -> None:
-    """Compare two revisions. Exit 1 on a regression or a broken test, 2 if nothing can be said."""
+    """Check whether your change makes the project slower.
+
+    It measures two revisions in turns, on the commands that you give, or else on the project's
+    benchmarks, or else on its ordinary tests. It exits 0 if the change passes, 1 on a regression
+    or a broken test, and 2 if it cannot tell.
+    """
     outputs = options.Outputs(json, markdown, html, junit, bencher, action_benchmark)
     outputs.spare_project()
     execution = Execution(

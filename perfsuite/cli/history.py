@@ -24,18 +24,40 @@ MAX_ROWS = 40
 
 def history(
     context: typer.Context,
-    commits: Annotated[str, typer.Argument(metavar="A..B", help="B is HEAD by default.")],
+    commits: Annotated[
+        str,
+        typer.Argument(
+            metavar="A..B", help="Measure the commits from A to B. If B is left out, it is HEAD."
+        ),
+    ],
     reference: Annotated[
-        str | None, typer.Option(metavar="REV", help="What ratios are to. Default: A.")
+        str | None,
+        typer.Option(
+            metavar="REV", help="Show each time as a ratio to this revision. The default is A."
+        ),
     ] = None,
-    fetch: Annotated[bool, typer.Option("--fetch", help="First get the remote's points.")] = False,
-    push: Annotated[bool, typer.Option("--push", help="Fetch, and then push the points.")] = False,
-    remote: Annotated[str, typer.Option(metavar="NAME", help="For those two.")] = "origin",
+    fetch: Annotated[
+        bool, typer.Option("--fetch", help="Fetch the measurements that the remote has first.")
+    ] = False,
+    push: Annotated[
+        bool,
+        typer.Option(
+            "--push", help="Fetch the remote's measurements, and push the new ones afterwards."
+        ),
+    ] = False,
+    remote: Annotated[
+        str, typer.Option(metavar="NAME", help="Use this remote for --fetch and --push.")
+    ] = "origin",
     retry: Annotated[
-        bool, typer.Option("--retry", help="Try again what could not be run.")
+        bool, typer.Option("--retry", help="Try again the commits that could not be run before.")
     ] = False,
     stop_after: Annotated[
-        float | None, options.parsed(units.duration, "2h", "Start no comparison after this time.")
+        float | None,
+        options.parsed(
+            units.duration,
+            "2h",
+            "Start no new comparison after this long. The next run goes on from there.",
+        ),
     ] = None,
     python: options.Python = None,
     limit: options.Limit = None,
@@ -51,7 +73,11 @@ def history(
     bencher: options.Bencher = None,
     action_benchmark: options.ActionBenchmark = None,
 ) -> None:
-    """Measure each commit against a reference, and find steps and creep. Points go in git notes."""
+    """Show how speed changed over a range of commits.
+
+    It finds sudden steps and gradual slowdowns. The measurements are kept in git notes, so no
+    commit is measured twice.
+    """
     outputs = options.Outputs(json, markdown, html, None, bencher, action_benchmark)
     outputs.spare_project()
     repository = Repository.around(Path.cwd())

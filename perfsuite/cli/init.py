@@ -14,14 +14,22 @@ def init(
     commands: Annotated[
         list[str] | None,
         typer.Option(
-            "--command", metavar="CMD", help="Gate this shell command. It can be repeated."
+            "--command",
+            metavar="CMD",
+            help="Gate this shell command, as in 'python train.py'. It can be repeated.",
         ),
     ] = None,
     history: Annotated[
-        bool, typer.Option("--history", help="Add a workflow that records the default branch.")
+        bool,
+        typer.Option(
+            "--history", help="Add a workflow that records the default branch's speed on each push."
+        ),
     ] = False,
 ) -> None:
-    """Write the settings and the workflows that gate each pull request. Nothing is overwritten."""
+    """Set up the gate for pull requests on GitHub.
+
+    It writes the settings and the workflows, and overwrites nothing.
+    """
     for verb, path in scaffold.write(Path.cwd(), commands or (), history=history):
         print(verb, printable(os.path.relpath(path)))
     print(

@@ -21,10 +21,18 @@ from perfsuite.results.finding import Inspection, Tick
 
 MAX_ROWS = 40
 
-Masks = Annotated[str | None, typer.Option(metavar="DIR", help="The images' masks.")]
-Metadata = Annotated[str | None, typer.Option(metavar="DIR", help="A JSON file for each image.")]
+Masks = Annotated[
+    str | None, typer.Option(metavar="DIR", help="Take the images' masks from this folder.")
+]
+Metadata = Annotated[
+    str | None,
+    typer.Option(metavar="DIR", help="Take a JSON file for each image from this folder."),
+]
 Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Of a Dask cluster that is to do the work.")
+    str | None,
+    typer.Option(
+        metavar="ADDRESS", help="Do the work on the Dask cluster whose scheduler has this address."
+    ),
 ]
 
 

@@ -16,36 +16,65 @@ def model(
     paths: Annotated[
         list[str],
         typer.Argument(
-            help=".keras, .h5, .tflite, .onnx or OpenVINO .xml files, or SavedModel folders."
+            help="Time these models. Each is a .keras, .h5, .tflite, .onnx or OpenVINO .xml "
+            "file, or a SavedModel folder."
         ),
     ],
     shape: Annotated[
         list[str] | None,
-        typer.Option(metavar="[NAME=]HxWxC", help="An input's size, without the batch."),
+        typer.Option(
+            metavar="[NAME=]HxWxC",
+            help="Give an input this size, without the batch. It can be repeated.",
+        ),
     ] = None,
     batch: Annotated[
-        list[int] | None, typer.Option(min=1, help="A batch size. Default: 1, 8 and 32.")
+        list[int] | None,
+        typer.Option(
+            min=1, help="Time this batch size. It can be repeated, and the default is 1, 8 and 32."
+        ),
     ] = None,
     images: Annotated[
         str | None,
-        typer.Option(metavar="DIR", help="Real images, on which several files must agree."),
+        typer.Option(
+            metavar="DIR",
+            help="Run the models on the images in this folder, in place of random inputs.",
+        ),
     ] = None,
     pixel_range: Annotated[
-        str | None, typer.Option(metavar="LOW,HIGH", help="What black and white are to the model.")
+        str | None,
+        typer.Option(
+            metavar="LOW,HIGH", help="Scale the images so that black is LOW and white is HIGH."
+        ),
     ] = None,
     imports: Annotated[
         list[str] | None,
-        typer.Option("--import", metavar="MODULE", help="A module or .py file with custom layers."),
+        typer.Option(
+            "--import",
+            metavar="MODULE",
+            help="Import this module or .py file first, for its custom layers.",
+        ),
     ] = None,
     convert: Annotated[
         bool,
-        typer.Option("--convert", help="Try LiteRT, ONNX Runtime and OpenVINO; write the winner."),
+        typer.Option(
+            "--convert",
+            help="Convert the model for LiteRT, ONNX Runtime and OpenVINO, and keep the fastest "
+            "file.",
+        ),
     ] = False,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="For the winner. Default: beside the model.")
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Write the converted file into this folder, and not beside the model.",
+        ),
     ] = None,
     unsafe: Annotated[
-        bool, typer.Option("--unsafe", help="Turn safe mode off, and run whatever is in the file.")
+        bool,
+        typer.Option(
+            "--unsafe",
+            help="Allow code inside the model's file to run. Use it only on files that you trust.",
+        ),
     ] = False,
     budget: options.SurveyBudget = None,
     json: options.Json = None,
@@ -53,7 +82,10 @@ def model(
     bencher: options.Bencher = None,
     action_benchmark: options.ActionBenchmark = None,
 ) -> None:
-    """Time each way of calling a saved model, and recommend one. Rank several models."""
+    """Recommend the fastest way to call a saved model.
+
+    Given several models, it ranks them and checks that their outputs agree.
+    """
     outputs = options.Outputs(json, None, html, None, bencher, action_benchmark)
     outputs.spare(map(Path, [*paths, *(imports or ()), *filter(None, [images])]))
     if pixel_range and not images:

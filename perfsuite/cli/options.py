@@ -89,19 +89,41 @@ def _file(flag: str, words: str) -> Any:
 
 
 Limit = Annotated[
-    float | None, parsed(units.percentage, "5%", "The slowdown that counts as a regression.")
+    float | None,
+    parsed(
+        units.percentage,
+        "5%",
+        "Fail when something is slower by more than this. The default is 5%.",
+    ),
 ]
 Budget = Annotated[
-    float | None, parsed(units.duration, "10m", "Time for a whole comparison, after setup.")
+    float | None,
+    parsed(
+        units.duration,
+        "10m",
+        "Stop a comparison after this long. The default is 10m, or more for a large suite.",
+    ),
 ]
 SURVEY_SECONDS = 40.0
-SurveyBudget = Annotated[float | None, parsed(units.duration, "40s", "Time for measuring.")]
-Timeout = Annotated[float | None, parsed(units.duration, "2m", "Time for one step of one test.")]
+SurveyBudget = Annotated[
+    float | None,
+    parsed(units.duration, "40s", "Stop measuring after this long. The default is 40s."),
+]
+Timeout = Annotated[
+    float | None,
+    parsed(
+        units.duration, "2m", "Treat a test or command as hung after this long. The default is 2m."
+    ),
+]
 Python = Annotated[
-    str | None, typer.Option(metavar="EXE", help="The interpreter that runs the tests.")
+    str | None, typer.Option(metavar="EXE", help="Run the project with this Python.")
 ]
 Setup = Annotated[
-    str | None, typer.Option(metavar="CMD", help="A shell command that builds each side in place.")
+    str | None,
+    typer.Option(
+        metavar="CMD",
+        help="Run this shell command first in the copy of each revision, to build it in place.",
+    ),
 ]
 Commands = Annotated[
     list[str] | None,
@@ -111,21 +133,39 @@ Commands = Annotated[
         help="Measure this shell command, as in 'python train.py'. It can be repeated.",
     ),
 ]
-Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="List every benchmark.")]
+Verbose = Annotated[
+    bool,
+    typer.Option(
+        "--verbose", "-v", help="List every benchmark, and not only those that need action."
+    ),
+]
 Everything = Annotated[
-    bool, typer.Option("--all", help="Hold every benchmark to the limit, reached or not.")
+    bool,
+    typer.Option(
+        "--all", help="Measure everything precisely, even what does not run the changed code."
+    ),
 ]
 Debug = Annotated[
-    bool, typer.Option("--debug", help="Log what was reached, each pair and each decision.")
+    bool, typer.Option("--debug", help="Log each measurement and each decision on standard error.")
 ]
 Strict = Annotated[
-    bool, typer.Option("--strict", help="Exit 3 on inconclusive, removed or newly skipped tests.")
+    bool,
+    typer.Option("--strict", help="Exit 3 if a test is inconclusive, removed or newly skipped."),
 ]
-ShardOption = Annotated[Shard | None, parsed(shards.parse, "I/N", "Run the Ith of N shares.")]
+ShardOption = Annotated[
+    Shard | None,
+    parsed(
+        shards.parse,
+        "I/N",
+        "Split the work into N parts, and do part I. `perfsuite report` joins the results.",
+    ),
+]
 Json = Annotated[Path | None, _file("--json", "Write the whole result as JSON.")]
 Markdown = Annotated[Path | None, _file("--markdown", "Write a Markdown summary.")]
-Html = Annotated[Path | None, _file("--html", "Write a self-contained page.")]
-Junit = Annotated[Path | None, _file("--junit", "Write JUnit XML.")]
+Html = Annotated[
+    Path | None, _file("--html", "Write a report as one HTML page that needs no network.")
+]
+Junit = Annotated[Path | None, _file("--junit", "Write the verdicts as JUnit XML.")]
 Bencher = Annotated[Path | None, _file("--bencher", "Write the times in Bencher Metric Format.")]
 ActionBenchmark = Annotated[
     Path | None, _file("--action-benchmark", "Write the times for github-action-benchmark.")

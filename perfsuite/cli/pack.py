@@ -14,28 +14,41 @@ from perfsuite.results import manifest
 
 def pack(
     images: Annotated[
-        str, typer.Argument(help="A folder or URL. Its folders are the splits or the classes.")
+        str,
+        typer.Argument(
+            help="Read the images from this folder or URL. Its subfolders are the splits or the "
+            "classes."
+        ),
     ],
-    out: Annotated[str, typer.Argument(help="The folder or URL for the shards.")],
+    out: Annotated[str, typer.Argument(help="Write the shards to this folder or URL.")],
     masks: inspecting.Masks = None,
     targets: Annotated[
-        str | None, typer.Option(metavar="DIR", help="An image for each image, as in denoising.")
+        str | None,
+        typer.Option(
+            metavar="DIR",
+            help="Take a target image for each image from this folder, as in denoising.",
+        ),
     ] = None,
     labels: Annotated[
         str | None,
         typer.Option(
-            metavar="FILE", help="A CSV, or lines of `path label`. It may pair the files."
+            metavar="FILE",
+            help="Take each image's class or target from this CSV file, or from lines of `path "
+            "label`.",
         ),
     ] = None,
     label_column: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="The column of --labels to use, by name or number."),
+        typer.Option(
+            metavar="NAME", help="Use the column of --labels that has this name or number."
+        ),
     ] = None,
     drawn_on: Annotated[
         str | None,
         typer.Option(
             metavar="upright|stored",
-            help="How a photo with an EXIF turn lay when its mask was drawn.",
+            help="Say whether masks were drawn on the photos after their EXIF rotation (upright) "
+            "or before it (stored).",
         ),
     ] = None,
     metadata: inspecting.Metadata = None,
@@ -44,15 +57,30 @@ def pack(
     ] = False,
     encoding: Annotated[
         str,
-        typer.Option(metavar="NAME", help="original, png, raw, gzip, zlib, webp, or lossy jpeg."),
+        typer.Option(
+            metavar="NAME",
+            help="Store the images as original, png, raw, gzip, zlib, webp or jpeg. Only jpeg "
+            "loses detail.",
+        ),
     ] = "original",
     shards: Annotated[
-        int | None, typer.Option(min=1, max=99_999, help="Default: one for about 128 MiB.")
+        int | None,
+        typer.Option(
+            min=1,
+            max=99_999,
+            help="Write this many shards. The default is one for about every 128 MiB.",
+        ),
     ] = None,
-    prefix: Annotated[str, typer.Option(metavar="NAME", help="The shards' names.")] = "data",
-    seed: Annotated[int, typer.Option(help="Of the shuffle.")] = 0,
+    prefix: Annotated[
+        str, typer.Option(metavar="NAME", help="Start the shards' names with this.")
+    ] = "data",
+    seed: Annotated[int, typer.Option(help="Shuffle the records with this seed.")] = 0,
     skip_bad: Annotated[
-        bool, typer.Option("--skip-bad", help="Leave out what is unpaired or cannot be read.")
+        bool,
+        typer.Option(
+            "--skip-bad",
+            help="Leave out files that are unpaired or cannot be read, in place of failing.",
+        ),
     ] = False,
     patient_details: Annotated[
         bool,
@@ -64,7 +92,11 @@ def pack(
     json: options.Json = None,
     html: options.Html = None,
 ) -> None:
-    """Write a folder as TFRecord shards, and prove that they hold it. Exit 1 on a bad file."""
+    """Write a folder of images as TFRecord shards.
+
+    It reads the shards back to verify them, and prints the code that loads them. It exits 1 on a
+    bad file.
+    """
     outputs = options.Outputs(json, html=html)
     if masks and targets:
         raise PerfsuiteError("a record has one target; give --masks or --targets")

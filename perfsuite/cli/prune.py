@@ -9,9 +9,15 @@ from perfsuite.report.text import plural
 
 
 def prune(
-    days: Annotated[float, typer.Option(min=0, help="Keep those used since; 0 keeps none.")] = 30,
+    days: Annotated[
+        float,
+        typer.Option(
+            min=0,
+            help="Keep the environments that were used in this many days. 0 removes them all.",
+        ),
+    ] = 30,
 ) -> None:
-    """Remove cached environments that have not been used lately."""
+    """Remove cached environments that are no longer used."""
     removed, kept = environment_cache.prune(days)
     print(
         f"Removed {plural(removed, 'environment')} and kept {kept} in {environment_cache.folder()}"

@@ -19,11 +19,19 @@ def rank(
     context: typer.Context,
     group_by: Annotated[
         list[str] | None,
-        typer.Option(metavar="PARAMETER", help="Rank within each value of a test parameter."),
+        typer.Option(
+            metavar="PARAMETER",
+            help="Make a separate ranking for each value of this test parameter.",
+        ),
     ] = None,
     python: options.Python = None,
     limit: Annotated[
-        float | None, options.parsed(units.percentage, "5%", "A smaller difference is a tie.")
+        float | None,
+        options.parsed(
+            units.percentage,
+            "5%",
+            "Treat a smaller difference than this as a tie. The default is 5%.",
+        ),
     ] = None,
     budget: options.Budget = None,
     timeout: options.Timeout = None,
@@ -35,7 +43,11 @@ def rank(
     bencher: options.Bencher = None,
     action_benchmark: options.ActionBenchmark = None,
 ) -> None:
-    """Rank the benchmarks of each group against each other. Exit 1 if one fails."""
+    """Say which of several ways is the fastest.
+
+    It ranks the commands that you give, or else the benchmarks of each group. It exits 1 if one of
+    them fails.
+    """
     outputs = options.Outputs(json, markdown, html, None, bencher, action_benchmark)
     outputs.spare_project()
     execution = Execution(python=python, budget=budget, timeout=timeout)

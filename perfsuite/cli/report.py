@@ -17,7 +17,12 @@ from perfsuite.suite import plots
 
 
 def report(
-    results: Annotated[list[Path], typer.Argument(help="Results of --json or --benchmark-json.")],
+    results: Annotated[
+        list[Path],
+        typer.Argument(
+            help="Read these files, which the gate's --json or pytest's --benchmark-json wrote."
+        ),
+    ],
     verbose: options.Verbose = False,
     json: options.Json = None,
     markdown: options.Markdown = None,
@@ -26,7 +31,10 @@ def report(
     bencher: options.Bencher = None,
     action_benchmark: options.ActionBenchmark = None,
 ) -> None:
-    """Render a result, or merge the shards of one. Exits as the gate would."""
+    """Show a saved result, or write it in another format.
+
+    Given the results of several shards, it joins them. It exits as the gate would.
+    """
     outputs = options.Outputs(json, markdown, html, junit, bencher, action_benchmark)
     outputs.spare(results)
     documents = [(path, read_json(path)) for path in results]

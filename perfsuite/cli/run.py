@@ -36,9 +36,15 @@ def resolve(parser: Any, words: Sequence[str]) -> list[str]:
 
 
 def run(
-    pytest_args: Annotated[list[str] | None, typer.Argument(metavar="[-- PYTEST_ARGS]")] = None,
+    pytest_args: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[-- PYTEST_ARGS]", help="Pass these arguments to pytest."),
+    ] = None,
 ) -> None:
-    """Run the shipped suite from any folder. Saved runs go to ./.benchmarks."""
+    """Run perfsuite's own TensorFlow benchmarks.
+
+    It works from any folder, and saves runs in ./.benchmarks.
+    """
     import pytest
 
     if not (suite.root() / "conftest.py").exists():

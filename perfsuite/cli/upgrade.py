@@ -11,9 +11,16 @@ from perfsuite.studies import upgrades
 
 def upgrade(
     context: typer.Context,
-    requirements: Annotated[list[str], typer.Argument(help="As in tensorflow==2.20.0, or keras.")],
+    requirements: Annotated[
+        list[str],
+        typer.Argument(
+            help="Try these versions, as in tensorflow==2.20.0. A name alone means its latest "
+            "version."
+        ),
+    ],
     python: Annotated[
-        str | None, typer.Option(metavar="EXE", help="The environment to start from.")
+        str | None,
+        typer.Option(metavar="EXE", help="Start from a copy of this Python's environment."),
     ] = None,
     limit: options.Limit = None,
     budget: options.Budget = None,
@@ -29,7 +36,11 @@ def upgrade(
     bencher: options.Bencher = None,
     action_benchmark: options.ActionBenchmark = None,
 ) -> None:
-    """Compare the working tree before and after an upgrade, and name the package at fault."""
+    """Check whether upgrading a package makes you slower.
+
+    It compares the project before and after the upgrade, and names the package at fault. Your
+    environment is not changed.
+    """
     outputs = options.Outputs(json, markdown, html, junit, bencher, action_benchmark)
     outputs.spare_project()
     execution = Execution(budget=budget, timeout=timeout)

@@ -8,13 +8,16 @@ import pytest
 from perfsuite.settings_file import DEVICES, TIERS
 
 _ADDED = pytest.StashKey[set[str]]()
-_COMPARING = "With --benchmark-compare: "
+_COMPARING = "With --benchmark-compare, "
 OPTIONS: dict[str, dict[str, Any]] = {
     "device": {
         "choices": DEVICES,
-        "help": "cpu hides every GPU; gpu makes it an error to run without one.",
+        "help": "Give cpu to hide every GPU, or gpu to fail when no GPU is used.",
     },
-    "tier": {"choices": TIERS, "help": "full adds the tests marked perf(tier='full')."},
+    "tier": {
+        "choices": TIERS,
+        "help": "Give full to add the slow tests that are marked perf(tier='full').",
+    },
     "rebuild": {
         "action": "store_true",
         "help": _COMPARING
@@ -22,11 +25,11 @@ OPTIONS: dict[str, dict[str, Any]] = {
     },
     "all": {
         "action": "store_true",
-        "help": _COMPARING + "hold every benchmark to the limit, reached or not.",
+        "help": _COMPARING + "measure every benchmark precisely, even if it runs no changed code.",
     },
     "debug": {
         "action": "store_true",
-        "help": _COMPARING + "log what was reached, each pair and each decision.",
+        "help": _COMPARING + "log each measurement and each decision.",
     },
 }
 
