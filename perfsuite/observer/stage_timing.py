@@ -11,6 +11,8 @@ from .watching import tensorflow
 
 MOST_IN_GROUP = 256
 GROUP_SECONDS = 0.005
+TIMINGS_OF_SLOWEST = 3
+"""Noise only adds time, so a stage is blamed only on the best of several timings."""
 _RESIZING = ("Filter", "FlatMap", "Interleave", "ParallelInterleave", "Unbatch", "Window", "Shard")
 
 
@@ -106,15 +108,29 @@ def costs(dataset: Any, seconds: float) -> list[Cost]:
     """From the source on. Each stage is timed for about `seconds`."""
     chain = [stage for stage in datasets.stages(dataset) if datasets.name_of(stage) != "Options"]
     paces = [_bare_pace(stage, seconds) for stage in chain]
+    is_zip = datasets.name_of(chain[0]) == "Zip"
+    joined = datasets.inputs(chain[0]) if is_zip else ()
+    branches = [cost for branch in joined for cost in costs(branch, seconds)]
+    timings = [1] * len(chain)
+    while True:
+        found = _divided(chain, paces, branches)
+        slowest = max(found, key=lambda cost: cost.seconds).stage
+        index = next((n for n, stage in enumerate(chain) if stage is slowest), None)
+        if index is None or timings[index] == TIMINGS_OF_SLOWEST:
+            return found
+        timings[index] += 1
+        paces[index] = (min(paces[index][0], _bare_pace(slowest, seconds)[0]), paces[index][1])
+
+
+def _divided(
+    chain: list[Any], paces: list[tuple[float, int | None]], branches: list[Cost]
+) -> list[Cost]:
     found: list[Cost] = []
     share, is_cached = 1.0, False
     for index in reversed(range(len(chain))):
         stage, (own, length) = chain[index], paces[index]
         taken = _taken(stage, length, chain[index - 1], paces[index - 1][1]) if index else None
-        if datasets.name_of(stage) == "Zip" and not index:
-            branches = (
-                cost for joined in datasets.inputs(stage) for cost in costs(joined, seconds)
-            )
+        if branches and not index:
             return [*(_scaled(cost, share, is_cached=is_cached) for cost in branches), *found]
         if taken is None:
             # Without the ratio, the stages before this one cannot be told from it.

@@ -6,7 +6,6 @@ import gc
 import io
 import os
 import re
-import statistics
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -84,7 +83,8 @@ def seconds_per_call(call: Callable[[], Any]) -> float:
     times = [first_call(call)[1]]
     while len(times) < 3 or (sum(times) < SECONDS and len(times) < 50):
         times.append(first_call(call)[1])
-    return statistics.median(times)
+    # Importing `statistics` would decide which `fractions` a project with its own gets.
+    return sorted(times)[len(times) // 2]
 
 
 def _silence(stack: ExitStack) -> None:

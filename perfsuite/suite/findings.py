@@ -10,9 +10,10 @@ from perfsuite.results.ranking import Ranking
 from perfsuite.results.saved_run import Measurement
 from perfsuite.suite.comparisons import SPEED_UPS, TIES, fastest, speed_up, winner
 from perfsuite.suite.selecting import Run, by, function_of, select, size_share
-from perfsuite.workloads import runtimes
 
 _SCIPY_STYLES = ("fft_per_filter", "fft_batched", "direct")
+_RUNTIMES = ("litert", "onnx", "openvino")
+"""As in `workloads.runtimes`, whose import of NumPy would slow every command."""
 _SHOW_DEPTH = ("call", "function")
 _GROUPS = ("records", "kernels", "inference", "pipelines", "training", "augmentation", "storage")
 _COMMAND = "perfsuite rank -- --perf-tier=full -k"
@@ -30,7 +31,7 @@ def is_asked_about(test_id: str, params: Mapping[str, Any]) -> bool:
     return (
         test
         in ("test_read", "test_write", "test_sweep", "test_fit", "test_augment", "test_storage")
-        or (test == "test_conv_pool" and (params.get("size") == 500 or style not in runtimes.NAMES))
+        or (test == "test_conv_pool" and (params.get("size") == 500 or style not in _RUNTIMES))
         or (test == "test_scaled" and style in _SHOW_DEPTH and "-10_mflops" in test_id)
         or (test == "test_source" and params.get("data") == "medium")
         or (test in ("test_classifier", "test_segmenter") and params.get("batch_size") == 1)
@@ -88,7 +89,7 @@ def _ranges(winners: Mapping[int, str | None]) -> str:
 
 
 def _library(run: Run) -> str | None:
-    styles = {name: way for name, way in by("style", run).items() if name not in runtimes.NAMES}
+    styles = {name: way for name, way in by("style", run).items() if name not in _RUNTIMES}
     scipy = {name: styles.pop(name) for name in _SCIPY_STYLES if name in styles}
     return winner({"SciPy": scipy, "TensorFlow": styles})
 
@@ -113,7 +114,7 @@ def _kernels(run: Run) -> Iterator[str]:
     styles = by("style", select(run, "test_conv_pool", size=500))
     if gains := _against(styles, "fft_per_filter", ["xla"]):
         yield f"Conv + pool at 500, against the per-filter FFT loop: {gains}."
-    if gains := _against(styles, "xla", runtimes.NAMES):
+    if gains := _against(styles, "xla", _RUNTIMES):
         yield f"Conv + pool at 500, against XLA: {gains}."
 
 
@@ -122,7 +123,7 @@ def _inference(run: Run) -> Iterator[str]:
         styles = by("style", select(run, f"test_{model}", batch_size=1))
         if gains := _against(styles, "predict", ["predict_on_batch", "xla"]):
             yield f"The {model}, against predict: {gains}."
-        if gains := _against(styles, "xla", runtimes.NAMES):
+        if gains := _against(styles, "xla", _RUNTIMES):
             yield f"The {model}, against XLA: {gains}."
 
 

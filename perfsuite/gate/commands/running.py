@@ -21,7 +21,8 @@ from perfsuite.gate.processes.pipe import death
 from perfsuite.gate.processes.reaper import Reaper
 from perfsuite.gate.processes.tree_memory import TreeMemory
 
-KEPT_BYTES = 4000
+KEPT_BYTES = 2000
+"""Of each stream, so that a flood on one cannot push the error out of the other."""
 MAX_COMPARED_BYTES = 16 * MIB
 
 
@@ -34,7 +35,7 @@ class Finished:
     failure: str
     timed_out: bool
     printed: str
-    """The end of both its streams."""
+    """The end of its standard output, and then that of its standard error."""
     output: bytes | None
     """Its standard output, unless that is too long to compare."""
     peak_memory: float
@@ -44,8 +45,7 @@ class Finished:
 
 class _Streams:
     def __init__(self, process: "subprocess.Popen[bytes]") -> None:
-        self.end, self.output = b"", bytearray()
-        self._lock = threading.Lock()
+        self.ends, self.output = {True: b"", False: b""}, bytearray()
         self.threads = [
             threading.Thread(
                 target=self._read, args=[stream, stream is process.stdout], daemon=True
@@ -58,8 +58,7 @@ class _Streams:
     def _read(self, stream: io.BufferedReader, is_output: bool) -> None:
         with stream:
             while data := stream.read1(MIB):
-                with self._lock:
-                    self.end = (self.end + data[-KEPT_BYTES:])[-KEPT_BYTES:]
+                self.ends[is_output] = (self.ends[is_output] + data[-KEPT_BYTES:])[-KEPT_BYTES:]
                 if is_output and len(self.output) <= MAX_COMPARED_BYTES:
                     self.output += data
 
@@ -133,7 +132,9 @@ def run(
         ended[0] - started,
         f"timed out after {timeout:g} s (`--timeout` allows more)" if timed_out else failure,
         timed_out,
-        os.fsdecode(streams.end).replace("\r\n", "\n").strip(),
+        "\n".join(os.fsdecode(end).strip() for end in streams.ends.values())
+        .replace("\r\n", "\n")
+        .strip(),
         bytes(streams.output) if len(streams.output) <= MAX_COMPARED_BYTES else None,
         memory.peak,
         _usage()[0] - before[0],
