@@ -12,6 +12,7 @@ LEAST_SHARE = 0.05
 """Of the time after importing. A pattern that costs less is no fault."""
 _FEWEST = {
     "predict_in_loop": OFTEN,
+    "fit_in_loop": OFTEN,
     "graph_growth": OFTEN,
     "retracing": OFTEN,
     "eager_execution": 2 * OFTEN,

@@ -5,9 +5,13 @@ from perfsuite.observations import Fact
 
 _WAITS = "training waits for its input, and {subject} is the stage that limits it"
 _SERIAL_AND_REPEATED = f"{_WAITS}; that map is serial, and does the same work in every epoch"
+_IN_LOOP = (
+    "{subject} is called {count} times on a batch of {detail}, and each call builds a new input "
+    "pipeline"
+)
 _MESSAGES = {
-    "predict_in_loop": "predict is called {count} times on a batch of {detail}, and each call "
-    "builds a new input pipeline",
+    "predict_in_loop": _IN_LOOP,
+    "fit_in_loop": _IN_LOOP,
     "graph_growth": "{detail} nodes are added to the graph before each of {count} runs, so the "
     "session has to extend it every time",
     "retracing": "{subject} is traced {count} times, because `{detail}` is a different Python "
@@ -56,6 +60,7 @@ _REMEDIES = {
     "inputs and predict once.",
     "predict_in_loop.function": "Before the loop, define infer = tf.function(lambda x: model(x, "
     "training=False)). Call infer(x).numpy() in place of model.predict(x).",
+    "fit_in_loop": "Call model.train_on_batch(x, y) in place of model.fit(x, y).",
     "graph_growth": "Build the ops once before the loop, feed what changes through a placeholder, "
     "and call only session.run in the loop.",
     "retracing": "Keep `{detail}` the same between calls, or have the function take a tensor.",

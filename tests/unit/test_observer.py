@@ -63,6 +63,21 @@ def test_predict_on_small_batches_is_tried_in_other_ways_and_a_large_batch_is_fi
     assert "model.predict(IMAGES" in source_of(fact)
 
 
+def test_fit_on_one_batch_is_estimated_without_training_and_real_epochs_are_fine():
+    model = small_model()
+    model.compile("sgd", "mse")
+    targets = model.predict_on_batch(IMAGES) + 1
+    with observed("fit_in_loop") as found:
+        for _ in range(6):
+            model.fit(IMAGES, targets, verbose=0)
+        model.fit(IMAGES, targets, epochs=2, verbose=0)
+        weights = model.get_weights()
+
+    (fact,) = found
+    assert (fact.count, fact.is_measured, fact.gain is None) == (5, False, False)
+    assert all(map(np.array_equal, weights, model.get_weights()))
+
+
 def scale(images, step=1):
     return images * tf.cast(step, tf.float32)
 
