@@ -19,6 +19,8 @@ OP_SECONDS = 1e-4
 """About what eager mode adds to an op that is differentiated, forwards and backwards together."""
 MOST_SAVED = 0.7
 """Of a step that could not be tried."""
+MOST_CALLS_IN_STEP = 8
+"""A step that calls models more often has a loop of its own, as an agent's episode does."""
 
 
 @dataclass
@@ -36,7 +38,10 @@ class _State(threading.local):
     in_model = False
     step: tuple[Line, float] | None = None
     """Where and when the outermost tape began."""
+    tape: int | None = None
+    """The outermost one's id."""
     tapes = 0
+    model_calls = 0
     model: tuple[Any, tuple[Any, ...]] | None = None
     last: _Site | None = None
 
@@ -80,7 +85,7 @@ class Eager(Watcher):
             state.in_model = False
         self.context.model_calls += 1
         if state.tapes:
-            state.model = state.model or (model, args)
+            state.model, state.model_calls = state.model or (model, args), state.model_calls + 1
         elif hasattr((trials.leaves(result) or [None])[0], "_numpy"):
             site = self._site(self.context.line(), "model")
             # Its first call may build it.
@@ -93,7 +98,7 @@ class Eager(Watcher):
         state = self._state
         if not state.tapes:
             state.step = (self.context.line(), perf_counter()) if is_eager() else None
-            state.model = None
+            state.tape, state.model, state.model_calls = id(tape), None, 0
         state.tapes += 1
         return original(tape)
 
@@ -105,15 +110,18 @@ class Eager(Watcher):
         self._ops += 1
         return original(*args)
 
-    def _gradient(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _gradient(self, original: Any, tape: Any, /, *args: Any, **kwargs: Any) -> Any:
         state, ops = self._state, self._ops
-        result = original(*args, **kwargs)
-        if state.step and not state.tapes and state.step[0] != NOWHERE:
+        result = original(tape, *args, **kwargs)
+        ends_step = not state.tapes or id(tape) == state.tape
+        if state.step and ends_step and state.step[0] != NOWHERE:
             (line, began), state.step = state.step, None
             site = state.last = self._site(line, "step")
             site.seconds += (perf_counter() - began) * bool(site.calls)
             site.calls, site.ops, site.trains = site.calls + 1, site.ops + self._ops - ops, True
             site.model, site.inputs = state.model or (None, ())
+            if state.model_calls > MOST_CALLS_IN_STEP and site.variant == "step":
+                site.variant = "loop_in_step"
             self.context.model_calls += 1
         return result
 
@@ -130,7 +138,8 @@ class Eager(Watcher):
             estimate = min(site.ops * OP_SECONDS, MOST_SAVED * site.seconds) if site.ops else None
             fact = Fact("eager_execution", subject, *line, site.calls, site.seconds, site.variant)
             fact = replace(fact, gain=estimate)
-            if tries_remedies and site.calls >= 2 * OFTEN and site.model is not None:
+            can_try = site.model is not None and site.variant != "loop_in_step"
+            if tries_remedies and site.calls >= 2 * OFTEN and can_try:
                 with suppress(Exception):
                     fact = _tried(fact, site)
             yield fact

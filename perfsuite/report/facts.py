@@ -79,6 +79,9 @@ _REMEDIES = {
     "place.",
     "eager_execution.step": "Move the step, from the tape to the optimiser's update, into a "
     "function that is decorated with @tf.function.",
+    "eager_execution.loop_in_step": "Move the step into a function that is decorated with "
+    "@tf.function. If plain Python must run between the model's calls, make those calls outside "
+    "the tape, and call the model once on all their inputs inside it.",
     "eager_execution.run_eagerly": "Remove run_eagerly=True from compile.",
     "eager_execution.forced": "Remove the call of tf.config.run_functions_eagerly(True).",
     "input_bound": "Make that stage cheaper, for example by storing the images at the size that "

@@ -155,6 +155,21 @@ def test_eager_models_and_steps_are_named_and_their_weights_stay():
     assert trials.are_equal(before, model.get_weights())
 
 
+@pytest.mark.parametrize(("calls", "variant"), [(1, "step"), (12, "loop_in_step")])
+def test_a_step_counts_once_when_gradients_are_taken_inside_its_tape(calls, variant):
+    model, images = small_model(), tf.constant(IMAGES)
+    with observed("eager_execution") as found:
+        for _ in range(3):
+            with tf.GradientTape() as tape:
+                with tf.GradientTape() as inner:
+                    inner.watch(images)
+                    loss = sum(model(images) for _ in range(calls))
+                inner.gradient(loss, images)
+                tape.gradient(loss, model.trainable_variables)
+
+    assert [(fact.variant, fact.count) for fact in found] == [(variant, 3)]
+
+
 def decode(png):
     return tf.image.resize(tf.io.decode_png(png, 3), (8, 8))
 
