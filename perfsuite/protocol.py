@@ -61,6 +61,8 @@ class Trace:
     opened: Sequence[str] = ()
     incomplete: str = ""
     """Why it may have run other functions too."""
+    unwatched: Sequence[str] = ()
+    """The files that it may have opened unseen."""
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 from ..runtime import system
 
+if sys.platform != "win32":
+    from resource import RUSAGE_CHILDREN, getrusage
 if sys.platform == "linux":
-    from resource import RUSAGE_CHILDREN, RUSAGE_SELF, RUSAGE_THREAD, getrusage
+    from resource import RUSAGE_SELF, RUSAGE_THREAD
 
 
 class Usage(NamedTuple):
@@ -43,7 +45,7 @@ def has_children() -> bool:
 
 
 def work_of_ended_children() -> int:
-    """A number that grows whenever a child process has ended."""
-    if sys.platform == "linux" and system.LINUX:
+    """A number that grows whenever a child process has ended. Windows keeps none."""
+    if sys.platform != "win32":
         return getrusage(RUSAGE_CHILDREN).ru_minflt
     return 0

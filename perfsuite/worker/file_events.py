@@ -31,15 +31,21 @@ class Reads:
                 number = add(self._descriptor, path, _OPEN | _ONCE) if add else -1
                 self._names.setdefault(number, set()).add(name)
 
+    @property
+    def unwatched(self) -> set[str]:
+        return self._names.get(-1, set())
+
     def take(self) -> set[str]:
-        """The files opened since the last call, and those that may have been."""
+        """The files opened since the last call."""
         numbers: set[int] = set()
         with suppress(OSError):
             while data := os.read(self._descriptor, _EVENT.size * 4096):
                 # The kernel reports lost events as watch -1.
                 numbers.update(event[0] for event in _EVENT.iter_unpack(data))
         if -1 in numbers:
-            numbers = set(self._names)
+            lost = {name for names in self._names.values() for name in names}
+            self._names = {-1: lost}
+            return set()
         opened = {name for number in numbers for name in self._names.pop(number, ())}
         self._watch(opened)
-        return opened | self._names.get(-1, set())
+        return opened

@@ -34,7 +34,7 @@ _WORKER = tuple(str(Path(__file__).parents[1] / name) for name in ("worker", "ru
 _GAUGES: dict[str, Callable[[], int]] = {
     "peak_memory": gauges.peak,
     "device_memory": device.peak,
-    "leak": gauges.allocated,
+    "leak": gauges.allocated if gauges.libc("mallinfo2") else gauges.resident,
     "leak.threads": gauges.threads,
     "leak.files": gauges.files,
 }

@@ -27,6 +27,12 @@ def _ignore_lines(frame: FrameType, event: str, argument: Any) -> None:
     """Cython code that was built for coverage calls a frame's line tracer, even if that is None."""
 
 
+def _has_children() -> bool:
+    """psutil is too slow to ask in every batch, but not once for each test."""
+    psutil = None if system.LINUX else system.psutil()
+    return bool(psutil.Process().children()) if psutil else clock.has_children()
+
+
 class Recorder:
     def __init__(self, tree: str, watch: Watch) -> None:
         self._paths = {os.path.realpath(f"{tree}/{path}"): path for path in watch.traced}
@@ -132,12 +138,16 @@ class Recorder:
         self.set_tracing(False)
         self.note_reads()
         if self._item:
-            if clock.has_children() or clock.work_of_ended_children() != self._ended_children:
-                verb = "has" if system.LINUX else "may have"
-                self.incomplete = f"it {verb} child processes, which are not watched"
+            if _has_children() or clock.work_of_ended_children() != self._ended_children:
+                self.incomplete = "it has child processes, which are not watched"
             for name in bridge.fixtures_used(self._item):
                 self._functions |= self._fixtures.get(name, set())
-        return Trace(sorted(self._functions), sorted(self._opened), self.incomplete)
+        return Trace(
+            sorted(self._functions),
+            sorted(self._opened),
+            self.incomplete,
+            sorted(self._reads.unwatched),
+        )
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, None, None]:

@@ -9,6 +9,8 @@ import venv
 import psutil
 import pytest
 
+from perfsuite.runtime import system
+
 FAULTS = {
     "wrong": ("assert False, 'a fast wrong answer'", "a fast wrong answer"),
     "crash": ("os.kill(os.getpid(), 11)", "crashed with SIGSEGV"),
@@ -129,6 +131,7 @@ def test_a_fixed_resource_is_measured_one_side_at_a_time(project, tmp_path):
     assert "perf(exclusive=True)" not in told.text
 
 
+@pytest.mark.linux
 def test_threads_at_import_mean_fresh_interpreters(project):
     project.tests("""
         from concurrent.futures import ThreadPoolExecutor
@@ -193,7 +196,7 @@ def test_an_interrupted_gate_tears_fixtures_down_and_leaves_no_process(project, 
         family = psutil.Process(gate.pid).children(recursive=True)
         gate.send_signal(number)
 
-    assert len(family) >= 6
+    assert len(family) >= (6 if system.LINUX else 5)
     wait_for(lambda: all(map(is_gone, family)) and not list((tmp_path / "tmp").iterdir()))
     assert (tmp_path / "torn down").exists()
     if number != signal.SIGKILL:

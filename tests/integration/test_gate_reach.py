@@ -155,6 +155,7 @@ def test_a_file_that_native_code_opens_reaches_everything(project):
     assert project.gate(reach=True)["a"]["reached_by"] == ["the tests read 데이터.txt"]
 
 
+@pytest.mark.linux
 def test_a_document_needs_no_timing_unless_it_is_opened_and_a_break_is_still_found(project):
     project.tests("""
         def test_a(benchmark): benchmark(clock.spend, 0.01)
@@ -206,6 +207,7 @@ def test_a_test_that_fails_only_under_the_tracer_is_measured_without_it(project)
     assert project.gate(reach=True).verdicts == {"a": "regressed"}
 
 
+@pytest.mark.linux
 def test_libraries_are_imported_a_few_times_and_under_their_own_variables(
     project, environment, tmp_path
 ):

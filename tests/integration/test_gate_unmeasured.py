@@ -35,7 +35,9 @@ def test_a_benchmark_that_head_skips_until_the_printed_acceptance_is_added(proje
     assert (red.code, project.gate().code) == (2, 0)
 
 
-def test_a_generated_file_whose_source_changed_until_setup_makes_it(project):
+@pytest.mark.parametrize("portable", ["0", "1"])
+def test_a_generated_file_whose_source_changed_until_setup_makes_it(project, monkeypatch, portable):
+    monkeypatch.setenv("PERFSUITE_PORTABLE", portable)
     project.write(".gitignore", "*_pb2.py")
     project.write("cost.proto", "COST = 0.01")
     project.tests("import cost_pb2\ndef test_a(benchmark): benchmark(clock.spend, cost_pb2.COST)")

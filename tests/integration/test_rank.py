@@ -114,7 +114,9 @@ def test_way(perf, tmp_path, cost):
 NO_FORK = "import threading, time; threading.Thread(target=time.sleep, args=[99], daemon=1).start()"
 
 
-@pytest.mark.parametrize(("prefix", "set_ups_of_fastest"), [("", 5), (NO_FORK, 13)])
+@pytest.mark.parametrize(
+    ("prefix", "set_ups_of_fastest"), [pytest.param("", 5, marks=pytest.mark.linux), (NO_FORK, 13)]
+)
 def test_each_way_is_set_up_once_in_a_round_and_keeps_its_files(
     project, prefix, set_ups_of_fastest
 ):

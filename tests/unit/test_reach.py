@@ -185,3 +185,13 @@ def test_other_environments_reach_everything(reach):
     found = reach({}, {}, python="other")
 
     assert (found.proves_unchanged(), len(found.reasons(Trace()))) == (False, 1)
+
+
+def test_a_file_whose_opening_cannot_be_seen_proves_nothing(reach):
+    prose = reach({"README.md": "a"}, {"README.md": "b"})
+    prose.note_reads("head", Trace(unwatched=["README.md"]))
+    assert (prose.proves_unchanged(), prose.reasons(Trace())) == (False, ())
+
+    data = reach({"table.csv": "1"}, {"table.csv": "2"})
+    data.note_reads("head", Trace(unwatched=["table.csv"]))
+    assert data.reasons(Trace()) == ("the tests may read table.csv",)

@@ -25,6 +25,7 @@ class Reach:
             self.change.everything = "the sides' environments differ"
         self._sides: Sequence[Side] = ()
         self._opened: set[str] = set()
+        self._unwatched: set[str] = set()
         self._opened_by: dict[str, set[str]] = {"base": set(), "head": set()}
         self._at_import = Trace()
         self._functions: dict[str, list[Function]] = {}
@@ -41,9 +42,12 @@ class Reach:
 
     def note_reads(self, side: str, trace: Trace | None) -> None:
         if trace:
-            self._space.refuse_stale_builds(trace.opened)
+            self._space.refuse_stale_builds([*trace.opened, *trace.unwatched])
             self._opened.update(trace.opened)
-            self._opened_by[side].update(trace.opened)
+            self._unwatched.update(trace.unwatched)
+            # A file that may have been used can be a problem, but cannot excuse one.
+            unmatched = {found.name for found in self._space.unmatched}
+            self._opened_by[side].update(trace.opened, unmatched.intersection(trace.unwatched))
 
     def note_imports(self, base: Trace | None, head: Trace | None) -> None:
         self.note_reads("base", base)
@@ -65,7 +69,9 @@ class Reach:
     def _why_everything(self) -> list[str]:
         """It is asked for every benchmark, and changes only when the tests load something new."""
         loaded = [(len(side.project_modules), len(side.strays)) for side in self._sides]
-        if (state := (len(self._opened), loaded, self._at_import)) != self._everything[0]:
+        if (
+            state := (len(self._opened), len(self._unwatched), loaded, self._at_import)
+        ) != self._everything[0]:
             self._everything = state, self._find_why_everything()[:MAX_REASONS]
         return self._everything[1]
 
@@ -79,8 +85,8 @@ class Reach:
                 for path in sorted(self.change.modules.intersection(imported))
             ),
             *(
-                f"the tests read {path}"
-                for path in sorted(self._opened)
+                f"the tests {'read' if path in self._opened else 'may read'} {path}"
+                for path in sorted(self._opened | self._unwatched.difference(self.change.documents))
                 if not (path.endswith(".py") and path in imported)
             ),
             *(
@@ -122,6 +128,8 @@ class Reach:
     def proves_unchanged(self) -> bool:
         """Whether only comments differ, and documents that the tests neither open nor name."""
         if not self.change.is_only_prose or self._why_everything() or self.problems():
+            return False
+        if self._unwatched.intersection(self.change.documents):
             return False
         if not (names := [re.escape(Path(path).name) for path in self.change.documents]):
             return True
