@@ -92,6 +92,11 @@ def exit_now(status: int) -> NoReturn:
     with suppress(OSError, ValueError):
         sys.stdout.flush()
         sys.stderr.flush()
+    # Only on Linux can the gate find what a process had started after it has ended.
+    if psutil := None if system.LINUX else system.psutil():
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                child.kill()
     os._exit(status)
 
 

@@ -280,6 +280,7 @@ def test_a_module_first_imported_while_pytest_times_and_a_folder_listed_at_impor
     )
 
 
+@pytest.mark.linux
 def test_compiled_code_that_calls_its_line_tracer_finds_one(project):
     """Cython does that in a build for coverage."""
     project.write("unused.py", "def f(): return 1")

@@ -50,6 +50,7 @@ def test_a_generated_slowdown_fails_the_gate(project, number):
     assert (gated.code, gated.verdicts["work"]) == (1, "regressed")
 
 
+@pytest.mark.linux
 def test_a_shard_runs_the_earlier_tests_of_other_shards(project):
     change = generated(project, 44)  # A folder's listing, through the environment.
     project.write("test_0.py", "def test_0(benchmark): benchmark(int)")

@@ -24,10 +24,14 @@ def _uses_proc() -> bool:
 
 
 def _children(pid: int) -> list[int]:
-    """On Linux. Elsewhere only the process group is known."""
+    if not _uses_proc():
+        import psutil
+
+        with suppress(psutil.Error):
+            return [child.pid for child in psutil.Process(pid).children()]
+        return []
     with suppress(OSError):
-        files = Path(f"/proc/{pid}/task").glob("*/children") if _uses_proc() else ()
-        lists = [path.read_text() for path in files]
+        lists = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")]
         return [int(child) for text in lists for child in text.split()]
     return []
 
@@ -51,12 +55,13 @@ def _kill(pid: int, spared: Collection[int] = ()) -> None:
 
 class Reaper:
     def __init__(self, folder: Path) -> None:
+        import psutil
+
         from perfsuite.gate.processes import groups
 
         self._watched: set[int] = set()
-        self._members = groups.members
         self._process = subprocess.Popen(
-            [sys.executable, "-I", "-S", __file__, str(folder)],
+            [sys.executable, "-I", "-S", __file__, str(folder), Path(psutil.__file__).parents[1]],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -81,9 +86,6 @@ class Reaper:
     def kill(self, pid: int) -> None:
         """With all that it started."""
         if pid in self._watched:
-            for process in [] if _uses_proc() else self._members(pid):
-                with suppress(Exception):  # psutil's errors, for one that has just ended.
-                    process.kill()
             _kill(pid, self._watched)
             self.forget(pid)
 
@@ -139,6 +141,7 @@ def _remove(folder: str) -> None:
 if __name__ == "__main__":
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
+    sys.path.append(sys.argv[2])  # For psutil.
     watched: set[int] = set()
     seconds = TEARDOWN_SECONDS
     for line in sys.stdin:
