@@ -64,7 +64,7 @@ def number(stage: Any, name: str) -> Any:
 
 def is_parallel(stage: Any) -> bool:
     calls = getattr(stage, "_num_parallel_calls", getattr(stage, "_num_parallel_reads", None))
-    return calls is not None and tensorflow().get_static_value(calls) != 1
+    return calls is not None and bool(tensorflow().get_static_value(calls) != 1)
 
 
 def reshuffles(stage: Any) -> bool:

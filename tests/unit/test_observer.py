@@ -330,6 +330,8 @@ def test_what_a_pipeline_has_lost_is_told():
         "parallelism: Map(flip) is now serial",
     ]
     assert not judge.losses(head, base) + judge.losses(base, base)
+    # NumPy's own booleans would reach the gate as text.
+    assert {type(stage.is_parallel) for stage in base[0].stages} == {bool}
 
 
 def test_only_patterns_that_cost_enough_are_faults_and_wrong_results_come_first():
