@@ -18,7 +18,7 @@ from ..runtime import gauges
 from . import activities
 from .frames import Frames, is_ours
 
-INTERVAL = 0.005
+INTERVAL = 0.01
 SWITCH_SECONDS = 0.0005
 """Otherwise a sample would wait for the next call that frees the GIL, and fall on that call."""
 MOST_STACKS = 400
