@@ -10,12 +10,14 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from difflib import SequenceMatcher
 from pathlib import Path
 
 from perfsuite.checkout import trees, working_tree
 from perfsuite.checkout.sources import NAMES, Sources
 
 _WORD = re.compile(r"""(?:[^\s'"=;&|<>()]+|'[^']*'|"[^"]*")+""")
+_SCRIPTS = (".py", ".sh")
 
 
 def _unquoted(word: str) -> str:
@@ -93,11 +95,28 @@ def _todays(sources: Sources, name: str, is_tracked: Callable[[str], bool]) -> P
     return head / name if (head / name).is_file() else None
 
 
+def _before_rename(sources: Sources, name: str) -> Path | None:
+    """Base's file that head has replaced with `name`, if half of their lines are the same."""
+    base, head = (sources.tree(side) for side in NAMES)
+    if trees.has(base, name) or not (head / name).is_file():
+        return None
+    gone = (old for old in sources.changed if not trees.has(head, old) and (base / old).is_file())
+    lines = (head / name).read_bytes().splitlines()
+    likeness = {
+        base / old: SequenceMatcher(None, (base / old).read_bytes().splitlines(), lines).ratio()
+        for old in gone
+        if Path(old).suffix == Path(name).suffix in _SCRIPTS
+    }
+    return max(
+        (old for old in likeness if likeness[old] >= 0.5), key=likeness.__getitem__, default=None
+    )
+
+
 def share_scripts(sources: Sources, commands: Sequence[str], oldest: str | None) -> Sources:
     """A named file that base or the `oldest` commit lacks is today's on both sides.
 
     So is one that git does not track. The modules beside it that it imports come along, where a
-    side has none.
+    side has none. A script that was only renamed keeps base's text on base.
     """
     repository, both = sources.repository, [sources.tree(name) for name in NAMES]
     root, tracked = repository.root, set(repository.listing("ls-files", "--cached"))
@@ -109,6 +128,10 @@ def share_scripts(sources: Sources, commands: Sequence[str], oldest: str | None)
 
     names = (name for command in commands for name in named(command, root, root / sources.within))
     found = {name: _todays(sources, name, tracked.__contains__) for name in names}
+    for name in list(found):
+        if old := _before_rename(sources, name):
+            _copy(old, both[0], name)
+            del found[name]
     shared = {name: source for name, source in found.items() if source and is_new(name)}
     waiting = list(shared.items())
     while waiting:

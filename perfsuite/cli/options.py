@@ -93,7 +93,8 @@ Limit = Annotated[
     parsed(
         units.percentage,
         "5%",
-        "Fail when something is slower by more than this. The default is 5%.",
+        "Fail when something is slower by more than this. The default is 5%, "
+        "or 25% for ordinary tests.",
     ),
 ]
 Budget = Annotated[

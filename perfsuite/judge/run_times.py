@@ -9,6 +9,8 @@ IDLE_SHARE = 0.1
 """A process that works less than this only waits for those that it started."""
 MOVED_SHARE = 0.5
 """Imports that fall by more than this have handed work to the rest. Noise hardly does that."""
+OWN_MOVED_SHARE = 0.15
+"""The same for the project's own modules, whose import varies less than a large library's."""
 KEPT_RATIO, KEPT_SECONDS = 3.0, 0.3
 """A first run that does so much more than every later one has left them its work."""
 
@@ -59,9 +61,9 @@ def divide(began: float, seconds: float, processes: Sequence[Observation], pid: 
     return RunTimes(seconds - _covered(ours), _covered([*spans, *ours]) - _covered(ours), own)
 
 
-def moved(before: float, after: float) -> float:
+def moved(before: float, after: float, share: float = MOVED_SHARE) -> float:
     """How much of one part has gone to another."""
-    return before - after if after < (1 - MOVED_SHARE) * before else 0.0
+    return before - after if after < (1 - share) * before else 0.0
 
 
 def credited(base: float, head: float, seconds: float) -> float:
@@ -73,8 +75,10 @@ def paired(base: RunTimes, head: RunTimes) -> dict[str, tuple[float, float]]:
     """By part. Work that moves between them, as when a table becomes lazy, is no slowdown."""
     if base.startup is None or head.startup is None:
         return {"time": (base.whole, head.whole)}
-    to_work = max(moved(base.startup, head.startup), moved(base.own_imports, head.own_imports))
-    to_imports = moved(base.work, head.work)
+    from_own = moved(base.own_imports, head.own_imports, OWN_MOVED_SHARE)
+    to_work = max(moved(base.startup, head.startup), from_own)
+    # Noise in the work can hide only an import that is small beside the work.
+    to_imports = moved(base.work, head.work, 0.0)
     return {
         "time": (credited(base.work, head.work, to_work), head.work),
         "startup": (credited(base.startup, head.startup, to_imports), head.startup),

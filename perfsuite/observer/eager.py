@@ -65,7 +65,9 @@ class Eager(Watcher):
     def attach_to_keras(self, keras: Any) -> None:
         if keras.backend.backend() == "tensorflow":
             self.context.wrap(keras.Model, "__call__", self._call)
-            self.context.wrap(keras.optimizers.Optimizer, "apply_gradients", self._apply)
+            optimizer = keras.optimizers.Optimizer
+            for name in filter(partial(hasattr, optimizer), ("apply_gradients", "apply")):
+                self.context.wrap(optimizer, name, self._apply)
 
     def _site(self, line: Line, variant: str) -> _Site:
         if tensorflow().config.functions_run_eagerly():

@@ -149,6 +149,8 @@ def explanation(benchmark: Benchmark) -> str:
     if benchmark.verdict == "inconclusive" and timed:
         remedy = "raise --budget, or this test's limit if it is noisy"
         return f"{benchmark.reason or 'undecided when its time ran out'}; {remedy}"
+    if benchmark.kind == "command" and benchmark.situation is Situation.FAILS_ON_BOTH:
+        return f"{benchmark.reason}; check its spelling, and run it yourself"
     if benchmark.situation in _REMEDIES:
         return f"{benchmark.reason}; {_REMEDIES[benchmark.situation]}"
     output = benchmark.metrics.get("output")

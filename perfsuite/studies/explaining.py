@@ -21,7 +21,10 @@ from perfsuite.report import facts as words
 from perfsuite.results.explanation import Explanation, Mistake
 
 DEFAULT_BUDGET = 120.0
-NO_TENSORFLOW = "The script used neither TensorFlow nor Keras, so only its time is shown."
+NO_TENSORFLOW = (
+    "The script used neither TensorFlow nor Keras, so no mistake was looked for. --html shows the "
+    "time in each of its functions."
+)
 
 
 def _project(script: Path, cwd: Path) -> Path:

@@ -46,8 +46,13 @@ def main():
             return
         seconds(*explain)
         found = json.loads(result.read_text())["findings"][0]
-        saved = statistics.median(work(given.script) - work(given.mended) for _ in range(given.runs))
-        print(f"{found['kind']}: reported {found['gain']:.2f} s, saved {saved:.2f} s by", found["remedy"])
+        saved = statistics.median(
+            work(given.script) - work(given.mended) for _ in range(given.runs)
+        )
+        print(
+            f"{found['kind']}: reported {found['gain']:.2f} s, saved {saved:.2f} s by",
+            found["remedy"],
+        )
 
 
 main()

@@ -114,6 +114,7 @@ def test_failures_hangs_and_floods_are_bounded_and_named(scripts):
     assert "no such layer" in done["fails.py"]["detail"]
     assert "timed out after 3 s" in done["hangs.py"]["reason"]
     assert done["exit 3"]["situation"] == "fails_on_both"
+    assert "xfail" not in done.text
     assert len(done.text) < 30_000
     for _ in range(50):
         if not psutil.pid_exists(int(pid.read_text())):
@@ -200,6 +201,16 @@ def test_a_changed_output_breaks_a_command_that_must_keep_it(scripts):
 
     assert done[TRAIN]["situation"] == "output_changed"
     assert done["same.py"]["metrics"]["output"]["verdict"] == "passed"
+
+
+def test_a_renamed_script_is_compared_with_its_old_text(scripts):
+    source = "import time\n\nprint('start')\ntime.sleep({})\nprint('end')\n"
+    scripts.write("train.py", source.format(0.1))
+    scripts.commit()
+    (scripts.root / "train.py").unlink()
+    scripts.write("fit.py", source.format(0.4))
+
+    assert gate(scripts, "python fit.py").verdicts == {"python fit.py": "regressed"}
 
 
 def test_a_script_written_today_bisects_and_traces_older_commits(scripts):

@@ -135,6 +135,26 @@ def test_a_changed_constant_counts_for_the_functions_that_name_it(tested):
     assert gate(tested)["changed functions"]["causes"][0]["name"] == "app.py:resize"
 
 
+def test_a_changed_constant_counts_in_the_files_that_import_it(tested):
+    write(tested, "time.sleep(PAUSE)", more="from config import PAUSE")
+    tested.write("config.py", "PAUSE = 0.02")
+    tested.commit()
+    tested.write("config.py", "PAUSE = 0.1")
+
+    assert gate(tested)["changed functions"]["causes"][0]["name"] == "app.py:resize"
+
+
+@pytest.mark.parametrize(("body", "verdict"), [(QUICK, "passed"), (SLOW, "regressed")])
+def test_a_function_that_the_tests_call_by_a_new_name_is_compared(tested, body, verdict):
+    source = "from app import resize\n\ndef test_resize():\n    resize()"
+    tested.write("tests/test_app.py", source)
+    tested.commit()
+    tested.write("app.py", APP.format(resize=body, unused=1).replace("resize(", "scale("))
+    tested.write("tests/test_app.py", source.replace("resize", "scale"))
+
+    assert gate(tested)["changed functions"]["verdict"] == verdict
+
+
 def test_one_slower_test_warns_where_the_sum_hides_it(tested):
     tested.write("tests/test_app.py", TESTS + "def test_many():\n    app.resize(50)\n")
     tested.commit()

@@ -1,5 +1,6 @@
 """Which functions are timed: those that changed, or else the nearest caller on both sides."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -18,6 +19,10 @@ _BINDING = re.compile(r"Name\(id='(\w+)', ctx=Store|alias\((?:name='[\w.]+', as)
 
 def name_of(function: Function) -> str:
     return f"{function.path}:{function.label}"
+
+
+def _is_source(path: str) -> bool:
+    return path.endswith(".py") and not is_for_tests(path)
 
 
 def _by_name(found: Outline) -> dict[str, list[Function]]:
@@ -40,6 +45,16 @@ def _rebound(base: Outline, head: Outline) -> set[str]:
     return {name for names in found for both in names for name in both if name}
 
 
+def _constants(base: Outline, head: Outline) -> set[str]:
+    """The variables that both sides set, to different values."""
+    before, after = ({text for text, _ in side.statements} for side in (base, head))
+    old, new = (
+        {name for text in own - other for name, _ in _BINDING.findall(text) if name}
+        for own, other in ((before, after), (after, before))
+    )
+    return {name for name in old & new if not name.startswith("__")}
+
+
 class Functions:
     def __init__(self, side_trees: Mapping[str, Path], changed: Sequence[str]) -> None:
         self._trees, self._outlines = side_trees, dict[tuple[str, str], Outline]()
@@ -50,8 +65,9 @@ class Functions:
         self.removed: set[str] = set()
         self._shortened: set[str] = set()
         """The files whose top level has lost or changed a statement that does some work."""
-        for path in (path for path in changed if path.endswith(".py") and not is_for_tests(path)):
+        for path in filter(_is_source, changed):
             self._add_file(path)
+        self._add_users_of_constants(list(filter(_is_source, changed)))
 
     def _outline(self, side: str, path: str) -> Outline:
         if (side, path) not in self._outlines:
@@ -78,6 +94,25 @@ class Functions:
         is_lazy = any(version.is_lazy for version in (*base, *head))
         return is_alike and not is_lazy and not self._is_compiled(function)
 
+    def _add(self, function: Function) -> None:
+        self.changed[name_of(function)] = function
+        self.timed |= {name_of(function): function} if self._is_comparable(function) else {}
+
+    def _add_users_of_constants(self, changed: Sequence[str]) -> None:
+        """In other files, which name the constant and, unless it is in capitals, its module."""
+        constants = [
+            (name, name if name.isupper() else Path(path.removesuffix("/__init__.py")).stem)
+            for path in changed
+            for name in _constants(*(self._outline(side, path) for side in NAMES))
+        ]
+        head = self._trees["head"]
+        for path in filter(_is_source, trees.listing(head) if constants else ()):
+            source = os.fsdecode((head / path).read_bytes()) if (head / path).is_file() else ""
+            if named := [name for name, module in constants if name in source and module in source]:
+                for function in self._outline("head", path).functions:
+                    if _mentions(function, named):
+                        self._add(function)
+
     def _add_file(self, path: str) -> None:
         outlines = [self._outline(side, path) for side in NAMES]
         base, head = map(_by_name, outlines)
@@ -91,8 +126,7 @@ class Functions:
         rebound = [*_rebound(*outlines), *compiled]
         for name, function in every.items():
             if name in edited or _mentions(function, rebound):
-                self.changed[name] = function
-                self.timed |= {name: function} if self._is_comparable(function) else {}
+                self._add(function)
         self.removed |= base.keys() - head.keys()
         lost = set(outlines[0].statements).difference(outlines[1].statements)
         self._shortened |= {path for _, only_defines in lost if not only_defines}

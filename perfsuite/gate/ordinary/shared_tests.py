@@ -2,13 +2,14 @@
 
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
 from perfsuite.checkout import overlay, trees
 from perfsuite.checkout.borrowed_tests import is_test_file
 from perfsuite.checkout.sources import NAMES
 from perfsuite.checkout.workspace import Workspace
+from perfsuite.gate.ordinary import renames
 
 _FOLDER = re.compile(
     r"(?i)((unit|integration|functional|e2e)[_-]?)?tests?|test[_-]?(data|files|images)|fixtures"
@@ -45,6 +46,24 @@ class SharedTests:
             if trees.has(self._base, name):
                 _put(self._base / name, self._bases.setdefault(name, kept / str(number)))
             _put(self._head / name if trees.has(self._head, name) else None, self._base / name)
+        self._undo_renames([name for name in space.changed if name not in self.differing])
+
+    def _undo_renames(self, changed: Sequence[str]) -> None:
+        """Base's copies get base's names for the functions and modules that head has renamed."""
+        before, after = (renames.defined(tree, changed) for tree in (self._base, self._head))
+        paths = {name: self._base / name for name in self.differing if name.endswith(".py")}
+        sources = {
+            n: p.read_bytes() for n, p in paths.items() if p.is_file() and not p.is_symlink()
+        }
+        old_names: dict[bytes, bytes] = {}
+        for name in (
+            name for name in sources if name in self._bases and self._bases[name].is_file()
+        ):
+            old = self._bases[name].read_bytes()
+            old_names |= renames.found(old, sources[name], before - after, after - before)
+        for name, source in sources.items() if old_names else ():
+            _put(None, paths[name])
+            paths[name].write_bytes(renames.undone(source, old_names))
 
     def take_from_base(self, places: Iterable[str]) -> bool:
         """For the files that base's code cannot collect. Returns whether anything has changed."""
