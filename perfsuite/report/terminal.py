@@ -65,6 +65,8 @@ def _uncompared(benchmarks: Sequence[Benchmark]) -> list[str]:
 
 
 def _rest(result: Result, unlisted: Sequence[Benchmark]) -> list[str]:
+    if len(_uncompared(unlisted)) == len(unlisted) and not rows.untimed(result):
+        return []  # Each has a line of its own.
     times = (one.metrics.get("time") for one in unlisted if one.verdict == "passed")
     ratios = [time.ratio for time in times if time and time.ratio]
     ends = dict.fromkeys(map(text.change, (min(ratios), max(ratios)) if ratios else ()))
@@ -73,7 +75,7 @@ def _rest(result: Result, unlisted: Sequence[Benchmark]) -> list[str]:
         {"unchanged": len(rows.untimed(result))}
     )
     listed = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
-    return [f"The rest: {listed}.{spread}"] if counts else []
+    return [f"The rest: {listed}.{spread}"]
 
 
 def render(result: Result, *, verbose: bool = False, flag: str = "--verbose") -> list[str]:

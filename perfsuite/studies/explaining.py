@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,13 +18,12 @@ from perfsuite.gate.processes.pipe import death
 from perfsuite.judge import facts
 from perfsuite.observations import ACTIVITIES, Fact, Observation, Observe
 from perfsuite.report import facts as words
+from perfsuite.report import text
 from perfsuite.results.explanation import Explanation, Mistake
 
 DEFAULT_BUDGET = 120.0
-NO_TENSORFLOW = (
-    "The script used neither TensorFlow nor Keras, so no mistake was looked for. --html shows the "
-    "time in each of its functions."
-)
+NO_TENSORFLOW = "The script used neither TensorFlow nor Keras, so no mistake was looked for."
+MOST_FUNCTIONS = 3
 
 
 def _project(script: Path, cwd: Path) -> Path:
@@ -69,6 +68,20 @@ def _mistake(fact: Fact, project: Path) -> Mistake:
     )
 
 
+def _slowest_functions(main: Observation, breakdown: Mapping[str, float]) -> list[str]:
+    """Where most of the work is other Python, the breakdown alone says nothing."""
+    work = sum(breakdown.values()) - breakdown["importing"]
+    slowest = sorted(main.functions.items(), key=lambda named: -named[1].alone)[:MOST_FUNCTIONS]
+    listed = ", ".join(
+        f"{name} ({text.duration(place.alone)})"
+        for name, place in slowest
+        if place.alone > max(0.1, 0.1 * work)
+    )
+    if not listed or breakdown["python"] < work / 2:
+        return []
+    return [f"The most time is spent in {listed}, with the libraries called from there."]
+
+
 def _explanation(
     script: str, project: Path, status: int, processes: Sequence[Observation]
 ) -> Explanation:
@@ -91,6 +104,8 @@ def _explanation(
         problems.append("The budget ended while the script was still importing; raise --budget.")
     libraries = {name for process in processes for name in process.import_costs}
     notes = [] if {"tensorflow", "keras"} & libraries or problems else [NO_TENSORFLOW]
+    if not (found or problems):
+        notes += _slowest_functions(main, breakdown)
     if main.was_stopped:
         notes.append("The figures cover the run up to the budget. Raise --budget to see more.")
     return Explanation(

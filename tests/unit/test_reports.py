@@ -82,6 +82,16 @@ def test_the_terminal_has_the_verdict_what_needs_action_and_a_line_for_the_rest(
     assert (short.count("perfsuite.accept"), 'id = "test_slow[*"' in short) == (1, True)
 
 
+@pytest.mark.parametrize(("count", "is_summed"), [(1, False), (2, True)])
+def test_the_rest_is_summed_up_only_if_some_of_it_is_not_named(result, count, is_summed):
+    new = replace(rows.ordered(result)[-1], verdict="new", reason="base lacks it", metrics={})
+    added = tuple(replace(new, id=f"test_new[{n}]") for n in range(count))
+
+    short = "\n".join(terminal.render(replace(result, benchmarks=added)))
+
+    assert ("new: test_new[0]" in short, "The rest" in short) == (True, is_summed)
+
+
 @pytest.mark.parametrize("verdict", ["regressed", "passed"])
 def test_1000_benchmarks_fit_a_comment(result, verdict):
     worst = rows.ordered(result)[0]

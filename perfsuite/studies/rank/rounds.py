@@ -115,6 +115,6 @@ class Rounds:
                 renewed_at = time.monotonic()
             for done, plan in enumerate(plans):
                 if self.time_left() > 0:
-                    stage = f"round {number + 1} of {first} to {last}"
+                    stage = f"round {number + 1}"
                     self.show(Step(stage, done, len(plans), left=self.time_left()))
                     self._time_group(plan)
