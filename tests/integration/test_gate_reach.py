@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from perfsuite.runtime import system
+
 # {{base|head}} marks each edit.
 LIBRARY = """
 import ctypes, functools, inspect, itertools, os, random, subprocess, sys, threading, clock
@@ -152,7 +154,8 @@ def test_a_file_that_native_code_opens_reaches_everything(project):
     project.commit()
     project.write("데이터.txt", "2")
 
-    assert project.gate(reach=True)["a"]["reached_by"] == ["the tests read 데이터.txt"]
+    verb = "read" if system.LINUX else "may read"
+    assert project.gate(reach=True)["a"]["reached_by"] == [f"the tests {verb} 데이터.txt"]
 
 
 @pytest.mark.linux
