@@ -17,7 +17,8 @@ def test_each_pin_allows_this_python_as_pip_demands_and_uv_does_not():
         package.name
         for package in distributions()
         if (canonicalize_name(package.name), f"=={package.version}") in pinned
-        and platform.python_version() not in SpecifierSet(package.metadata["Requires-Python"] or "")
+        and platform.python_version()
+        not in SpecifierSet(package.metadata.get("Requires-Python", ""))
     ]
 
     assert refused == []
