@@ -55,6 +55,7 @@ GATES = {
         {(":unchanged_model", "time"): False, (":slower_model", "time"): True},
     ),
 }
+CHECKS = ("suite", "explain", "idle", *GATES)
 ONLY_TENSORFLOW = ("suite", "explain", "model")
 
 
@@ -101,6 +102,12 @@ def gate(folder, name):
     return printed, [*rows, *(("the run", problem[:60], False) for problem in problems)]
 
 
+def idle(folder):
+    printed, result = perfsuite(folder, "gate", "HEAD", "--tests", "--", "check_idle.py")
+    is_refused = any("measured the CPU" in problem for problem in result.get("problems", ()))
+    return printed, [("the GPU is only listed", "refused" if is_refused else "passed", is_refused)]
+
+
 def explain(folder):
     printed, result = perfsuite(folder, "explain", "loop.py")
     kinds = [finding["kind"] for finding in result.get("findings", ())]
@@ -118,13 +125,13 @@ def check(name, folder, is_fake):
     """Returns what was printed, and each case with its result and whether that is right."""
     if name in GATES:
         return gate(folder, name)
-    return suite(is_fake) if name == "suite" else explain(folder)
+    return suite(is_fake) if name == "suite" else {"idle": idle, "explain": explain}[name](folder)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fake", action="store_true", help="Use a fake device.")
-    parser.add_argument("--only", action="append", choices=["suite", "explain", *GATES])
+    parser.add_argument("--only", action="append", choices=CHECKS)
     options, table = parser.parse_args(), []
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     installed = filter(importlib.util.find_spec, ("tensorflow", "torch", "jax"))
@@ -132,14 +139,15 @@ def main():
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch, "project")
             make_project(folder, "fake.py" if options.fake else f"on_{framework}.py")
-            for name in options.only or ("suite", "explain", *GATES):
+            for name in options.only or CHECKS:
                 if name in ONLY_TENSORFLOW and framework != "tensorflow":
                     continue
-                print(f"{framework}: {name}", flush=True)
+                print(f"{framework}: {name}", end="", flush=True)
                 began = time.monotonic()
                 printed, rows = check(name, folder, options.fake)
-                print(printed * (not all(row[2] for row in rows)), end="")
                 took = f"{time.monotonic() - began:.0f} s"
+                ending = "" if all(row[2] for row in rows) else f", FAILED\n{printed}"
+                print(f", {took}{ending}", flush=True)
                 table += (
                     ("ok" if is_right else "FAILED", framework, name, took, *words)
                     for *words, is_right in rows

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from perfsuite.agent.observer.device_memory import steady
-from perfsuite.agent.runtime import polling
+from perfsuite.agent.runtime import device, frameworks, polling
 from perfsuite.agent.runtime.frameworks.jax import Jax
 
 
@@ -36,6 +36,18 @@ def test_an_earlier_peak_hides_no_later_one(monkeypatch):
         polling.stop_all()
 
     assert peaks == [300, 200, 2000]
+
+
+@pytest.mark.parametrize("count", [0, 1])
+def test_an_allocation_that_is_too_brief_to_be_polled_shows_placement(monkeypatch, count):
+    stats = {"bytes_in_use": 10, "peak_bytes_in_use": 1000, "num_allocs": 5}
+    gpu = SimpleNamespace(platform="gpu", memory_stats=stats.copy)
+    monkeypatch.setitem(sys.modules, "jax", SimpleNamespace(local_devices=lambda: [gpu]))
+    monkeypatch.setattr(frameworks, "loaded", [Jax()].copy)
+    monkeypatch.setattr(device, "sync", lambda: None)
+    monkeypatch.setattr(device, "_was_used", threading.Event())
+
+    assert device.allocates_on_gpu(lambda: stats.update(num_allocs=5 + count)) == bool(count)
 
 
 @pytest.mark.parametrize(

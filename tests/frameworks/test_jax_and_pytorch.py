@@ -1,4 +1,5 @@
 import re
+import sys
 
 JAX = """
 import jax, jax.numpy as jnp, pytest
@@ -74,3 +75,18 @@ def test_pytorch_whose_threads_have_started_at_import_is_measured(project):
     gated = gate(project, TORCH, top, "--", "-k", "dropped")
 
     assert gated.verdicts == {"dropped": "regressed"}
+
+
+def test_waiting_for_jax_holds_no_memory_that_would_make_a_gpu_seem_used(project):
+    project.write(
+        "wait.py",
+        """
+        import jax
+        from perfsuite.agent.runtime import device
+        jax.devices()
+        results = device.waiter()()
+        print([array.nbytes for array in jax.live_arrays()])
+        """,
+    )
+
+    assert project.run(sys.executable, "wait.py").stdout.strip() == "[0, 0]"

@@ -10,12 +10,16 @@ import pytest
 FAKE_TENSORFLOW = """
 import os, sys, clock
 from types import SimpleNamespace as N
-queued, peak = [], [0]
+queued, memory = [], {"current": 0, "peak": 0}
+def take(size):
+    memory["current"] = 1280  # The first op on a GPU takes a scratch buffer.
+    memory["peak"] = max(memory["peak"], 1280 + size)
 def launch(seconds, megabytes):
     assert os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] == "true"
     queued.append(seconds)
-    peak[0] = max(peak[0], megabytes * 10**6)
+    take(megabytes * 10**6)
 def sync():
+    take(0)
     clock.spend(sum(queued))
     queued.clear()
 gpus = lambda kind: [N(name="GPU:0")]
@@ -27,8 +31,9 @@ config = N(
     threading=N(get_intra_op_parallelism_threads=int, get_inter_op_parallelism_threads=int),
     optimizer=N(get_jit=bool),
     experimental=N(
-        reset_memory_stats=lambda name: peak.__setitem__(0, 0),
-        get_memory_info=lambda name: {"current": 0, "peak": peak[0] * ("GPU" in name)},
+        get_synchronous_execution=lambda: True,
+        reset_memory_stats=lambda name: memory.update(peak=memory["current"]),
+        get_memory_info=lambda name: memory if "GPU" in name else dict.fromkeys(memory, 0),
         get_device_details=lambda gpu: {"device_name": "Fake", "compute_capability": (9, 0)},
         tensor_float_32_execution_enabled=lambda: "FAKE_TF32" in os.environ,
     ),
@@ -142,15 +147,15 @@ def test_a_commands_device_memory_is_read_before_jax_exits_and_is_not_its_peak(p
     assert (gated.code, memory["base"], round(memory["head"])) == (1, 10**8, 10**9)
 
 
-@pytest.mark.parametrize(("megabytes", "code"), [(0, 2), (1, 0)])
-def test_a_gpu_that_tests_only_list_was_not_used(project, megabytes, code):
+@pytest.mark.parametrize(("call", "code"), [("gpus({})", 2), ("launch({}, 1)", 0)])
+def test_a_gpu_that_tests_only_list_was_not_used(project, call, code):
     project.write("tensorflow.py", FAKE_TENSORFLOW)
     project.write("pyproject.toml", "[tool.perfsuite]\ndevice = 'gpu'")
     project.write("test_work.py", "import work\ndef test_it(): work.step()")
     for seconds in ("0", "0.0"):
         project.commit()
         project.write(
-            "work.py", f"import tensorflow\ndef step(): tensorflow.launch({seconds}, {megabytes})"
+            "work.py", f"import tensorflow\ndef step(): tensorflow.{call.format(seconds)}"
         )
 
     gated = project.gate("--tests", reach=True)
@@ -186,10 +191,10 @@ def test_a_tensorflow_that_cannot_be_waited_for_is_named(project):
     [
         (["benchmark", "command"], {}, 0),
         (["tests", "model"], {}, 0),
-        (["suite", "explain"], {}, 0),
+        (["suite", "explain", "idle"], {}, 0),
         (["benchmark"], {"FAKE_DEVICE_NEVER_WAITS": "1"}, 1),
     ],
-    ids=["benchmark and command", "tests and model", "suite and explain", "without the wait"],
+    ids=["benchmark and command", "tests and model", "suite, explain and idle", "without the wait"],
 )
 def test_the_proof_of_a_gpu_runner_on_the_fake_device(project, checks, variables, code):
     script = Path(__file__).parents[2] / "scripts/gpu_check/check.py"

@@ -65,14 +65,19 @@ def host_pool(figure: str, *, reset: bool = False) -> int:
     return sum(framework.host_pool(figure, reset=reset) for framework in frameworks.loaded())
 
 
+def _allocations() -> int:
+    return sum(framework.allocations() for framework in frameworks.loaded())
+
+
 def allocates_on_gpu(call: Callable[[], object]) -> bool:
     """Whether `call` takes GPU memory, which shows placement even when it returns NumPy."""
     sync()
     if (before := reset_peak()) is None:
         return False
     try:
+        allocations = _allocations()
         call()
         sync()
-        return peak() > before
+        return peak() > before or _allocations() > allocations
     finally:
         polling.stop_all()

@@ -1,5 +1,6 @@
 """TensorFlow on the processor, made to list a GPU whose kernels only queue their time."""
 
+import functools
 import os
 import time
 import weakref
@@ -23,8 +24,19 @@ def _array(size):
     return array
 
 
+@functools.cache
+def _take_scratch():
+    """TensorFlow does so for its first op on a GPU, which may be a wait."""
+    _take(1280)
+
+
 def _wait():
+    _take_scratch()
     time.sleep(max(0.0, _queue.ends - time.monotonic()))
+
+
+def gpus():
+    return [GPU]
 
 
 def launch(count):

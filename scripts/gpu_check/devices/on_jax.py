@@ -1,7 +1,9 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 
-MATRIX = jnp.ones((2048, 2048))
+_matrix = functools.cache(lambda: jnp.ones((2048, 2048)))
 _product = jax.jit(lambda matrix, count: jax.lax.fori_loop(0, count, _step, matrix))
 
 
@@ -9,9 +11,13 @@ def _step(_, matrix):
     return matrix @ matrix / len(matrix)
 
 
+def gpus():
+    return jax.devices("gpu")
+
+
 def launch(count):
     """One call queues it all, since JAX blocks once a few dozen calls are waiting."""
-    return _product(MATRIX, count)
+    return _product(_matrix(), count)
 
 
 def allocate(megabytes):

@@ -1,11 +1,17 @@
+import functools
+
 import tensorflow as tf
 
-MATRIX = tf.ones((2048, 2048))
+_matrix = functools.cache(lambda: tf.ones((2048, 2048)))
+
+
+def gpus():
+    return tf.config.list_logical_devices("GPU")
 
 
 def launch(count):
     for _ in range(count):
-        result = tf.matmul(MATRIX, MATRIX)
+        result = tf.matmul(_matrix(), _matrix())
     return result
 
 

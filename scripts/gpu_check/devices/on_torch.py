@@ -1,11 +1,17 @@
+import functools
+
 import torch
 
-MATRIX = torch.ones(2048, 2048, device="cuda")
+_matrix = functools.cache(lambda: torch.ones(2048, 2048, device="cuda"))
+
+
+def gpus():
+    return [torch.cuda.get_device_name()]
 
 
 def launch(count):
     for _ in range(count):
-        result = MATRIX @ MATRIX
+        result = _matrix() @ _matrix()
     return result
 
 

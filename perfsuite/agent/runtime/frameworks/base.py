@@ -63,6 +63,10 @@ class Framework:
         """The `current` or `peak` bytes on its GPUs. `reset` first sets the peak to the current."""
         return 0
 
+    def allocations(self) -> int:
+        """The allocations on its GPUs so far, where its peak can miss a brief one."""
+        return 0
+
     def host_pool(self, figure: str, *, reset: bool = False) -> int:
         """The same for host memory in a pool of its own, which malloc's figures leave out."""
         return 0

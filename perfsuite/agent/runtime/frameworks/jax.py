@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 from .. import polling
@@ -24,16 +25,19 @@ class Jax(Framework):
     def __init__(self) -> None:
         self._notes: list[Note] = []
         self._listens = False
-        self._polled, self._record = polling.Peak(lambda: self._bytes("bytes_in_use")), 0
+        self._polled, self._record = polling.Peak(lambda: self._statistic("bytes_in_use")), 0
         self._markers: list[Callable[[], Any]] = []
 
     def started(self) -> bool:
         return bool(getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", True))
 
     def _marker(self, device: Any) -> Callable[[], Any]:
-        """A computation that a device runs after all that was queued before it, kept or not."""
+        """A computation that a device runs after all that was queued before it, kept or not.
+
+        Its array is empty, since an allocation would make an idle GPU seem used.
+        """
         jax = _jax()
-        value = jax.device_put(0, device)
+        value = jax.device_put(import_module("numpy").zeros(0, "int32"), device)
         compiled = jax.jit(lambda x: x + 1).lower(value).compile()
         return lambda: compiled(value)
 
@@ -61,20 +65,23 @@ class Jax(Framework):
         """Matrix products use TF32 by default, from Ampere on."""
         return any(float(getattr(gpu, "compute_capability", 0)) >= 8 for gpu in self._gpus())
 
-    def _bytes(self, key: str) -> int:
+    def _statistic(self, key: str) -> int:
         return sum((gpu.memory_stats() or {}).get(key, 0) for gpu in self._gpus())
 
     def device_memory(self, figure: str, *, reset: bool = False) -> int:
         """JAX cannot reset its peak, so what is in use is polled. A new record is exact."""
         if reset and self._gpus():
             self._polled.reset()
-            self._record = self._bytes("peak_bytes_in_use")
+            self._record = self._statistic("peak_bytes_in_use")
         if figure != "peak":
-            return self._bytes("bytes_in_use")
-        record = self._bytes("peak_bytes_in_use")
+            return self._statistic("bytes_in_use")
+        record = self._statistic("peak_bytes_in_use")
         return (
             self._polled.value() if self._polled.is_running and record == self._record else record
         )
+
+    def allocations(self) -> int:
+        return self._statistic("num_allocs")
 
     def _hear(self, event: str, seconds: float, **details: Any) -> None:
         for note in self._notes if event == _LOWERED else ():

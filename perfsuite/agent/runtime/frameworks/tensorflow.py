@@ -32,6 +32,7 @@ def too_old() -> str:
 
 class TensorFlow(Framework):
     module = "tensorflow"
+    _has_used_a_gpu = False
 
     def started(self) -> bool:
         # Listing logical devices would start the runtime, and lock the user's thread settings.
@@ -43,7 +44,9 @@ class TensorFlow(Framework):
         # Outside eager mode sync_devices raises, and Session.run waits by itself.
         if not self.started() or not _tf().executing_eagerly():
             return None
-        if self.gpus() or not _tf().config.experimental.get_synchronous_execution():
+        # The first op on a GPU takes a scratch buffer, so a wait would make an idle one seem used.
+        self._has_used_a_gpu = self._has_used_a_gpu or self.device_memory("peak") > 0
+        if self._has_used_a_gpu or not _tf().config.experimental.get_synchronous_execution():
             if why := too_old():
                 raise RuntimeError(f"perfsuite cannot wait for the device: {why}")
             wait: Callable[[], object] = _tf().test.experimental.sync_devices
