@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+GPU_CHECK = Path(__file__).parents[2] / "scripts/gpu_check"
 # Calls return at once. Their cost reaches the clock only when somebody waits for the device.
 FAKE_TENSORFLOW = """
 import os, sys, clock
@@ -163,6 +164,30 @@ def test_a_gpu_that_tests_only_list_was_not_used(project, call, code):
     assert (gated.code, "measured the CPU" in gated.text) == (code, bool(code))
 
 
+def test_a_models_peak_includes_its_memory_on_the_gpu(project):
+    project.write("device.py", (GPU_CHECK / "devices/fake.py").read_text())
+    project.write("pyproject.toml", "[tool.perfsuite]\nlimit = '900%'")
+    project.write("test_model.py", "import model\ndef test_it(): assert model.build().built")
+    for units in (1, 20):
+        project.commit()
+        project.write(
+            "model.py",
+            f"""
+            import device, keras
+            class Model(keras.Sequential):
+                def predict_on_batch(self, x):
+                    device.allocate({100 * units})
+                    return super().predict_on_batch(x)
+            def build(): return Model([keras.Input((4,)), keras.layers.Dense({units})])
+            """,
+        )
+
+    gated = project.gate("--tests", reach=True)
+
+    peak = gated["model.py:build"]["metrics"]["peak_memory"]
+    assert (peak["verdict"], peak["head"]) == ("regressed", pytest.approx(2e9, rel=0.05))
+
+
 def test_jax_is_told_to_use_the_processor(project):
     project.write("pyproject.toml", "[tool.perfsuite]\ndevice = 'cpu'")
     project.tests("""
@@ -197,7 +222,7 @@ def test_a_tensorflow_that_cannot_be_waited_for_is_named(project):
     ids=["benchmark and command", "tests and model", "suite, explain and idle", "without the wait"],
 )
 def test_the_proof_of_a_gpu_runner_on_the_fake_device(project, checks, variables, code):
-    script = Path(__file__).parents[2] / "scripts/gpu_check/check.py"
+    script = GPU_CHECK / "check.py"
     only = (f"--only={name}" for name in checks)
 
     done = project.run(sys.executable, script, "--fake", *only, timeout=1500, **variables)

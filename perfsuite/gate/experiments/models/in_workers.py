@@ -1,7 +1,7 @@
 """Timing models in turns, in the workers whose tests have built them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from perfsuite.agent import protocol
@@ -29,6 +29,14 @@ def _halves(item: ModelItem, way: str, arms: Sequence[Turn]) -> list[pair.Half]:
     )
 
 
+def _with_gpu_memory(found: Mapping[str, Sample | str]) -> Mapping[str, Sample | str]:
+    """A model's peak is what a call adds on the host and on the GPU together."""
+    host, gpu = found.get("peak_memory"), found.get("device_memory")
+    if not (isinstance(host, Sample) and isinstance(gpu, Sample)):
+        return found
+    return {**found, "peak_memory": Sample(host.base + gpu.base, host.head + gpu.head)}
+
+
 class InWorkers:
     def __init__(self) -> None:
         self._halves = defaultdict[tuple[str, str], dict[str, pair.Half]](dict)
@@ -41,7 +49,7 @@ class InWorkers:
             return None
         samples: dict[str, Sample | str] = {}
         for way, (base, head) in both.items():
-            found = pair.samples(base, head, PEAK_PROBE)
+            found = _with_gpu_memory(pair.samples(base, head, PEAK_PROBE))
             renamed = {"time": TIMES[way], "peak_memory": PEAKS[way]}
             samples |= {renamed[name]: found[name] for name in renamed.keys() & found.keys()}
         ends = {way: [half.done.outcome for half in halves] for way, halves in both.items()}
