@@ -1,8 +1,11 @@
+"""It lists the GPU and gives it no work. That starts the driver, so it is outside the test."""
+
 import device
 import work
 
+GPUS = device.gpus()
+
 
 def test():
-    """It lists the GPU, and gives it no work."""
-    assert device.gpus()
+    assert GPUS
     assert work.KERNELS_PER_SECOND
