@@ -190,3 +190,13 @@ def test_page_faults_that_only_base_pays_hide_no_slowdown_in_pytests_run(heads_f
     )
 
     assert turns.sample(calls).head / turns.sample(calls).base == pytest.approx(expected)
+
+
+def test_a_brief_benchmark_takes_as_many_calls_as_plain_pytest_and_few_more():
+    ready = [Ready(1e-5, None, 10**9, plain_calls=1000, effort=1 / 6)] * 2
+    sides = [side(lambda number, cost=cost: Timed(cost, cost)) for cost in (1e-5, 1.5e-5)]
+
+    sample = turns.sample(turns.take(sides, ready, AS_PLAIN, random.Random(0)))
+
+    assert 800 < sample.calls <= 1100
+    assert sample.head / sample.base == pytest.approx(1.5)

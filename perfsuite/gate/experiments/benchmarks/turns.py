@@ -227,7 +227,9 @@ class _Turns:
         if turns % 2:
             return self._spent > most * turns
         # Threads can share a processor for many batches in a row, so a pair has a least length.
-        is_early = turns < FEWEST_TURNS or self._spent < thresholds.PAIR_SECONDS / 5 * self._effort
+        # With less effort, both the batches and their number shrink.
+        least = thresholds.PAIR_SECONDS / 5 * self._effort**2
+        is_early = turns < FEWEST_TURNS or self._spent < least
         return self._spent >= most or (not is_early and self._is_precise())
 
     def _run_on(self, side: int) -> None:
