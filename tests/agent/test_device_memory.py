@@ -61,4 +61,29 @@ def test_an_allocation_that_is_too_brief_to_be_polled_shows_placement(monkeypatc
     ids=["autotuning first", "autotuning for a last batch", "more", "one level"],
 )
 def test_a_workspace_that_is_held_once_is_no_part_of_the_steady_work(levels, expected):
-    assert steady(levels) == expected
+    assert steady([(level, 1) for level in levels]) == expected
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        [(1500, 200), (30, 2)],
+        [(1500, 200), (900, 1), (400, 1), (30, 2)],
+        [(8000, 60), (1500, 200)],
+        [(8000, 60), (1500, 200), (30, 2)],
+        [*((weights, 1) for weights in range(10, 500, 10)), (1500, 200), (30, 2)],
+        [(8000, 1000), *[(1500, 1), (20, 1)] * 30],
+        [*[(1500, 1), (20, 1)] * 30, (10, 1000)],
+    ],
+    ids=[
+        "released at the end",
+        "released in steps",
+        "after a workspace",
+        "between a workspace and the release",
+        "after loading weights",
+        "after long autotuning",
+        "before long work on the processor",
+    ],
+)
+def test_the_steady_work_is_found_however_seldom_its_level_changes(levels):
+    assert steady(levels) == 1500
