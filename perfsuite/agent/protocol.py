@@ -220,6 +220,8 @@ class Batch:
     processor: int
     lead_in: float = 0.0
     """Seconds of untimed calls to make first."""
+    wake_up: float = 0.0
+    """The first call is left out of the mean, unless it takes longer than this."""
 
 
 @dataclass(frozen=True)
@@ -349,6 +351,7 @@ class Timed:
     """The share of its processor time that the kernel spent, as on those page faults."""
     busy_meanwhile: float = 0.0
     """The processors that this side kept busy while it waited for this turn."""
+    uses_threads: bool = False
 
 
 @dataclass(frozen=True)

@@ -110,6 +110,9 @@ OTHER_WORK = 3.0
 BATCH_SECONDS = 0.01
 """A turn is shorter than most bursts of noise, and far longer than the message that starts it."""
 
+WAKE_UP_SECONDS = 0.025
+"""Threads that wake together can hold up a turn's first call. With OpenMP it took up to 12 ms."""
+
 BACKGROUND_BATCH_SECONDS = 0.2
 """A call that waits for a background thread gets turns long enough to use up that thread's lead."""
 

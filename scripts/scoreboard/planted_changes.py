@@ -47,6 +47,11 @@ FIDELITY = (
         "    for _ in range({{99|0}}): bytes(10**5 - 1) + b'x'",
     ),
     Planted(
+        "Waking threads: every other call of a threaded function",
+        IN_THREAD + "CALLS = itertools.count()\n"
+        "def run(): start(lambda: spin({{200_000|200_000 + 400_000 * (next(CALLS) % 2)}})).join()",
+    ),
+    Planted(
         "Processor clock: only waiting", "def run(): spin(50_000); time.sleep({{0.0005|0.003}})"
     ),
     Planted(

@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 from perfsuite.agent.protocol import Ready, Timed
+from perfsuite.agent.worker.timed_call import TimedCall
 from perfsuite.gate.experiments.benchmarks import turns
 
 AS_PLAIN = turns.Timing(0.05, as_plain=True)
@@ -16,7 +17,7 @@ AS_PLAIN = turns.Timing(0.05, as_plain=True)
 def side(batch):
     """`batch` is a function from the number of a batch to that batch."""
     numbers = itertools.count()
-    return lambda calls, lead_in: replace(batch(next(numbers)), calls=calls)
+    return lambda calls, lead_in, wake_up: replace(batch(next(numbers)), calls=calls)
 
 
 def calls_of(base, head, counts=(20, 20), timing=AS_PLAIN):
@@ -115,7 +116,7 @@ def test_a_huge_slowdown_gets_one_turn():
 def test_a_call_that_waits_on_the_background_gets_long_batches_and_a_lead_in():
     asked = set()
 
-    def batch(calls, lead_in):
+    def batch(calls, lead_in, wake_up):
         asked.add((calls, lead_in > 0.02))
         return Timed(0.02, 0.02, calls=calls)
 
@@ -123,6 +124,43 @@ def test_a_call_that_waits_on_the_background_gets_long_batches_and_a_lead_in():
         ready = [Ready(0.02, None, 10**9, waits_on_background=waits)] * 2
         turns.take([batch, batch], ready, turns.Timing(0.05), random.Random(0))
     assert asked == {(1, False), (10, True)}
+
+
+def threaded(seconds_of_call):
+    """A side on a fake clock, whose threads take 10 ms to wake after each pause."""
+    numbers, clock = itertools.count(), {"now": 0.0, "waking": 0.0}
+
+    def work():
+        clock["now"] += seconds_of_call(next(numbers)) + clock["waking"]
+        clock["waking"] = 0.0
+
+    call = TimedCall(work, (), {}, lambda: clock["now"], False)
+
+    def batch(calls, lead_in, wake_up):
+        clock["waking"] = 0.01
+        timed = call.turn(calls, wake_up)
+        return replace(timed, cost=timed.seconds, uses_threads=True)
+
+    return batch
+
+
+@pytest.mark.parametrize(
+    "slower",
+    [
+        lambda n: 0.0015,
+        *(lambda n, k=k: 0.001 + 0.0005 * k * (n % k == 0) for k in (2, 3, 4, 5)),
+        *(lambda n, k=k: 0.001 + 0.5 * (n == k) for k in range(100, 106)),
+    ],
+    ids=["each call", *(f"cycle of {k}" for k in (2, 3, 4, 5)), *(f"stall {k}" for k in range(6))],
+)
+def test_waking_a_calls_threads_does_not_dilute_a_slowdown_and_leaving_it_out_hides_none(slower):
+    ready = [Ready(0.003, None, 10**9, plain_calls=1000)] * 2
+    sides = [threaded(lambda n: 0.001), threaded(slower)]
+
+    sample = turns.sample(turns.take(sides, ready, AS_PLAIN, random.Random(0)))
+
+    assert sample.base == pytest.approx(0.001)
+    assert sample.head / sample.base > 1.4
 
 
 def queued(seconds):

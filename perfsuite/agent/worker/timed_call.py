@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
-from time import perf_counter
+from time import perf_counter, process_time, thread_time
 from typing import Any
 
 from ..protocol import Timed
@@ -56,6 +56,7 @@ class TimedCall:
         self._loop: EventLoop | None = None
         self._used, self._last_calls = clock.Usage(), 1
         self._waited_for_device, self._device_wait = False, 0.0
+        self._cpu_at_first = process_time(), thread_time()
 
     @property
     def can_repeat(self) -> bool:
@@ -169,6 +170,23 @@ class TimedCall:
         self.times.append(seconds)
         self._last_calls = calls
         return self._report(seconds, self._used, calls)
+
+    def turn(self, calls: int, wake_up: float) -> Timed:
+        """A batch after a pause. Its first call is left out, unless it takes over `wake_up`."""
+        if not wake_up or calls < 2:
+            return self.batch(calls)
+        first, rest = self.batch(1), self.batch(calls - 1)
+        if first.seconds <= wake_up:
+            del self.times[-2]
+            return replace(rest, calls=calls)
+        seconds = (first.seconds + rest.seconds * rest.calls) / calls
+        return replace(rest, seconds=seconds, cost=max(seconds, rest.cost), cpu=None, calls=calls)
+
+    @property
+    def uses_threads(self) -> bool:
+        """Whether other threads have done a tenth of the work since the test came to its call."""
+        whole, own = process_time() - self._cpu_at_first[0], thread_time() - self._cpu_at_first[1]
+        return self.timer is perf_counter and own < 0.9 * whole
 
     @property
     def waits_on_background(self) -> bool:

@@ -32,10 +32,12 @@ def serve(call: TimedCall, channel: ToGate, tree: str) -> None:
             busy = (process_time() - used) / max(perf_counter() - since, WARM_SECONDS)
             processors.move_to(command.processor)
             call.lead_in(command.lead_in)
-            timed = call.batch(command.calls)
+            timed = call.turn(command.calls, command.wake_up)
             left = room.calls_left(call.calls - warm)
             call.room = left + call.calls - warm
-            channel.send(replace(timed, room=left, busy_meanwhile=busy))
+            channel.send(
+                replace(timed, room=left, busy_meanwhile=busy, uses_threads=call.uses_threads)
+            )
         elif isinstance(command, protocol.Probe):
             channel.send(protocol.Probed(probes.run(call, command)))
         elif isinstance(command, protocol.Profile):

@@ -44,7 +44,8 @@ class Measuring:
         setting, in_order = self.setting, item.id in self.in_order
         ready = pair.start(
             arms,
-            in_turn=item.series["first_call"].is_open and not self.is_reached,
+            # After the pass, a warm-up whose calls count must not be slowed by the other side's.
+            in_turn=(in_order or item.series["first_call"].is_open) and not self.is_reached,
             slowdown=2 * item.settings.limit * setting.request.execution.slowed,
             in_order=in_order,
             steady_allocator=item.may_steady_allocator and not in_order,

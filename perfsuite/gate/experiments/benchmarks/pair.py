@@ -57,8 +57,8 @@ def finish(arms: Sequence[Turn]) -> list[protocol.Done]:
 
 
 def _batches(side: Side, processor: int) -> turns.Batch:
-    def batch(calls: int, lead_in: float) -> protocol.Timed:
-        side.tell(protocol.Batch(calls, processor, lead_in))
+    def batch(calls: int, lead_in: float, wake_up: float) -> protocol.Timed:
+        side.tell(protocol.Batch(calls, processor, lead_in, wake_up))
         return side.answer(protocol.Timed)
 
     return batch

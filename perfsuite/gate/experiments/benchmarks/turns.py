@@ -18,8 +18,8 @@ FEWEST_TURNS = 4
 
 ERRORS_IN_BOUND = 5
 """A smaller error is lost in the spread between interpreters, which more turns cannot show."""
-Batch = Callable[[int, float], Timed]
-"""It times so many calls on one side, after so many seconds of untimed ones."""
+Batch = Callable[[int, float, float], Timed]
+"""It times so many calls on one side, with the `lead_in` and `wake_up` of `protocol.Batch`."""
 
 
 @dataclass(frozen=True)
@@ -177,6 +177,8 @@ class _Turns:
         self._rounds, self._effort = min(limited, default=None), max(r.effort for r in ready)
         self._waits = any(side.waits_on_background for side in ready)
         self._spent = 0.0
+        self._wake_up = 0.0
+        """It is set once the call proves short and threaded, so that waking would dilute it."""
 
     def _size(self, cost: float) -> int:
         """How many calls make one batch."""
@@ -189,10 +191,19 @@ class _Turns:
 
     def _run(self, side: int, calls: int) -> Timed:
         # A sleep or a read goes on while its process is suspended, and so gets a lead.
-        batch = self._batches[side](calls, thresholds.BACKGROUND_BATCH_SECONDS / 6 * self._waits)
+        lead_in = thresholds.BACKGROUND_BATCH_SECONDS / 6 * self._waits
+        batch = self._batches[side](calls, lead_in, self._wake_up)
         self.sides[side].every.append(batch)
         self._spent += calls * batch.cost
         return batch
+
+    def _calls_of_a_turn(self, size: int, rng: random.Random) -> int:
+        """Turns that leave out a call vary in size, or they could miss one call of every cycle."""
+        last = [side.every[-1] for side in self.sides if side.every]
+        if self._rounds is None and not self._waits and any(one.uses_threads for one in last):
+            is_short = min(one.cost for one in last) < thresholds.WAKE_UP_SECONDS / 2
+            self._wake_up = self._wake_up or thresholds.WAKE_UP_SECONDS * is_short
+        return max(2, size) + rng.randrange(2) if self._wake_up else size
 
     @property
     def _is_huge(self) -> bool:
@@ -251,8 +262,9 @@ class _Turns:
             size = self._size(max(self._run(side, size).cost for side in order))
         while not self.sides[0].turns or not self._is_enough(size):
             order.reverse() if len(self.sides[0].turns) % 2 else rng.shuffle(order)
+            calls = self._calls_of_a_turn(size, rng)
             for side in order:
-                self.sides[side].turns.append(self._run(side, size))
+                self.sides[side].turns.append(self._run(side, calls))
         for side in () if self._is_huge else order:
             self._run_on(side)
 
