@@ -35,9 +35,12 @@ def _edited_lines(base: Path, head: Path) -> list[tuple[int, int]]:
 
 def _is_touched(setting: Setting, path: str, first: int, last: int) -> bool:
     files, change = (setting.sources.tree(name) / path for name in NAMES), setting.change
+    changed = change.functions_at([(path, first)])
+    # torch.compile runs a rewritten function, which keeps only its first line.
+    last = max([last, *(function.last for function in changed if function.first == first)])
     is_edited = any(start <= last and first <= end for start, end in _edited_lines(*files))
     # An edit to a comment alone is no change to a function.
-    return is_edited and (path in change.modules or bool(change.functions_at([(path, first)])))
+    return is_edited and (path in change.modules or bool(changed))
 
 
 def _cause(rise: causes.Rise, series: Series) -> Cause:
