@@ -153,3 +153,30 @@ def test_a_call_that_takes_longer_each_time_unless_it_is_given_more_to_do(waste,
         simulate(1000 * number)
 
     assert found(waste) == [("growing_cost", "handle")] * grows
+
+
+def test_a_machine_that_becomes_busy_is_no_growing_cost(waste):
+    def handle(seconds=iter([0.07] * 29 + [0.11] * 3 + [0.15] * 28)):  # noqa: B008
+        waste.spend(next(seconds))
+
+    for _ in range(60):
+        handle()
+
+    assert found(waste) == []
+
+
+def test_a_librarys_function_is_named_and_not_its_decorator(waste):
+    library = {"spend": waste.spend, "calls": []}
+    source = """
+def decorate(function):
+    def wrapper(*args, **kwargs): return function(*args, **kwargs)
+    return wrapper
+@decorate
+def infer(batch): calls.append(batch), spend(0.02 * len(calls))
+"""
+    exec(compile(source, "library.py", "exec"), library)
+
+    for _ in range(30):
+        library["infer"](object())
+
+    assert found(waste) == [("growing_cost", "infer")]

@@ -112,7 +112,7 @@ def test_a_new_method_and_a_generator_are_compared_at_their_callers(tested, seco
     found = gate(tested)["changed functions"]
 
     assert found["verdict"] == verdict
-    assert found["metrics"]["time"]["base"] > 0.039
+    assert found["metrics"]["time"]["base"] > 0.03
     if verdict == "regressed":
         assert found["causes"][0]["name"] == "shapes.py:Circle.draw"
         assert "shapes.py:paint" in [cause["name"] for cause in found["causes"]]

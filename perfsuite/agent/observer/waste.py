@@ -16,7 +16,7 @@ from typing import Any
 
 from ..observations import OFTEN, Fact
 from . import other_threads, values
-from .frames import Frames, Line, function_name
+from .frames import Frames, Line, function_name, is_ours
 
 _MEANT_TO_REPEAT = re.compile(
     r"(?i)rand|sample|shuffle|choice|time|sleep|wait|poll|next|send|post|^get$|request|run|call$"
@@ -24,7 +24,7 @@ _MEANT_TO_REPEAT = re.compile(
 )
 """A function of such a name, or one of the user's that uses one, gives or does something new."""
 HOT_SECONDS, GROWTH, MOST_POINTS = 0.05, 2.0, 20_000
-SAMPLED_VALUES = 64
+SAMPLED_VALUES, UNNAMED = 64, "the function"
 _READS_ITS_VARIABLES = frozenset({"locals", "vars", "exec", "eval", "f_locals", "getargvalues"})
 _OWN_REFERENCES = 3
 """They are the frame's, the reader's and that of `getrefcount`."""
@@ -141,8 +141,8 @@ def _size(value: Any) -> int | None:
 class _Calls:
     """The calls of one function from one line that a sample has met."""
 
-    name: str
     may_be_waste: bool
+    name: str = UNNAMED
     arguments: list[Any] = field(default_factory=list)
     states: set[Any] = field(default_factory=set)
     seconds: list[float] = field(default_factory=list)
@@ -168,6 +168,24 @@ def _has_grown(first: float, last: float) -> bool:
     return last > GROWTH * first > 0
 
 
+def _medians(seconds: Sequence[float], parts: int) -> list[float]:
+    size = len(seconds) // parts
+    return [sorted(seconds[n * size : (n + 1) * size])[size // 2] for n in range(parts)]
+
+
+def _rises_throughout(seconds: Sequence[float]) -> bool:
+    """A machine that becomes busy gives a step, with the same times before it or after it."""
+    fifths = _medians(seconds, 5)
+    return all(later > 1.07 * earlier for earlier, later in zip(fifths, fifths[1:]))
+
+
+def _called(callees: Sequence[FrameType]) -> str:
+    """The name of the outermost of these calls that is no decorator's wrapper, if there is one."""
+    wraps = inspect.CO_NESTED | inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+    codes = (frame.f_code for frame in reversed(callees) if not is_ours(frame.f_code))
+    return next((function_name(code) for code in codes if code.co_flags & wraps != wraps), UNNAMED)
+
+
 class Waste:
     def __init__(self, frames: Frames) -> None:
         self._frames = frames
@@ -176,15 +194,18 @@ class Waste:
         self._sizes: dict[tuple[Line, str], list[tuple[float, int]]] = {}
         """By line and variable, these are the line's seconds so far, and the variable's size."""
 
-    def _note_call(self, line: Line, callee: FrameType, seconds: float, activity: str) -> None:
+    def _note_call(
+        self, line: Line, callees: Sequence[FrameType], seconds: float, activity: str
+    ) -> None:
+        callee = callees[-1]
         code, is_own = callee.f_code, bool(self._frames.own_path(callee.f_code))
         if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE) or code.co_name[0] == "<":
             return
         if not (calls := self._calls.get((line, code))):
             words = (code.co_name, *(name for name, _ in _reach(callee, self._frames)))
-            calls = self._calls[line, code] = _Calls(
-                function_name(code), not any(map(_MEANT_TO_REPEAT.search, words))
-            )
+            calls = self._calls[line, code] = _Calls(not any(map(_MEANT_TO_REPEAT.search, words)))
+        if calls.name == UNNAMED:
+            calls.name = function_name(code) if is_own else _called(callees)
         calls.may_be_waste &= not (is_own and activity != "python")
         # A frame is marked by a switch that only a debugger reads, so that it need not be held.
         if (callee.f_trace_lines and callee.f_trace is None) or not calls.seconds:
@@ -209,12 +230,12 @@ class Waste:
     def note(self, stack: Sequence[FrameType], seconds: float, activity: str) -> None:
         """The frames come innermost first."""
         is_innermost = True
-        for callee, frame in zip([None, *stack], stack) if activity != "importing" else ():
+        for depth, frame in enumerate(stack) if activity != "importing" else ():
             if path := self._frames.own_path(frame.f_code):
                 if is_innermost:
                     self._note_sizes((path, frame.f_lineno), frame, seconds)
-                if callee:
-                    self._note_call((path, frame.f_lineno), callee, seconds, activity)
+                if depth:
+                    self._note_call((path, frame.f_lineno), stack[:depth], seconds, activity)
                 is_innermost = False
 
     def _repeated(self) -> Iterator[Fact]:
@@ -239,10 +260,9 @@ class Waste:
 
     def _growing_calls(self) -> Iterator[Fact]:
         for (line, _), calls in self._calls.items():
-            if (third := len(calls.seconds) // 3) >= OFTEN and not calls.is_a_sweep:
-                thirds = (sorted(calls.seconds[n * third : (n + 1) * third]) for n in range(3))
-                first, middle, last = (part[third // 2] for part in thirds)
-                if _has_grown(max(first, 0.02), last) and first * 1.2 < middle < last / 1.2:
+            if len(calls.seconds) >= 3 * OFTEN and not calls.is_a_sweep:
+                first, _, last = _medians(calls.seconds, 3)
+                if _has_grown(max(first, 0.02), last) and _rises_throughout(calls.seconds):
                     seconds, count = sum(calls.seconds), len(calls.seconds)
                     detail = f"{first * 1e3:.0f} ms to {last * 1e3:.0f} ms"
                     yield Fact(
