@@ -119,6 +119,9 @@ BACKGROUND_BATCH_SECONDS = 0.2
 PAIR_SECONDS = 1.5
 """Turns stop after this long, since new interpreters then teach more. In order it is doubled."""
 
+DOUBT_SECONDS = 12.0
+"""Turns in order go on this long to rule out the promised slowdown. A new round takes longer."""
+
 BUSY_PROCESSORS = 0.5
 """A waiting side that keeps so many more busy than the other does has a thread at work."""
 HUGE_SECONDS = 0.5

@@ -11,6 +11,8 @@ from perfsuite.agent.protocol import Outcome
 from perfsuite.common import thresholds
 from perfsuite.common.metrics import BY_NAME, declared_count
 from perfsuite.common.settings import Settings
+from perfsuite.gate.experiments.benchmarks.benchmark import BenchmarkItem
+from perfsuite.gate.experiments.benchmarks.output_files import OutputFiles
 from perfsuite.gate.experiments.commands import readings
 from perfsuite.gate.judge import verdicts
 from perfsuite.gate.judge.goals import Goal, Row
@@ -18,6 +20,7 @@ from perfsuite.gate.judge.item import MEASURED, Item, Reading
 from perfsuite.gate.judge.run_times import OWN_IMPORTS
 from perfsuite.gate.loop import Loop
 from perfsuite.gate.results.gate_result import Sample
+from perfsuite.gate.sides.selection import SelectedTest
 
 TIME = BY_NAME["time"]
 REACHED, OTHER = Goal(TIME, Row.REACHED_BENCHMARK), Goal(TIME, Row.OTHER_BENCHMARK)
@@ -207,6 +210,22 @@ def test_growth_is_a_leak_only_if_it_goes_on_in_a_long_run(in_a_long_run, verdic
         return {"leak": Sample(0, in_a_long_run if is_long else 1e6, long=is_long)}
 
     assert time_of(read, Goal(BY_NAME["leak"], Row.REACHED_MEMORY)).verdict == verdict
+
+
+def test_growth_that_levels_off_gets_long_runs_until_it_is_decided():
+    item = BenchmarkItem(SelectedTest("test", Settings()), OutputFiles())
+    item.set_reach(is_reached=False)
+    item.series, item.output = {name: item.series[name] for name in ("time", "leak")}, None
+    long_runs = iter([Sample(20e3, 5e3, long=True), *[Sample(6e3, 6e3, long=True)] * 3])
+
+    def read(item, in_order):
+        is_long = item.probe(in_order=in_order, soak=40).soak > 0
+        leak = next(long_runs) if is_long else Sample(10e3, 19e3)
+        return {"time": Sample(1, 1, error=0), "leak": leak}
+
+    Loop(Fake(read, [item])).run()
+
+    assert (item.report()["leak"].verdict, item.pairs < 6) == ("passed", True)
 
 
 @pytest.mark.parametrize(("later", "memory"), [(400, "skipped"), (1, "passed")])

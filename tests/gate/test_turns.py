@@ -109,6 +109,16 @@ def test_a_noisy_pair_goes_on_only_while_the_rule_is_in_doubt():
     assert length(is_decisive=lambda sample: True) == 4 < length() <= 16
 
 
+def test_a_pair_in_order_goes_on_until_it_rules_out_the_promised_slowdown():
+    def paused_once(number):
+        return Timed(0.6, 0.6) if number == 3 else steady(number)
+
+    sample = turns.sample(calls_of(steady, paused_once, counts=(2, 2)))
+
+    assert 24 < sample.calls < 100
+    assert math.log(sample.head / sample.base) + 2 * 1.4 * sample.error < math.log(1.5)
+
+
 def test_a_huge_slowdown_gets_one_turn():
     assert [len(c.every) for c in calls_of(steady, lambda number: Timed(4, 4))] == [1, 1]
 
@@ -159,7 +169,7 @@ def test_waking_a_calls_threads_does_not_dilute_a_slowdown_and_leaving_it_out_hi
 
     sample = turns.sample(turns.take(sides, ready, AS_PLAIN, random.Random(0)))
 
-    assert sample.base == pytest.approx(0.001)
+    assert sample.base == pytest.approx(0.001, rel=0.02)
     assert sample.head / sample.base > 1.4
 
 

@@ -64,11 +64,20 @@ class Series:
         return self.goal.spec.name == "time" and max(usual) > thresholds.OTHER_WORK * min(usual)
 
     @cached_property
+    def _long(self) -> list[Sample]:
+        return [sample for sample in self.samples if sample.long]
+
+    @cached_property
+    def has_levelled_off(self) -> bool:
+        """Whether growth has ended in the long runs. Only those count then."""
+        is_tried = self.goal.spec.may_level_off and bool(self._long)
+        return is_tried and self._median(self._long) < self.goal.limit
+
+    @cached_property
     def counted(self) -> Sequence[Sample]:
         """The samples that the rule is given."""
-        long = [sample for sample in self.samples if sample.long]
-        if self.goal.spec.may_level_off and long and self._median(long) < self.goal.limit:
-            return long
+        if self.has_levelled_off:
+            return self._long
         return self._in_order if self._differs_alone else self.samples
 
     @cached_property
@@ -86,15 +95,15 @@ class Series:
     @property
     def needs_long_run(self) -> bool:
         """A cache that fills looks like a leak, so one long run must show that growth goes on."""
-        is_untried = not any(sample.long for sample in self.samples)
-        return self.goal.spec.may_level_off and is_untried and self.is_suspect
+        return self.goal.spec.may_level_off and not self._long and self.is_suspect
 
     @property
     def needs_many_calls(self) -> bool:
         """A short pair can read worse than plain pytest would, as before a cache has filled."""
-        long = [sample for sample in self.samples if sample.long]
         worst = max((pair.value for pair in self._pairs(self.samples)), default=0.0)
-        return bool(long) and worst - self._median(long) > math.log1p(thresholds.NOTABLE)
+        return bool(self._long) and worst - self._median(self._long) > math.log1p(
+            thresholds.NOTABLE
+        )
 
     @cached_property
     def by_rule(self) -> Decision:

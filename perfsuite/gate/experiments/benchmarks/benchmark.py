@@ -82,7 +82,7 @@ class BenchmarkItem(Item):
         if not wanted or (is_early and all(s.samples and not s.is_suspect for s in wanted)):
             return None
         per_second = None if "leak" in self.settings.floors else thresholds.LEAK_FLOOR_PER_SECOND
-        soak *= any(series.needs_long_run and len(series.samples) > 1 for series in wanted)
+        soak *= any(s.has_levelled_off or (s.needs_long_run and len(s.samples) > 1) for s in wanted)
         return protocol.Probe(
             tuple(dict.fromkeys(str(series.goal.spec.probe) for series in wanted)),
             spec_for(metrics.BY_NAME["leak"], self.settings).floor,

@@ -218,6 +218,14 @@ class _Turns:
         wanted = max(self._timing.bound, abs(_log_ratio(found))) / ERRORS_IN_BOUND
         return (found.error or 0) < wanted or self._timing.is_decisive(found)
 
+    def _may_break_promise(self) -> bool:
+        """Later pairs could clear that doubt only after all the earlier tests."""
+        if not (self._timing.as_plain and len(self.sides) == 2):
+            return False
+        found = _of_turns(self.sides, _seconds)
+        highest = _log_ratio(found) + 2 * thresholds.OWN_ERROR_FACTOR * (found.error or 0)
+        return highest > math.log1p(thresholds.PROMISE)
+
     def _must_repeat(self) -> bool:
         """If pytest-benchmark read worse than the turns do, they make as many calls as it did."""
         head = self.sides[-1]
@@ -237,6 +245,8 @@ class _Turns:
             return False
         if turns % 2:
             return self._spent > most * turns
+        if self._spent >= most and self._may_break_promise():
+            most = thresholds.DOUBT_SECONDS
         # Threads can share a processor for many batches in a row, so a pair has a least length.
         # With less effort, both the batches and their number shrink.
         least = thresholds.PAIR_SECONDS / 5 * self._effort**2
