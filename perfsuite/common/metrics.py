@@ -94,6 +94,8 @@ TABLE = (
     MetricSpec("first_call", "s", None, FIRST_CALL_FLOOR),
 )
 """Those that pairs read."""
+DISPATCH = MetricSpec("dispatch_time", "s", WHOLE_RUN_LIMIT, profilers=("functions",))
+"""A call without the wait for its device, which is what pytest-benchmark alone would time."""
 STARTUP = (
     MetricSpec("startup", "s", WHOLE_RUN_LIMIT, STARTUP_FLOOR),
     MetricSpec("startup_memory", "B", WHOLE_RUN_LIMIT, STARTUP_MEMORY_FLOOR),
@@ -107,7 +109,7 @@ MODEL_COUNTS = tuple(
     MetricSpec(name, unit, None, exact=True)
     for name, unit in (("parameters", ""), ("flops", ""), ("activation_bytes", "B"))
 )
-BY_NAME = {spec.name: spec for spec in (*TABLE, *STARTUP, CHANGED_FUNCTIONS, WHOLE_TEST)}
+BY_NAME = {spec.name: spec for spec in (*TABLE, DISPATCH, *STARTUP, CHANGED_FUNCTIONS, WHOLE_TEST)}
 RESERVED = (*BY_NAME, "output", "skip")
 
 

@@ -13,7 +13,7 @@ MEMORY_LIMIT = 0.1
 """Memory is read in whole pages and allocator blocks, so it is coarser than time."""
 
 WHOLE_RUN_LIMIT = 0.25
-"""This is for start-up and ordinary tests, which give one reading for each interpreter."""
+"""This is for noisy readings: start-up, ordinary tests and a call's dispatch to a device."""
 
 COUNT_LIMIT = 0.01
 """A declared count, such as a file's size, may differ by a header or a timestamp."""

@@ -129,7 +129,7 @@ CULPRITS = {
     "interpolation": "app.py:shrink",
     "quadratic": "app.py:unique",
     "new_call": "app.py:parse",
-    "constant": "app.py:denoise",
+    "constant": f"app.py:{APP.splitlines().index('REPEATS = 1') + 1}",
     "waiting": "app.py:fetch",
     "eager_op": "app.py:eager_op",
     "graph_op": "app.py:graph_op",

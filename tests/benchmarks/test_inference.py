@@ -89,7 +89,7 @@ def test_dispatch_only(benchmark, scaled, style):
 
     with inference.asynchronous():
         features = benchmark.pedantic(
-            call, [batch], setup=wait_for_device, rounds=15, warmup_rounds=2
+            call, [batch], setup=wait_for_device, rounds=80, warmup_rounds=2
         )
 
     assert check_close(inference.caller(scaled, other_style(style))(batch), features) == []

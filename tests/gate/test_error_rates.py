@@ -21,6 +21,7 @@ TIME = BY_NAME["time"]
 ROWS = {
     Row.REACHED_BENCHMARK: ("benchmarks", TIME),
     Row.OTHER_BENCHMARK: ("benchmarks", TIME),
+    Row.DISPATCH: ("benchmarks", replace(TIME, limit=thresholds.WHOLE_RUN_LIMIT)),
     Row.QUICK_COMMAND: ("command", TIME),
     Row.SLOW_COMMAND: ("command", TIME),
     Row.TESTS: ("tests", replace(TIME, limit=thresholds.WHOLE_RUN_LIMIT)),

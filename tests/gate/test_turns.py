@@ -177,9 +177,17 @@ def queued(seconds):
     return lambda number: Timed(0.05, 0.05, device_wait=0.05 - seconds)
 
 
-@pytest.mark.parametrize(("dispatch", "expected"), [(0.015, 1.5), (0.011, 1), (0.002, 1)])
-def test_slower_dispatch_counts_even_where_the_devices_work_hides_it(dispatch, expected):
-    assert ratio(queued(0.01), queued(dispatch)) == pytest.approx(expected)
+def test_dispatch_is_read_apart_from_the_devices_work_that_hides_it():
+    calls = calls_of(queued(0.01), queued(0.015))
+    whole, dispatch = turns.sample(calls), turns.dispatch(calls)
+    assert (whole.head / whole.base, dispatch.head / dispatch.base) == pytest.approx((1, 1.5))
+
+
+def test_turns_go_on_while_only_dispatch_is_noisy():
+    def count(head):
+        return len(calls_of(queued(0.01), head, timing=turns.Timing(0.05))[0].turns)
+
+    assert count(lambda number: queued(0.005 + 0.01 * (number % 2))(number)) > count(queued(0.01))
 
 
 def test_sides_that_ran_one_after_the_other_show_dispatch_and_claim_less_precision():
@@ -188,7 +196,7 @@ def test_sides_that_ran_one_after_the_other_show_dispatch_and_claim_less_precisi
         turns.take([side(queued(seconds))], ready, AS_PLAIN, random.Random(0))[0]
         for seconds in (0.01, 0.02)
     )
-    sample = turns.sample([base, head])
+    sample = turns.dispatch([base, head])
     assert math.isclose(sample.head / sample.base, 2)
     assert sample.error >= 0.03
 

@@ -35,6 +35,7 @@ class _Columns(NamedTuple):
 class Row(_Columns, Enum):
     REACHED_BENCHMARK = _Columns("reached benchmark", FEWEST_INTERPRETERS, error=SINGLE_CALL_ERROR)
     OTHER_BENCHMARK = _Columns("other benchmark", 1, COARSE_BOUND, SINGLE_CALL_ERROR)
+    DISPATCH = _Columns("dispatch", error=SINGLE_CALL_ERROR)
     QUICK_COMMAND = _Columns("quick command", FEWEST_INTERPRETERS)
     SLOW_COMMAND = _Columns("slow command", FEWEST_INTERPRETERS, COARSE_BOUND)
     MODEL = _Columns("model", 1, COARSE_BOUND)

@@ -62,10 +62,16 @@ class BenchmarkItem(Item):
         is_chance = any(value < -time.goal.limit for value, _ in values)
         return len(values) >= time.goal.interpreters and (is_chance or not is_slower)
 
+    @property
+    def is_timed(self) -> bool:
+        """Whether a verdict on its time is still to come."""
+        return any(s.goal.spec.name in ("time", metrics.DISPATCH.name) for s in self.open_series)
+
     def timing(self, *, in_order: bool) -> turns.Timing | None:
         """In order it is always timed, since later tests must find what its calls leave."""
-        if not ((time := self.series["time"]).is_open or in_order):
+        if not (self.is_timed or in_order):
             return None
+        time = self.series["time"]
         return turns.Timing(
             time.goal.bound,
             in_order or time.needs_many_calls,
@@ -92,13 +98,22 @@ class BenchmarkItem(Item):
         )
 
     def _note_goals(self, halves: Sequence[pair.Half]) -> None:
-        """A test declares its own counts, and the shorter its call is, the less it may leak."""
+        """These depend on the test: its counts, its use of a device and its floor for a leak."""
         for name in {name for half in halves for name in pair.declared_counts(half)}:
             self.aim(Goal(spec_for(metrics.declared_count(name), self.settings), Row.COUNT))
+        if turns.has_device([half.calls for half in halves if half.calls]):
+            spec = spec_for(metrics.DISPATCH, self.settings)
+            limit = None if spec.limit is None else max(spec.limit, self.settings.limit)
+            self.aim(Goal(replace(spec, limit=limit), Row.DISPATCH))
         floors = [(half.readings or {}).get(protocol.LEAK_FLOOR) for half in halves]
         if known := [floor for floor in floors if isinstance(floor, int | float)]:
             goal = self.series["leak"].goal
             self.aim(replace(goal, spec=replace(goal.spec, floor=max(known))))
+
+    def record(self, reading: Reading) -> None:
+        super().record(reading)
+        if self.series["time"].decision is Decision.REGRESSED:
+            self.series.pop(metrics.DISPATCH.name, None)  # It is a part of that time.
 
     def reading(
         self,

@@ -59,7 +59,7 @@ class Measuring:
         timing, probe = item.timing(in_order=in_order), item.probe(in_order=in_order, soak=soak)
         if ready and timing and probe and any(side.rounds is not None for side in ready):
             # A pedantic test allows only so many calls, so a pair either times them or probes.
-            is_timed = item.series["time"].is_open and (in_order or item.pairs % 2 == 0)
+            is_timed = item.is_timed and (in_order or item.pairs % 2 == 0)
             timing, probe = (timing, None) if is_timed else (None, probe)
 
         def profile_if_slower(calls: Sequence[turns.Calls]) -> None:

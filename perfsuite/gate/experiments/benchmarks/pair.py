@@ -134,6 +134,7 @@ def samples(base: Half, head: Half, probe: protocol.Probe | None) -> Mapping[str
     found: dict[str, Sample | str] = {}
     if base.calls and head.calls and not turns.is_disturbed(base.calls, head.calls):
         found["time"] = turns.sample([base.calls, head.calls])
+        found[metrics.DISPATCH.name] = turns.dispatch([base.calls, head.calls])
     if base.done.call and head.done.call and not head.done.trace:  # The tracer slows it.
         found["first_call"] = Sample(base.done.call.first, head.done.call.first)
     if probe and base.readings is not None and head.readings is not None:

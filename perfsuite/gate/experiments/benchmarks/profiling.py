@@ -34,8 +34,8 @@ def _commands(
     for spec, profiler in wanted:
         if cost > SLOW_CALL_SECONDS and profiler in ("other_threads", "ops", "observed"):
             continue
-        is_noisy = spec.name in ("time", "leak") and profiler not in ("threads", "observed")
-        count = repeats if is_noisy else 1
+        is_noisy = spec.unit == "s" or spec.name == "leak"
+        count = repeats if is_noisy and profiler not in ("threads", "observed") else 1
         calls = max(least, min(1000, math.ceil(PROFILE_SECONDS / cost)))
         if profiler == "observed":
             calls = max(3, min(100_000, math.ceil(OBSERVED_SECONDS / cost)))

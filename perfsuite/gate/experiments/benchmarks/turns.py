@@ -82,11 +82,7 @@ def _seconds(batch: Timed) -> float:
 
 def _without_wait(batch: Timed) -> float:
     """pytest-benchmark does not wait for a device."""
-    return min(_seconds(batch), _dispatch(batch))
-
-
-def _dispatch(batch: Timed) -> float:
-    return batch.seconds - batch.device_wait
+    return min(_seconds(batch), batch.seconds - batch.device_wait)
 
 
 def mean(batches: Sequence[Timed], seconds: Callable[[Timed], float] = _seconds) -> float:
@@ -133,26 +129,27 @@ def _with_equal_faults(sides: Sequence[Calls], found: Sample) -> Sample:
 
 def _notably_worse(others: Sequence[Sample], found: Sample) -> list[Sample]:
     notable = max(0.0, _log_ratio(found)) + math.log1p(thresholds.NOTABLE)
-    return [other for other in others if _log_ratio(other) - (other.error or 0) > notable]
+    return [other for other in others if _log_ratio(other) > notable]
 
 
 def sample(sides: Sequence[Calls]) -> Sample:
-    """The ratio of the turns, unless plain pytest would have seen a clearly larger slowdown.
-
-    It times calls that took no turns, and it does not wait for a device.
-    """
+    """The ratio of the turns, unless the calls that plain pytest would time are clearly worse."""
     found, others = _of_turns(sides, _seconds), _as_plain(sides)
     if sides[1].was_timed_before and sides[1].is_alone:
-        ratio = math.exp(_log_ratio(_of_turns(sides, _without_wait)))
+        ratio = math.exp(_log_ratio(dispatch(sides)))
         return replace(found, head=found.base * ratio, long=True)
     if sides[1].was_timed_before:
         # These ratios are rough, so they count only where the promise may be at stake.
         others.append(_with_equal_faults(sides, found))
         least = math.log1p(thresholds.PROMISE) - thresholds.SINGLE_CALL_ERROR
         others = [other for other in others if _log_ratio(other) > least]
-    others += [_of_turns(sides, _dispatch)] if _has_device(sides) else []
     worst = max(_notably_worse(others, found), key=_log_ratio, default=found)
     return replace(worst, long=sides[1].plain_count > 0)
+
+
+def dispatch(sides: Sequence[Calls]) -> Sample:
+    """The turns without the wait for a device, whose work can hide a slower call."""
+    return _of_turns(sides, _without_wait)
 
 
 def is_disturbed(base: Calls, head: Calls) -> bool:
@@ -160,8 +157,13 @@ def is_disturbed(base: Calls, head: Calls) -> bool:
     return head.busy_meanwhile - base.busy_meanwhile > thresholds.BUSY_PROCESSORS
 
 
-def _has_device(sides: Sequence[Calls]) -> bool:
+def has_device(sides: Sequence[Calls]) -> bool:
     return any(batch.device_wait for side in sides for batch in side.turns)
+
+
+def _is_within(found: Sample, bound: float) -> bool:
+    """Whether its error is small beside the bound. A large change needs less precision."""
+    return (found.error or 0) < max(bound, abs(_log_ratio(found))) / ERRORS_IN_BOUND
 
 
 class _Turns:
@@ -211,20 +213,23 @@ class _Turns:
         return is_huge(mean(self.sides[0].turns), fastest)
 
     def _is_precise(self) -> bool:
-        """A large change needs less precision."""
         if len(self.sides) == 1:
             return True
+        promised = math.log1p(thresholds.PROMISE)
+        if has_device(self.sides) and not _is_within(dispatch(self.sides), promised):
+            return False
         found = _of_turns(self.sides, _seconds)
-        wanted = max(self._timing.bound, abs(_log_ratio(found))) / ERRORS_IN_BOUND
-        return (found.error or 0) < wanted or self._timing.is_decisive(found)
+        return _is_within(found, self._timing.bound) or self._timing.is_decisive(found)
 
     def _may_break_promise(self) -> bool:
         """Later pairs could clear that doubt only after all the earlier tests."""
         if not (self._timing.as_plain and len(self.sides) == 2):
             return False
-        found = _of_turns(self.sides, _seconds)
-        highest = _log_ratio(found) + 2 * thresholds.OWN_ERROR_FACTOR * (found.error or 0)
-        return highest > math.log1p(thresholds.PROMISE)
+        return any(
+            _log_ratio(found) + 2 * thresholds.OWN_ERROR_FACTOR * (found.error or 0)
+            > math.log1p(thresholds.PROMISE)
+            for found in (_of_turns(self.sides, _seconds), dispatch(self.sides))
+        )
 
     def _must_repeat(self) -> bool:
         """If pytest-benchmark read worse than the turns do, they make as many calls as it did."""
