@@ -239,8 +239,9 @@ class Profiler:
         with call.untimed():
             table = _folded(getattr(self, command.profiler)(command.metric, calls))
             made = max(1, call.calls - before)
-            if command.metric == "time" and command.profiler != "threads" and call.calls > before:
-                table[WHOLE_CALL] = Place("call", call.last_mean * made, 0)
+            whole = {"time": call.last_mean, "dispatch_time": call.last_mean - call.last_wait}
+            if command.metric in whole and command.profiler != "threads" and call.calls > before:
+                table[WHOLE_CALL] = Place("call", whole[command.metric] * made, 0)
         return Profiled(
             {n: replace(p, total=p.total / made, alone=p.alone / made) for n, p in table.items()},
             self._stacks,
