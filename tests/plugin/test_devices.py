@@ -65,6 +65,23 @@ def test_queued_work_device_memory_and_falling_back_are_all_seen(project):
     assert gated.result["head"]["environment"]["gpus"] == ["Fake"]
 
 
+def test_a_slower_call_is_seen_though_the_devices_work_hides_it(project):
+    source = """
+        import clock, tensorflow as tf
+        def work(): clock.spend({0}), tf.launch(0.1 - {0}, 1)
+        def test_time(benchmark): benchmark(work)
+    """
+    project.write("tensorflow.py", FAKE_TENSORFLOW)
+    project.tests(source.format(0.01))
+    project.commit()
+    project.tests(source.format(0.02))
+
+    found = project.gate()["time"]["metrics"]
+
+    assert (found["time"]["verdict"], found["dispatch_time"]["verdict"]) == ("passed", "regressed")
+    assert found["dispatch_time"]["head"] == pytest.approx(0.02, rel=0.01)
+
+
 def test_outputs_may_differ_by_tf32s_rounding_only_where_it_is_in_use(project):
     source = """
         import tensorflow as tf

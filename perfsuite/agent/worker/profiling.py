@@ -237,11 +237,13 @@ class Profiler:
         if (calls := min(command.calls, max(1, call.room // 32), allowed)) < 1:
             return Profiled({})
         with call.untimed():
+            call.times_device = command.metric != "dispatch_time"
             table = _folded(getattr(self, command.profiler)(command.metric, calls))
+            call.times_device = True
             made = max(1, call.calls - before)
-            whole = {"time": call.last_mean, "dispatch_time": call.last_mean - call.last_wait}
-            if command.metric in whole and command.profiler != "threads" and call.calls > before:
-                table[WHOLE_CALL] = Place("call", whole[command.metric] * made, 0)
+            is_timed = command.metric in ("time", "dispatch_time") and command.profiler != "threads"
+            if is_timed and call.calls > before:
+                table[WHOLE_CALL] = Place("call", call.last_mean * made, 0)
         return Profiled(
             {n: replace(p, total=p.total / made, alone=p.alone / made) for n, p in table.items()},
             self._stacks,

@@ -44,8 +44,8 @@ class TimedCall:
         """What a call takes on the test's timer or on the wall, whichever is more."""
         self.last_mean, self.wall = 0.0, 1.0
         """What a call of the last batch took on the test's timer, and on the wall."""
-        self.last_wait = 0.0
-        """So much of `last_mean` was the wait for a device."""
+        self.times_device = True
+        """Whether the wait for a device is inside the clock."""
         self.warm = 0.0
         self.effort = 1.0
         """Less for a benchmark that plain pytest would give only a moment."""
@@ -148,7 +148,7 @@ class TimedCall:
                 if self.disable_gc:
                     gc.disable()
                 before = clock.usage()
-                seconds = self._clocked(calls, args, kwargs, wait)
+                seconds = self._clocked(calls, args, kwargs, wait if self.times_device else None)
                 self._used = clock.usage().since(before)
         finally:
             if collecting:
@@ -159,8 +159,8 @@ class TimedCall:
 
     def _report(self, seconds: float, used: clock.Usage, calls: int) -> Timed:
         cpu = used.cpu / calls if clock.is_accounted(self.timer) else None
-        self.last_wait, self._device_wait = self._device_wait / calls, 0.0
-        timed = Timed(seconds, self.cost, self.room, cpu, used.waits > 0, calls, self.last_wait)
+        device_wait, self._device_wait = self._device_wait / calls, 0.0
+        timed = Timed(seconds, self.cost, self.room, cpu, used.waits > 0, calls, device_wait)
         share = min(1.0, used.kernel / used.cpu) if used.cpu and self.timer is perf_counter else 0.0
         return replace(timed, faults=used.faults / calls, kernel_share=share)
 
