@@ -7,12 +7,13 @@ from dataclasses import dataclass, field, replace
 
 import pytest
 
-from perfsuite.agent.protocol import Outcome
+from perfsuite.agent.protocol import LEAK_FLOOR, Done, Outcome, Probe
 from perfsuite.common import thresholds
 from perfsuite.common.metrics import BY_NAME, declared_count
 from perfsuite.common.settings import Settings
 from perfsuite.gate.experiments.benchmarks.benchmark import BenchmarkItem
 from perfsuite.gate.experiments.benchmarks.output_files import OutputFiles
+from perfsuite.gate.experiments.benchmarks.pair import Half
 from perfsuite.gate.experiments.commands import readings
 from perfsuite.gate.judge import verdicts
 from perfsuite.gate.judge.goals import Goal, Row
@@ -226,6 +227,19 @@ def test_growth_that_levels_off_gets_long_runs_until_it_is_decided():
     Loop(Fake(read, [item])).run()
 
     assert (item.report()["leak"].verdict, item.pairs < 6) == ("passed", True)
+
+
+def test_a_coarse_reading_does_not_raise_the_floor_over_a_leak_that_was_seen():
+    item = BenchmarkItem(SelectedTest("test", Settings()), OutputFiles())
+    item.set_reach(is_reached=True)
+    probe = Probe(("leaks",), 5e3, 1e6, soak=0)
+
+    for floor in (35, 35, 4000, 4000, 4000):
+        readings = ({"leak": leak, LEAK_FLOOR: floor} for leak in (0, 1000))
+        halves = [Half(Done(Outcome("measured")), readings=one) for one in readings]
+        item.record(item.reading(halves, probe, in_order=False, apart=False))
+
+    assert item.report()["leak"].suspect
 
 
 @pytest.mark.parametrize(("later", "memory"), [(400, "skipped"), (1, "passed")])

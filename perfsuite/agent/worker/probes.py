@@ -95,7 +95,7 @@ def _calls(call: TimedCall, command: Probe, *, most: int) -> int:
 def _watch_growth(call: TimedCall, command: Probe) -> Marks:
     marks: Marks = [(0, _reading(command))]
     room, started = gauges.Room(), perf_counter()
-    usual = 0
+    usual = longest = 0
     while True:
         # A batch that the system interrupted overstates the cost, and short stretches hide a leak.
         made, usual = marks[-1][0], max(usual, _calls(call, command, most=10**6))
@@ -104,7 +104,9 @@ def _watch_growth(call: TimedCall, command: Probe) -> Marks:
         allowed = (call.rounds - 3) // 3 if call.rounds is not None else 10**9
         longer = min(made // 4, int(LONGEST_STRETCH_SECONDS / call.wall))
         calls = min(max(usual, longer), fits if made else call.room // 4, allowed)
-        if calls < 1 and len(marks) > 2:
+        longest = max(longest, calls)
+        # The last stretches decide, and those that fit in the last of the room would show little.
+        if (calls < 1 and len(marks) > 2) or (fits < longest // 4 and len(marks) > 3):
             return marks
         call.batch(max(1, calls))
         marks.append((made + max(1, calls), _reading(command)))

@@ -108,7 +108,8 @@ class BenchmarkItem(Item):
         floors = [(half.readings or {}).get(protocol.LEAK_FLOOR) for half in halves]
         if known := [floor for floor in floors if isinstance(floor, int | float)]:
             goal = self.series["leak"].goal
-            self.aim(replace(goal, spec=replace(goal.spec, floor=max(known))))
+            finest = min(goal.spec.floor, max(known))  # A coarser reading clears no finer one.
+            self.aim(replace(goal, spec=replace(goal.spec, floor=finest)))
 
     def record(self, reading: Reading) -> None:
         super().record(reading)
