@@ -4,6 +4,7 @@ import math
 import statistics
 from collections.abc import Iterator, Sequence
 
+from perfsuite.common import thresholds
 from perfsuite.gate.experiments.benchmarks import pair, turns
 from perfsuite.gate.sides.walk import Sides, Turn, up_to_last
 from perfsuite.gate.studies.rank.rounds import IN_ORDER, TOGETHER, Failure, Times
@@ -12,7 +13,8 @@ from perfsuite.gate.studies.rank.rounds import IN_ORDER, TOGETHER, Failure, Time
 class Processes:
     def __init__(self, sides: Sides, order: Sequence[str], limit: float) -> None:
         self._sides, self._order = sides, order
-        self._timing = turns.Timing(math.log1p(2 * limit))
+        # Pairs are kept short, since more rounds narrow an interval faster than more turns do.
+        self._timing = turns.Timing(math.log1p(max(2 * limit, thresholds.PROMISE)))
 
     def _time(self, arms: Sequence[Turn]) -> list[float | Failure]:
         halves = pair.measure(arms, pair.start(arms, all_rounds=False), self._timing)
