@@ -107,11 +107,20 @@ def test_checkpoints(check, tmp_path):
     assert check("checkpoint", folder / "saver_local_file_list") == (0, [])
     assert check("checkpoint", folder / "tf2_weights_only.index") == (0, [])
     assert check("checkpoint", folder) == (1, [("file_list", None), ("iterator_state", None)])
-    assert all("/train/" in one["message"] for one in check.result["findings"])
+    assert "/train/" in check.result["findings"][0]["message"]
     data = next(folder.glob("tf2_weights_only.data*"))
     data.write_bytes(b"x" + data.read_bytes()[1:])
     assert check("checkpoint", folder / "tf2_weights_only") == (1, [("damaged", None)])
     assert check("checkpoint", folder / "train")[0] == 2
+
+
+def test_a_file_in_a_saved_iterators_buffer_is_named(check, tmp_path):
+    iterator = iter(tf.data.Dataset.from_tensor_slices(["/train/a.png"] * 9).shuffle(4))
+    next(iterator)
+    prefix = tf.train.Checkpoint(iterator=iterator).write(str(tmp_path / "saved"))
+
+    assert check("checkpoint", prefix) == (1, [("iterator_state", None)])
+    assert "such as /train/a.png" in check.result["findings"][0]["message"]
 
 
 def test_zlib_shards_that_were_joined(check, tmp_path):

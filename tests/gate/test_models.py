@@ -119,6 +119,17 @@ def test_layers_of_the_same_kinds_are_paired_in_order_even_if_one_has_anothers_o
     assert details == ["units 8 -> 16", "units 4 -> 8"]
 
 
+@pytest.mark.parametrize("wrapped", [lambda layer: layer, keras.layers.Bidirectional])
+def test_a_setting_of_a_recurrent_layers_cell_is_a_cause(models, wrapped):
+    found = []
+    for reset_after in (True, False):
+        recurrent = wrapped(keras.layers.GRU(4, reset_after=reset_after))
+        keras.Sequential([keras.Input((5, 3)), recurrent])
+        found.append(caller(models)[1].described().layers)
+
+    assert layer_differences.causes(*found)[0].detail.startswith("reset_after True -> False")
+
+
 def built(place, digest, number=1):
     return BuiltModel("", place, 1, number, digest, 0, False, False)
 

@@ -41,14 +41,15 @@ def _is_simple(value: Any) -> bool:
 
 
 def settings(layer: Any) -> dict[str, str]:
-    """No `get_config` of the user's is called."""
+    """No `get_config` of the user's is called. A recurrent layer keeps most in its cell."""
     found = vars(layer)
     if _is_from_keras(type(layer)) and not has_own_code(layer) and not inner(layer):
         with suppress(Exception):
             found = layer.get_config()
     simple = (name for name in found if not name.startswith("_") and _is_simple(found[name]))
     kept = {name: str(found[name]) for name in simple if name not in _UNSETTLED}
-    return kept | {"dtype": str(layer.compute_dtype)}
+    cell = settings(layer.cell) if getattr(layer, "cell", None) in inner(layer) else {}
+    return cell | kept | {"dtype": str(layer.compute_dtype)}
 
 
 def signature(layer: Any) -> str:

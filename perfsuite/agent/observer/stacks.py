@@ -20,8 +20,15 @@ from . import activities, other_threads
 from .frames import Frames, is_ours
 
 INTERVAL = 0.01
-SWITCH_SECONDS = 0.0005
-"""Otherwise a sample would wait for the next call that frees the GIL, and fall on that call."""
+SWITCH_SECONDS = 1e-6
+"""The sampler demands the GIL after this wait, which starts again whenever the program frees it.
+
+Eager ops free it every 20 µs, too briefly for a sleeping thread to take it.
+"""
+THREADED_SWITCH_SECONDS = 0.0005
+"""This applies while other threads run the user's code, since they would switch as often."""
+_SET_TIMER_SLACK = 29
+"""This option of Linux's `prctl` keeps 50 µs from being added to the calling thread's waits."""
 MOST_STACKS = 400
 MOST_FRAMES = 60
 LIBRARY_FRAMES = 2
@@ -34,6 +41,7 @@ Codes = tuple[CodeType, ...]
 class _Sample:
     codes: Codes
     activity: str
+    runs_own_code: bool
     seconds: float = 0.0
     growth: float = 0.0
     """Of the process's peak memory."""
@@ -60,10 +68,10 @@ class StackSampler:
         self._peak = gauges.resident_peak()
         self._is_wanted, self._running = False, threading.Lock()
         self.listener: Listener | None = None
-        self._usual_switch = sys.getswitchinterval()
+        self._usual_switch, self._is_threaded = sys.getswitchinterval(), False
 
     def _sample(self, seconds: float) -> None:
-        began = perf_counter()
+        began, is_threaded = perf_counter(), False
         if self.listener:
             self.listener.note_line(seconds)
         for thread, codes in _running_code().items():
@@ -73,19 +81,30 @@ class StackSampler:
             )
             if (sample := samples.get(key)) is None:
                 codes.reverse()
-                sample = samples[key] = _Sample(tuple(codes), activities.of(codes, self._frames))
+                activity, own = (
+                    activities.of(codes, self._frames),
+                    map(self._frames.own_path, codes),
+                )
+                sample = samples[key] = _Sample(tuple(codes), activity, any(own))
             sample.seconds += seconds
+            is_threaded |= sample.runs_own_code and thread != self._thread
             if thread == self._thread:
                 self.activities[sample.activity] = self.activities.get(sample.activity, 0) + seconds
                 if self.listener:
                     self.listener.note_stack(seconds, sample.activity)
                 peak = max(self._peak, gauges.resident_peak())
                 sample.growth, self._peak = sample.growth + peak - self._peak, peak
+        if is_threaded != self._is_threaded:
+            sys.setswitchinterval(THREADED_SWITCH_SECONDS if is_threaded else SWITCH_SECONDS)
+            self._is_threaded = is_threaded
         if self.listener and perf_counter() - began > self._interval:
             self.listener.note_line(0.0)  # The program took the GIL, and may have grown.
 
-    def _run(self, last: float) -> None:
+    def _run(self, last: float, begun: threading.Event) -> None:
         try:
+            if prctl := gauges.libc("prctl"):
+                prctl(_SET_TIMER_SLACK, 1, 0, 0, 0)
+            begun.set()
             sample = self._sample
             while self._is_wanted:
                 seconds, last = (now := perf_counter()) - last, now
@@ -94,12 +113,14 @@ class StackSampler:
         except Exception as error:
             self.unobserved.append(f"where the time goes ({error!r})")
         finally:
+            begun.set()
             self._running.release()
 
     def start(self) -> None:
         sys.setswitchinterval(SWITCH_SECONDS)
-        self._is_wanted = self._running.acquire()
-        _thread.start_new_thread(self._run, (perf_counter(),))
+        self._is_wanted, self._is_threaded = self._running.acquire(), False
+        _thread.start_new_thread(self._run, (perf_counter(), begun := threading.Event()))
+        begun.wait()
 
     def stop(self) -> None:
         self._is_wanted = False
