@@ -90,6 +90,7 @@ class _Writer:
             found = timed if is_followed or timed.verdict != "passed" else found
         elif test.id in self._found.untimed and test.id not in self._first:
             reason = "it was not timed, since neither side's version of it runs on both"
+            reason += f"; on base: {base.reason}" if base.reason else ""
             found = verdicts.ruled(
                 found, Situation.OTHER_TEST, strict=self._setting.settings.strict, reason=reason
             )
