@@ -196,6 +196,17 @@ def test_base_lends_its_tests_where_it_cannot_import_heads(tested):
     assert gate(tested)["changed functions"]["verdict"] == "regressed"
 
 
+def test_a_test_that_base_fails_in_every_version_gives_the_error(tested):
+    write(tested, "raise ValueError('no size')")
+    tested.commit()
+    write(tested)
+    tested.write("tests/test_app.py", TESTS + "\nSIZE = 1\n")
+
+    done = gate(tested)
+
+    assert (done.code, "on base: ValueError: no size" in done.text) == (2, True)
+
+
 def test_tests_are_judged_beside_benchmarks_only_on_request(tested):
     tested.costs(same=0.01)
     tested.commit()
