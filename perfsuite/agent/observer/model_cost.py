@@ -99,7 +99,10 @@ class ModelCost(Watcher):
         work = sum(activities.values()) - activities.get("importing", 0.0)
         tracing = activities.get("tracing", 0.0)
         site = max(self._sites.values(), key=lambda site: site.seconds, default=None)
-        if not (site and site.rows and site.seconds > LEAST_SHARE * (work - tracing) > 0):
+        if not (site and site.rows and site.seconds):
+            return
+        # The work includes each first step, so the model's part of it must too.
+        if not max(site.seconds, activities.get("model", 0.0)) > LEAST_SHARE * (work - tracing) > 0:
             return
         speed = ModelSpeed(
             *site.line, site.method, site.rows, site.steps * site.rows / site.seconds

@@ -29,8 +29,8 @@ Orders = Sequence[Sequence[str]]
 """The tests that base runs, and those that head runs."""
 
 NO_VIEWS = (
-    "Some tests ran on one side after the other, which takes up to twice as long. They may write "
-    "outside the project, and this system cannot give each side its own view of those files."
+    "Some tests ran on one side after the other, which can take several times as long. They may "
+    "write outside the project, and this system cannot give each side its own view of those files."
 )
 
 
