@@ -6,6 +6,7 @@ from functools import partial
 import keras
 import numpy as np
 import pytest
+import tf_keras
 
 from perfsuite.agent.observations import ModelSpeed
 from perfsuite.agent.observer import model_trials, trials
@@ -15,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 IMAGES = np.random.default_rng(0).random((4, 8, 8, 3), "float32")
 
 
-def model_of(*layers, dtype="float32"):
+def model_of(*layers, dtype="float32", keras=keras):
     first = keras.layers.Conv2D(2, 3, dtype=dtype, name="wide")
     model = keras.Sequential([keras.Input((8, 8, 3)), first, *layers, keras.layers.Flatten()])
     model.compile("sgd", "mse")
@@ -42,6 +43,16 @@ def test_training_is_tried_on_a_clone_and_each_gain_is_told(monkeypatch):
     assert speed.layers[0][0] == "wide (Conv2D)"
     assert all(map(np.array_equal, weights, model.get_weights()))
     assert not model.optimizer.built
+
+
+@pytest.mark.parametrize("method", ["fit", "predict"])
+def test_tf_keras_gets_the_same_trials(monkeypatch, method):
+    old, new = (
+        tried(monkeypatch, model_of(keras=k), method, [2.0, 1.0]) for k in (tf_keras, keras)
+    )
+
+    assert (old.trials, old.untried) == (new.trials, [])
+    assert old.layers[0][0] == "wide (Conv2D)"
 
 
 def test_a_gain_that_one_turn_does_not_show_is_no_gain(monkeypatch):

@@ -3,6 +3,7 @@
 import keras
 import numpy as np
 import pytest
+import tf_keras
 
 from perfsuite.agent.observations import BuiltModel, Layer
 from perfsuite.agent.observer import model_calls
@@ -17,18 +18,19 @@ def models(request):
     context = Context(Frames(str(request.config.rootpath)))
     with context.patches:
         (watcher := Models(context)).attach_to_keras(keras)
+        watcher.attach_to_keras(tf_keras)
         yield watcher
     assert context.unobserved == []
 
 
-def sequential(filters=4, more=0):
+def sequential(filters=4, more=0, keras=keras):
     layers = [keras.layers.Conv2D(filters, 3, padding="same") for _ in range(1 + more)]
     return keras.Sequential([keras.Input((None, None, 3)), *layers, keras.layers.ReLU()])
 
 
-def functional():
+def functional(keras=keras):
     inputs = {name: keras.Input((8, 8, 3), name=name) for name in ("left", "right")}
-    shared = sequential()
+    shared = sequential(keras=keras)
     model = keras.Model(inputs, keras.layers.Add()([shared(part) for part in inputs.values()]))
     model.compile("sgd", "sparse_categorical_crossentropy")
 
@@ -49,8 +51,9 @@ def caller(models, **options):
     return found, model_calls.Caller(models.held[found.key], **{"may_have_effects": True} | options)
 
 
-def test_an_open_size_is_chosen_and_the_counts_are_exact(models):
-    sequential()
+@pytest.mark.parametrize("keras", [keras, tf_keras])
+def test_an_open_size_is_chosen_and_the_counts_are_exact(models, keras):
+    sequential(keras=keras)
 
     found, called = caller(models)
     call = called.described()
@@ -67,8 +70,9 @@ def test_an_open_size_is_chosen_and_the_counts_are_exact(models):
     )
 
 
-def test_a_model_within_another_is_no_row_and_a_sparse_loss_trains(models):
-    functional()
+@pytest.mark.parametrize("keras", [keras, tf_keras])
+def test_a_model_within_another_is_no_row_and_a_sparse_loss_trains(models, keras):
+    functional(keras)
 
     found, called = caller(models)
 

@@ -48,7 +48,8 @@ class _Trials:
         self._keras = sys.modules[
             values.package_of(next(k for k in type(model).__mro__ if k.__name__ == "Model"))
         ]
-        self._expected = model.predict_on_batch(self._inputs)
+        # This graph shows that the model has no effects. tf-keras's `predict` counts its steps.
+        self._expected = tensorflow().function(partial(model, training=False))(self._inputs)
         self._is_half = any("16" in str(layer.compute_dtype) for layer in model_layers.inner(model))
 
     def _clone(self, dtype: str | None = None, **options: Any) -> Any:
@@ -95,12 +96,11 @@ class _Trials:
             raise ValueError("the outputs differ")
 
     def _variant(self, way: Callable[[Any], Call], **options: Any) -> tuple[Call, Call, int]:
-        self._require_equal((clone := self._clone(**options)).predict_on_batch(self._inputs))
-        return (
-            way(self._clone() if self._subject.trains or way == self._loop else self._model),
-            way(clone),
-            1,
-        )
+        clone, loops = self._clone(**options), way == self._loop
+        # With several steps per execution, tf-keras cannot predict on one batch.
+        predict = partial(clone.predict, verbose=0) if loops else clone.predict_on_batch
+        self._require_equal(predict(self._inputs))
+        return way(self._clone() if self._subject.trains or loops else self._model), way(clone), 1
 
     def _larger_batch(self) -> tuple[Call, Call, int]:
         larger, rows = self._step(self._model, TIMES_THE_BATCH), len(self._inputs)
