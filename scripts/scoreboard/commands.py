@@ -13,9 +13,11 @@ TRAIN = """import tensorflow as tf
 import model
 
 images = tf.ones((16, 96, 96, 3))
-for _ in range(45):
+for _ in range({steps}):
     model.forward(images)
 """
+TIMING = "import timeit\nprint(timeit.timeit(lambda: model.forward(images), number=100) / 100)"
+WORK_SECONDS = 2
 MODEL = """import tensorflow as tf
 
 
@@ -43,7 +45,9 @@ CHANGES = {
 
 def measure(name, edit, count, code):
     with new_repository() as tree:
-        commit(tree, {"train.py": TRAIN, "model.py": MODEL.format(**BASE)})
+        commit(tree, {"model.py": MODEL.format(**BASE)})
+        step = float(run(tree, sys.executable, "-c", TRAIN.format(steps=10) + TIMING).stdout)
+        commit(tree, {"train.py": TRAIN.format(steps=round(WORK_SECONDS / step))})
         plain = median_seconds(run(tree, sys.executable, "train.py") for _ in range(3))
         commit(tree, {"model.py": MODEL.format(**BASE | edit)})
         gate = ("gate", "HEAD~1", "--command", "python train.py")
