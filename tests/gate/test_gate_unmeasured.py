@@ -20,6 +20,7 @@ def test_a_benchmark_that_fails_on_both_sides_unless_it_is_expected_to(project):
     project.tests(SOUND + "@pytest.mark.xfail\n" + failing)
 
     assert (red.code, "mark it xfail" in red.text, project.gate().code) == (2, True, 0)
+    assert ("INCONCLUSIVE: " in red.text, "SKIPPED" in red.text) == (True, False)
 
 
 def test_a_benchmark_that_head_skips_until_the_printed_acceptance_is_added(project):

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -247,6 +248,15 @@ def test_init_tries_its_install_line_and_adds_only_a_package_that_it_knows(
     assert (done.returncode, "collecting the tests" in done.stdout) == (code, True)
     assert f'install: "uv pip install {line}"' in (project.root / scaffold.WORKFLOW).read_text()
     assert ("No module named 'absent'" in done.stdout) == bool(code)
+
+
+def test_init_leaves_each_kind_its_own_limit(project):
+    project.write("tests/test_plain.py", "def test_it(): pass")
+    project.commit()
+
+    project.perfsuite("init", "--no-check")
+
+    assert tomllib.loads((project.root / "pyproject.toml").read_text())["tool"]["perfsuite"] == {}
 
 
 def test_init_adds_commands_to_settings_and_needs_no_example_beside_tests(project):
