@@ -251,6 +251,7 @@ def test_init_tries_its_install_line_and_adds_only_a_package_that_it_knows(
 
 
 def test_init_leaves_each_kind_its_own_limit(project):
+    project.write("pyproject.toml", "[tool.pytest.ini_options]")
     project.write("tests/test_plain.py", "def test_it(): pass")
     project.commit()
 
