@@ -274,7 +274,7 @@ def test_a_fault_is_not_remembered_and_an_emptied_shard_is_no_fault(run, triples
 
 def test_shards_of_format_1_still_check_and_read(run, tmp_path, monkeypatch):
     monkeypatch.chdir(
-        shutil.copytree(Path(__file__).parents[1] / "samples/pack_1", tmp_path / "set")
+        shutil.copytree(Path(__file__).parents[2] / "samples/pack_1", tmp_path / "set")
     )
 
     assert run("check", "records", "out", "--source", "images") == (0, set())
